@@ -10,7 +10,16 @@ from railloop.hal.clock import Clock
 from railloop.hal.devices import POLL_PERIOD_S, Link
 from railloop.models.settings import Settings
 
-Role = Literal["profiler", "point sensor", "drive", "encoder"]
+Role = Literal[
+    "profiler",
+    "point sensor",
+    "drive",
+    "encoder",
+    "analog input",
+    "digital input",
+    "analog output",
+    "digital output",
+]
 
 
 @dataclass
@@ -19,7 +28,7 @@ class Host:
 
     clock: Clock
     tick_s: float
-    buses: Mapping[str, Any] = field(default_factory=dict)  # each bus's settings, by name
+    buses: Mapping[str, Any] = field(default_factory=dict)  # each bus's and coupler's settings, by name
     links: dict[str, Link] = field(default_factory=dict)  # by address, so that devices can share one
 
     def poll(self) -> None:

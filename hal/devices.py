@@ -4,7 +4,7 @@ from collections import Counter
 from enum import IntEnum
 from typing import Protocol
 
-from railloop.hal.samples import DriveSample, EncoderSample, Scan
+from railloop.hal.samples import DriveSample, EncoderSample, Scan, ValueSample
 
 POLL_PERIOD_S = 0.002
 
@@ -33,6 +33,26 @@ class Drive(Protocol):
         """Ask for a torque at the wheel, and return it as sent."""
 
 
+class Input(Protocol):
+    """An analog channel, or a digital one that reads 0 or 1."""
+
+    def read(self) -> ValueSample | None:
+        """Return the newest sample, or None before the first."""
+
+
+class Output(Protocol):
+    """An analog channel, or a digital one that takes 0 or 1."""
+
+    def read(self) -> ValueSample | None:
+        """Return what the coupler last confirmed: NaN while its outputs are held safe, until `arm`."""
+
+    def write(self, value: float | None) -> float:
+        """Ask for a value, or with None for the channel's safe one, and return it as sent."""
+
+    def arm(self) -> None:
+        """Let held outputs follow again. Only an operator's start may call this."""
+
+
 class Link(Protocol):
     """An open socket, port or bus. Once open it raises nothing: a lost device's samples just grow old."""
 
@@ -47,7 +67,7 @@ class Link(Protocol):
 
 
 class Health(Protocol):
-    """What a real device tells of itself, beside being a profiler, encoder or drive."""
+    """What a real device tells of itself, beside being one of the above."""
 
     identity: str  # the same for one unit wherever it is plugged in, if it has a serial number
     counts: Counter[str]  # "samples", and each kind of thing dropped or lost

@@ -27,3 +27,10 @@ class DriveSample(NamedTuple):
     faulted: bool
     emergency_stop: bool  # the hardware stop wired to this drive is pressed
     measured_at_s: float
+
+
+class ValueSample(NamedTuple):
+    """One channel of an I/O coupler."""
+
+    value: float  # NaN where the signal is invalid, such as a broken wire
+    measured_at_s: float
