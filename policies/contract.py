@@ -18,7 +18,7 @@ from railloop.policies.policy import Signals
 from railloop.policies.reading import one_line
 
 METADATA_KEY = "railloop.contract"
-FORMAT = 1
+FORMAT = 2  # adds `machine`. A file that needs none is still written as 1
 MAX_CONTRACT_CHARACTERS = 2**20
 _LENGTH_TOLERANCE = 0.25
 _MASS_FACTOR = 2.0
@@ -66,20 +66,23 @@ class Contract(Settings):
     inputs: list[Signal] = Field(description="in the order of the network's flat input")
     outputs: list[Signal] = Field(description="in the order of the network's flat output")
     state_size: int = Field(0, ge=0, le=2**20, description="values that follow both, carried between steps")
-    vehicle: VehicleOutline = Field(description="the vehicle that it was made for")
+    vehicle: VehicleOutline | None = Field(None, description="what a steering policy was made for")
+    machine: dict[str, JsonValue] | None = Field(
+        None, description="what else it depends on, in its loop's terms"
+    )
     made_by: dict[str, JsonValue] = Field(description="how it was made; free-form, and never acted on")
     references: list[Reference] = Field(min_length=1, max_length=256, description="steps from a reset")
 
     @model_validator(mode="after")
-    def _check_reference_sizes(self) -> "Contract":
+    def _check(self) -> "Contract":
+        if self.loop == "steering" and not self.vehicle:
+            raise ValueError("a steering policy must state its vehicle")
         for pair in self.references:
             if (len(pair.inputs), len(pair.outputs)) != (len(self.inputs), len(self.outputs)):
                 raise ValueError("a reference pair's size differs from the lists of inputs and outputs")
         return self
 
-    def require_fit(self, path: Path, signals: Signals, vehicle: Vehicle | None) -> None:
-        if self.loop != signals.loop:
-            raise InputError(f"{path} is for the loop {self.loop!r}. Use a {signals.loop} policy.")
+    def require_signals(self, path: Path, signals: Signals) -> None:
         if self.rate_hz != signals.rate_hz:
             raise InputError(
                 f"{path} expects {self.rate_hz:g} Hz; the loop runs at {signals.rate_hz:g} Hz. "
@@ -87,11 +90,6 @@ class Contract(Settings):
             )
         _require_names(path, "input", self.inputs, signals.inputs)
         _require_names(path, "output", self.outputs, signals.outputs)
-        if vehicle is not None and (differences := self.vehicle.differences(vehicle)):
-            raise InputError(
-                f"{path} is for another vehicle: {'; '.join(differences)}. "
-                "Use a policy made for this one, or `lqg`, which is designed from the config."
-            )
 
 
 def _require_names(path: Path, kind: str, given: list[Signal], wanted: tuple[str, ...]) -> None:
@@ -109,13 +107,15 @@ def first_problem(error: ValidationError) -> str:
     return one_line(f"{'.'.join(map(str, problem['loc'])) or 'as a whole'}: {problem['msg']}")
 
 
-def parse_contract(path: Path, text: str | None) -> Contract:
-    if text is None:
-        raise InputError(
-            f"{path} has no railloop contract, so the order and units of its inputs are unknown. "
-            f"Add one: railloop policy import {quote(str(path))} --loop steering "
-            f"--out {quote(str(path.with_name(f'{path.stem}-policy.onnx')))}"
-        )
+def no_contract(path: Path, loop: str) -> InputError:
+    return InputError(
+        f"{path} has no railloop contract, so the order and units of its inputs are unknown. "
+        f"Add one: railloop policy import {quote(str(path))} --loop {loop} "
+        f"--out {quote(str(path.with_name(f'{path.stem}-policy.onnx')))}"
+    )
+
+
+def parse_contract(path: Path, text: str) -> Contract:
     try:
         if len(text) > MAX_CONTRACT_CHARACTERS:
             raise ValueError(f"over {MAX_CONTRACT_CHARACTERS} characters")

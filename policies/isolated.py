@@ -14,9 +14,8 @@ import numpy as np
 from railloop.hal.errors import InputError
 from railloop.hal.processes import start_helper
 from railloop.models.kernel import Floats
-from railloop.models.vehicle import Vehicle
-from railloop.policies.laws import Course
 from railloop.policies.policy import Policy, PolicyLate
+from railloop.policies.subjects.subject import Subject
 
 _LOADING_S = 120.0
 _ENDING_S = 5.0
@@ -28,15 +27,7 @@ class IsolatedPolicy(Policy):
 
     rehearsable = False
 
-    def __init__(
-        self,
-        name: str,
-        engine: str,
-        vehicle: Vehicle,
-        top_speed_m_per_s: float,
-        deadline_s: float,
-        course: Course = "rail",
-    ) -> None:
+    def __init__(self, name: str, engine: str, subject: Subject, deadline_s: float) -> None:
         ours, theirs = socket.socketpair()
         with theirs:
             # Its prints go to standard error, as standard output may be JSON.
@@ -51,7 +42,7 @@ class IsolatedPolicy(Policy):
         self._applied: Sequence[float] | None = None
         self._reset = False
         try:
-            loaded = self._ask("load", name, engine, vehicle.model_dump(), top_speed_m_per_s, course)
+            loaded = self._ask("load", name, engine, subject)
             self.name, self.engine, self.signals, self.source = loaded
         except (RuntimeError, PolicyLate) as error:
             self.close()

@@ -8,26 +8,24 @@ from railloop.hal.errors import InputError
 from railloop.models.vehicle import Vehicle
 from railloop.policies.engines.names import require_engine
 from railloop.policies.engines.tensorrt_process import refusing_lost_workers
-from railloop.policies.laws import Course
-from railloop.policies.laws.passive import Passive
 from railloop.policies.policy import Policy
 from railloop.policies.python_policy import PythonPolicy
 from railloop.policies.reading import read_file
-from railloop.policies.signals import STEERING
+from railloop.policies.subjects import LOOPS, _present, loop_that_ships, subject_class
+from railloop.policies.subjects.subject import Subject
 
 if TYPE_CHECKING:
     from railloop.policies.networks import BareNetwork, PolicyFile
 
-_SHIPPED = Path(__file__).with_name("shipped")
-_LAWS = ("passive", "lqg")
 
-
-def shipped_names() -> list[str]:
-    return [*_LAWS, "hinf", *sorted(path.stem for path in _SHIPPED.glob("*.onnx"))]
+def shipped_names(loop: str | None = None) -> list[str]:
+    """Those of one loop, or of all."""
+    return [name for each in ([loop] if loop else _present()) for name in subject_class(each).names()]
 
 
 def is_network(name: str) -> bool:
-    return name not in _LAWS and not is_python_class(name)
+    loop = loop_that_ships(name)
+    return name in subject_class(loop).networks if loop else not is_python_class(name)
 
 
 def is_python_class(name: str) -> bool:
@@ -38,50 +36,72 @@ def load_policy(
     name_or_path: str | PathLike[str],
     engine: str = "auto",
     *,
+    subject: Subject | None = None,
     vehicle: Vehicle | None = None,
     top_speed_m_per_s: float | None = None,
-    course: Course = "rail",
 ) -> Policy:
     """Load a shipped policy by name, a policy file, or a Python class given as `file.py:Class`.
 
-    With `vehicle`, a file made for another one is refused. `lqg` is designed for it, or else for
-    the default vehicle, up to `top_speed_m_per_s`. It and `hinf` steer by the `course`.
+    A law is designed for `subject`, and a policy for another loop or machine is refused. With no
+    subject, the name or the file tells the loop, a law is for its default machine and a class steers.
+    `vehicle` and `top_speed_m_per_s` are short for a steering subject.
     """
     require_engine(engine)
     name = fspath(name_or_path)
-    if name == "passive":
-        return Passive(STEERING)
-    if name == "lqg":
-        from railloop.policies.laws.lqg import Lqg
-
-        return Lqg(vehicle or Vehicle(), top_speed_m_per_s, course=course)
+    if vehicle or top_speed_m_per_s:
+        if subject:
+            raise InputError("Give a subject, or else a vehicle and its top speed, but not both.")
+        if vehicle or not is_network(name):
+            steering = {"vehicle": vehicle or Vehicle(), "top_speed_m_per_s": top_speed_m_per_s}
+            subject = subject_class("steering").model_validate(steering, strict=False)
     if is_python_class(name):
         file, _, class_name = (f"{name}:" if name.endswith(".py") else name).rpartition(":")
-        return PythonPolicy(_path(file), class_name, STEERING)
+        return PythonPolicy(_path(file), class_name, (subject or subject_class("steering")).signals)
+    if (owner := _owner(name, subject)) and name in owner.laws:
+        return owner.law(name)
 
     from railloop.policies.networks import NetworkPolicy
 
-    network = read_policy_file(name, vehicle, course=course)
-    if name == "steering-full" and vehicle and course != "centreline":
-        raise InputError(
-            "steering-full is trained for the centreline datum, and reaches the flange on the rail's. "
-            "Use lqg, or in simulation set simulation.datum to centreline."
-        )
+    network = read_policy_file(name, subject)
     with refusing_lost_workers(network.path):
-        return NetworkPolicy(name, network, engine, STEERING)
+        return NetworkPolicy(name, network, engine, subject_class(network.contract.loop).signals)
 
 
-def read_policy_file(name: str, vehicle: Vehicle | None = None, *, course: Course = "rail") -> "PolicyFile":
-    """Read a shipped network or a policy file, and refuse one that does not fit its loop or `vehicle`."""
+def read_policy_file(name: str, subject: Subject | None = None) -> "PolicyFile":
+    """Read a shipped network or a policy file, and refuse one that does not fit its loop or `subject`."""
     from railloop.policies.networks import PolicyFile
 
-    path = _SHIPPED / f"{name}.onnx" if name in shipped_names() else _path(name)
-    if name == "hinf":  # there is one for each size and course
-        path = _SHIPPED / "hinf" / f"{(vehicle or Vehicle()).size}-{course}.onnx"
-    remedy = f"Give a policy file, file.py:Class, or one of: {', '.join(shipped_names())}."
-    file = PolicyFile.parse(path, read_file(path, remedy))
-    file.contract.require_fit(path, STEERING, vehicle)
+    loop = subject.signals.loop if subject else None
+    path = owner.network_path(name) if (owner := _owner(name, subject)) else _path(name)
+    file = PolicyFile.parse(path, read_file(path, "" if path.is_file() else _choices(loop)), loop)
+    if file.contract.loop not in ([loop] if loop else LOOPS):
+        raise _other_loop(path, file.contract.loop, loop)
+    file.contract.require_signals(path, subject_class(file.contract.loop).signals)
+    if subject:
+        subject.require_fit(path, file.contract)
     return file
+
+
+def _owner(name: str, subject: Subject | None) -> Subject | None:
+    """Return the machine for which a shipped name stands, or None for any other name."""
+    if subject and name in subject.names():
+        return subject
+    if not (loop := loop_that_ships(name)):
+        return None
+    if not subject:
+        return subject_class(loop)()
+    if _path(name).is_file():
+        return None
+    raise _other_loop(name, loop, subject.signals.loop)
+
+
+def _other_loop(name: object, its_loop: str, loop: str | None) -> InputError:
+    wanted = f"not {loop}" if loop else "which this railloop lacks"
+    return InputError(f"{name} is for the loop {its_loop!r}, {wanted}. {_choices(loop)}")
+
+
+def _choices(loop: str | None) -> str:
+    return f"Give a policy file, file.py:Class, or one of: {', '.join(shipped_names(loop))}."
 
 
 def load_network(path: str | PathLike[str], engine: str = "auto", output: str | None = None) -> "BareNetwork":

@@ -11,13 +11,14 @@ from numpy.typing import ArrayLike
 
 from railloop.hal.errors import InputError
 from railloop.models.kernel import Floats
-from railloop.policies.contract import METADATA_KEY, Contract, Signal, parse_contract
+from railloop.policies.contract import METADATA_KEY, Contract, Signal, no_contract, parse_contract
 from railloop.policies.engines.choice import start_engine
 from railloop.policies.engines.engine import Engine, Scales
 from railloop.policies.graph import Graph, external_weights, load_external_weights, parse_model
 from railloop.policies.policy import Policy, Signals
 from railloop.policies.reading import read_file
 from railloop.policies.recurrence import Recurrence
+from railloop.policies.signals import SIGNALS
 
 REFERENCE_TOLERANCE = 1e-4  # of an output's range; float32 sums in another order differ by about 1e-6
 
@@ -42,6 +43,11 @@ def relative_errors(contract: Contract, answers: Floats, expected: Floats) -> Fl
     return errors
 
 
+def _likely_loop(model: onnx.ModelProto) -> str:
+    widths = {size.dim_value for value in model.graph.input[:1] for size in value.type.tensor_type.shape.dim}
+    return next((loop for loop, signals in SIGNALS.items() if len(signals.inputs) in widths), "steering")
+
+
 @dataclass(frozen=True)
 class PolicyFile:
     path: Path
@@ -50,10 +56,13 @@ class PolicyFile:
     contract: Contract
 
     @classmethod
-    def parse(cls, path: Path, content: bytes) -> "PolicyFile":
+    def parse(cls, path: Path, content: bytes, loop: str | None = None) -> "PolicyFile":
+        """`loop` is the one that asks, for the advice if there is no contract."""
         model = parse_model(path, content)
         metadata = {entry.key: entry.value for entry in model.metadata_props}
-        contract = parse_contract(path, metadata.get(METADATA_KEY))
+        if METADATA_KEY not in metadata:
+            raise no_contract(path, loop or _likely_loop(model))
+        contract = parse_contract(path, metadata[METADATA_KEY])
         if external_weights(model):  # the log could not hold the whole policy
             raise InputError(f"{path} keeps its weights in another file. Write it again with write_policy.")
         return cls(path, content, model, contract)

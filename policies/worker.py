@@ -11,22 +11,13 @@ from typing import Any
 import numpy as np
 
 from railloop.hal.errors import InputError
-from railloop.models.vehicle import Vehicle
-from railloop.policies.laws import Course
 from railloop.policies.loading import load_policy
+from railloop.policies.subjects.subject import Subject
 
 
 class _Worker:
-    def load(
-        self, name: str, engine: str, vehicle: dict[str, Any], top_speed_m_per_s: float, course: Course
-    ) -> Any:
-        self.policy = policy = load_policy(
-            name,
-            engine,
-            vehicle=Vehicle.model_validate(vehicle),
-            top_speed_m_per_s=top_speed_m_per_s,
-            course=course,
-        )
+    def load(self, name: str, engine: str, subject: Subject) -> Any:
+        self.policy = policy = load_policy(name, engine, subject=subject)
         self.inputs = np.zeros(len(policy.signals.inputs))
         gc.freeze()
         return policy.name, policy.engine, policy.signals, policy.source

@@ -21,7 +21,6 @@ from railloop.policies.contract import (
     Contract,
     Reference,
     Signal,
-    VehicleOutline,
     first_problem,
     parse_contract,
 )
@@ -30,6 +29,8 @@ from railloop.policies.networks import start_policy_engine
 from railloop.policies.policy import Signals
 from railloop.policies.reading import require_size
 from railloop.policies.recurrence import Recurrence
+from railloop.policies.subjects.steering import SteeringSubject
+from railloop.policies.subjects.subject import Subject
 
 IR_VERSION = 7  # the newest that TensorRT 8.2, on a Jetson Nano, reads
 
@@ -87,24 +88,31 @@ def write_policy(
     path: str | PathLike[str],
     model: onnx.ModelProto,
     *,
-    signals: Signals,
     input_scales: ArrayLike,
     output_scales: ArrayLike,
-    vehicle: Vehicle,
     made_by: Mapping[str, Any],
+    subject: Subject | None = None,
+    vehicle: Vehicle | None = None,
+    signals: Signals | None = None,
     state_size: int = 0,
     replace: bool = False,
 ) -> None:
-    """Write `model` with a contract. It sees `inputs / input_scales`, and its outputs times
-    `output_scales` are SI. `state_size` more values follow each, and are carried from one step to the
-    next. `made_by` is any JSON data that says how it was made."""
+    """Write `model` with a contract, for `subject` or for steering `vehicle`.
+
+    It sees `inputs / input_scales`, and its outputs times `output_scales` are SI. `state_size` more values
+    follow each, and are carried from one step to the next. `made_by` is any JSON data on how it was made.
+    """
+    if vehicle and not subject:
+        subject = SteeringSubject(vehicle=vehicle)
+    elif vehicle or not subject:
+        raise InputError(f"{path} was not written: give either a subject or, for steering, a vehicle.")
     content = policy_content(
         Path(path),
         model,
-        signals=signals,
+        signals=signals or subject.signals,
         input_scales=input_scales,
         output_scales=output_scales,
-        vehicle=vehicle,
+        subject=subject,
         made_by=made_by,
         state_size=state_size,
     )
@@ -123,7 +131,7 @@ def policy_content(
     signals: Signals,
     input_scales: ArrayLike,
     output_scales: ArrayLike,
-    vehicle: Vehicle,
+    subject: Subject,
     made_by: Mapping[str, Any],
     state_size: int,
     typical_inputs: ArrayLike = 0.0,
@@ -137,17 +145,19 @@ def policy_content(
         inputs = _scaled(path, "input_scales", signals.inputs, input_scales)
         outputs = _scaled(path, "output_scales", signals.outputs, output_scales)
         engine = start_policy_engine(Graph.of(path, stamped), "onnxruntime", inputs, outputs, state_size)
+        described = subject.contract_keys()
         text = Contract(
-            format=FORMAT,
+            format=FORMAT if described["machine"] is not None else 1,
             loop=signals.loop,
             rate_hz=signals.rate_hz,
             inputs=inputs,
             outputs=outputs,
             state_size=state_size,
-            vehicle=VehicleOutline.of(vehicle),
+            vehicle=described.get("vehicle"),
+            machine=json.loads(json.dumps(described["machine"])),
             made_by=json.loads(json.dumps(dict(made_by), default=_plain)),
             references=_references(path, Recurrence(engine, state_size), inputs, typical_inputs),
-        ).model_dump_json()
+        ).model_dump_json(exclude_none=True)
     except ValidationError as error:
         raise InputError(f"{path} was not written: {first_problem(error)}.") from error
     parse_contract(path, text)  # write nothing that the reader would refuse

@@ -13,6 +13,7 @@ from railloop.models.track import Track
 from railloop.models.vehicle import Vehicle
 from railloop.policies.engines.names import EngineName
 from railloop.policies.laws import Course
+from railloop.policies.subjects.steering import SteeringSubject
 from railloop.registry import AnyDriver, Simulated
 from railloop.runtime.core.log_settings import LogSettings
 from railloop.runtime.core.script import ScriptedOrder
@@ -188,6 +189,12 @@ class Config(Settings):
     def course(self) -> Course:
         rough = self.vehicle.size == "full" and self.track.irregularity != "none"
         return "centreline" if self.centreline else "rough-rail" if rough else "rail"
+
+    @property
+    def subject(self) -> SteeringSubject:
+        return SteeringSubject(
+            vehicle=self.vehicle, top_speed_m_per_s=self.limits.speed_m_per_s, course=self.course
+        )
 
     @property
     def real_devices(self) -> list[str]:

@@ -22,13 +22,7 @@ _UNPACED_DEADLINE_S = 3.0  # on simulated time only a hang is late
 
 def load_here(config: Config, name: str) -> Policy:
     """Load a policy into this process, ready for its first tick."""
-    policy = load_policy(
-        name,
-        config.engine,
-        vehicle=config.vehicle,
-        top_speed_m_per_s=config.limits.speed_m_per_s,
-        course=config.course,
-    )
+    policy = load_policy(name, config.engine, subject=config.subject)
     if policy.engine in GPU_ENGINES:  # three calls to a GPU would not fit in a tick
         policy.rehearsable = False
     return policy
@@ -97,15 +91,7 @@ class PolicyKeeper:
         self._replaced.clear()
 
     def _isolate(self, name: str) -> IsolatedPolicy:
-        config = self._config
-        policy = IsolatedPolicy(
-            name,
-            config.engine,
-            config.vehicle,
-            config.limits.speed_m_per_s,
-            self._deadline_s,
-            config.course,
-        )
+        policy = IsolatedPolicy(name, self._config.engine, self._config.subject, self._deadline_s)
         with self._lock:
             if self._closed:  # the run ended while it loaded
                 policy.close()

@@ -44,7 +44,7 @@ def import_command(
         raise InputError(f"{out} would be taken for Python. Give --out a name that ends in .onnx.")
     recipe = Recipe(**{each.name: options[each.name] for each in fields(Recipe) if each.name in options})
     config = load_config(config_name or DEFAULT_PRESET, parse_changes(assignments))
-    imported = import_policy(source, out, SIGNALS[loop], config.vehicle, recipe, replace=replace)
+    imported = import_policy(source, out, config.subject, recipe, replace=replace)
     trial = config.model_copy(update={"engine": "auto"})
     finding = judge_policy("policy", str(out.absolute()), trial, config.vehicle.delay_ticks)
     warnings = [] if finding.verdict == "ok" else [f"it does badly in simulation. {_ADVICE}"]

@@ -10,7 +10,6 @@ import onnx
 from onnx import inliner, version_converter
 
 from railloop.hal.errors import InputError
-from railloop.models.vehicle import Vehicle
 from railloop.policies.contract import METADATA_KEY
 from railloop.policies.graph import (
     OPSET,
@@ -23,8 +22,8 @@ from railloop.policies.graph import (
 from railloop.policies.importing.adapter import Adapter
 from railloop.policies.importing.recipe import Recipe
 from railloop.policies.networks import REFERENCE_TOLERANCE, NetworkPolicy, PolicyFile, relative_errors
-from railloop.policies.policy import Signals
 from railloop.policies.reading import one_line, read_file
+from railloop.policies.subjects.subject import Subject
 from railloop.policies.writer import oldest_ir, policy_content, write_content
 
 _CHECKED_STEPS = 64
@@ -39,8 +38,9 @@ class Imported:
 
 
 def import_policy(
-    source: Path, out: Path, signals: Signals, vehicle: Vehicle, recipe: Recipe, *, replace: bool = False
+    source: Path, out: Path, subject: Subject, recipe: Recipe, *, replace: bool = False
 ) -> Imported:
+    signals = subject.signals
     if recipe.rate is not None and recipe.rate != signals.rate_hz:
         raise InputError(
             f"{source} was trained at {recipe.rate:g} Hz; the {signals.loop} loop decides at "
@@ -69,7 +69,7 @@ def import_policy(
         signals=signals,
         input_scales=adapter.input_scales,
         output_scales=adapter.output_scales,
-        vehicle=vehicle,
+        subject=subject,
         made_by=made_by,
         state_size=adapter.state_size,
         typical_inputs=adapter.centres,

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from railloop.config import Config
 from railloop.hal.errors import InputError
-from railloop.policies.loading import is_python_class, shipped_names
+from railloop.policies.loading import is_python_class
 from railloop.policies.policy import Policy
 from railloop.policy_keeper import PolicyKeeper, load_here
 from railloop.runtime.core.log_reader import Log, Message
@@ -55,7 +55,7 @@ class Cast:
         return ("", source) if state["attachment"] else (state["policy"], None)
 
     def _assign(self, name: str, logged: Sequence[Message]) -> None:
-        if name not in shipped_names() and not Path(name.rpartition(":")[0] or name).exists():
+        if name not in self._config.subject.names() and not Path(name.rpartition(":")[0] or name).exists():
             attached = [
                 state
                 for state in logged
@@ -79,7 +79,7 @@ class Cast:
 
     def _load_attached(self, state: Message) -> Policy:
         """No path that a log names is ever opened."""
-        if not state["attachment"] and state["policy"] in shipped_names():
+        if not state["attachment"] and state["policy"] in self._config.subject.names():
             return self._load(state["policy"], "auto")
         if not (source := self._log.attachment(state["attachment"])):
             raise InputError(f"{self._log.path} does not hold its policy. Name one with --policy.")

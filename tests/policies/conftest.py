@@ -9,6 +9,7 @@ from railloop.models.vehicle import Vehicle
 from railloop.policies.importing.importer import import_policy
 from railloop.policies.importing.recipe import Recipe
 from railloop.policies.signals import STEERING
+from railloop.policies.subjects.steering import SteeringSubject
 from railloop.policies.writer import dense_model, write_policy
 
 
@@ -66,7 +67,8 @@ def graph_file(tmp_path):
 def imported(tmp_path):
     def run(source, signals=STEERING, **options):
         out = tmp_path / "imported.onnx"
-        import_policy(source, out, signals, Vehicle(), Recipe(**options), replace=True)
+        subject = type("Other", (SteeringSubject,), {"signals": signals, "__module__": __name__})()
+        import_policy(source, out, subject, Recipe(**options), replace=True)
         return out
 
     return run

@@ -63,7 +63,7 @@ def test_the_writer_refuses_what_could_not_run(weights, changes, cause, policy_f
 @pytest.mark.parametrize(
     ("changes", "cause"),
     [
-        ({"loop": "maglev"}, "loop 'maglev'"),
+        ({"loop": "crane"}, "loop 'crane'"),
         ({"rate_hz": 50.0}, "expects 50 Hz"),
         ({"inputs": STEERING.inputs[::-1]}, "input 1 is 'speed_m_per_s'"),
         ({"outputs": STEERING.outputs[::-1]}, "output 1 is 'rear_torque_nm'"),
@@ -94,7 +94,7 @@ def test_another_vehicle_is_refused_and_a_changed_one_is_not(key, near, far):
 @pytest.mark.parametrize(
     ("edit", "cause"),
     [
-        (lambda fields: json.dumps({"format": 2, "new": 1}), "format 2.*Upgrade"),
+        (lambda fields: json.dumps({"format": 3, "new": 1}), "format 3.*Upgrade"),
         (lambda fields: json.dumps(fields | {"references": []}), "broken contract .references"),
         (lambda fields: json.dumps(fields | {"history": 3}), "broken contract .history"),
         (lambda fields: json.dumps(fields | {"inputs": fields["inputs"][1:]}), "reference pair's size"),

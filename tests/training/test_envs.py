@@ -29,7 +29,7 @@ def play(env, act, seed=0):
 
 
 def under_lqg(env):
-    law = load_policy("lqg", vehicle=env.vehicle, course=env.configs[0].course)
+    law = load_policy("lqg", subject=env.configs[0].subject)
     return lambda observation: law(observation * env.input_scales) / env.output_scales
 
 

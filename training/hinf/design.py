@@ -14,7 +14,6 @@ from railloop.models.kernel import Floats
 from railloop.policies.graph import OPSET
 from railloop.policies.laws.lqg import MAX_CHANGE, SPEED_HEADROOM
 from railloop.policies.laws.lqg_model import top_speed_for
-from railloop.policies.signals import STEERING
 from railloop.policies.writer import IR_VERSION, write_policy
 from railloop.sim_hal.steering.randomising import randomised
 from railloop.training.hinf.synthesis import Schedule, is_stable, synthesise
@@ -54,10 +53,9 @@ def design_hinf(config: Config, out: Path, *, replace: bool = False) -> dict[str
     write_policy(
         out,
         _network(schedule, vehicle.torque_limit_nm),
-        signals=STEERING,
         input_scales=_INPUT_SCALES,
         output_scales=vehicle.torque_limit_nm,
-        vehicle=vehicle,
+        subject=config.subject,
         made_by=made_by,
         state_size=schedule.matrices.shape[1],
         replace=replace,

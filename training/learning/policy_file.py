@@ -10,15 +10,16 @@ from onnx import helper, numpy_helper
 
 from railloop.hal.errors import InputError
 from railloop.models.vehicle import Vehicle
+from railloop.policies.laws import Course
 from railloop.policies.loading import is_network, read_policy_file
-from railloop.policies.signals import STEERING
+from railloop.policies.subjects.steering import SteeringSubject
 from railloop.policies.writer import dense_model, write_policy
 from railloop.training.envs.steering import input_scales
 from railloop.training.learning.task import INPUTS, Layers, forward, memory_matrix
 
 
 def write_layers(
-    path: Path, layers: Layers, vehicle: Vehicle, made_by: Mapping[str, Any], *, replace: bool
+    path: Path, layers: Layers, subject: SteeringSubject, made_by: Mapping[str, Any], *, replace: bool
 ) -> None:
     model, state_size = dense_model(layers), len(layers[0][0]) - INPUTS
     if state_size:
@@ -26,10 +27,9 @@ def write_layers(
     write_policy(
         path,
         model,
-        signals=STEERING,
-        input_scales=input_scales(vehicle),
-        output_scales=vehicle.torque_limit_nm,
-        vehicle=vehicle,
+        input_scales=input_scales(subject.vehicle),
+        output_scales=subject.vehicle.torque_limit_nm,
+        subject=subject,
         made_by=made_by,
         state_size=state_size,
         replace=replace,
@@ -52,7 +52,9 @@ def read_layers(name: str, vehicle: Vehicle) -> tuple[Layers, Mapping[str, Any]]
     )
     if not is_network(name):
         raise refusal
-    file = read_policy_file(name, vehicle)
+    # A network for the centreline may be the start of one for the rail.
+    course: Course = "centreline" if vehicle.size == "full" else "rail"
+    file = read_policy_file(name, SteeringSubject(vehicle=vehicle, course=course))
     graph, contract, scales = onnx.load(file.path).graph, file.contract, input_scales(vehicle)
     tensors = {tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer}
     memory = memory_matrix(contract.state_size > 0)

@@ -92,7 +92,9 @@ def train(job: Job, on_progress: Callable[[Record], None] = lambda record: None)
         "made_at": datetime.now(timezone.utc).isoformat(timespec="seconds"),
         "torch": str(torch.__version__),
     }
-    write_layers(job.out, record.best, job.configs[0].vehicle, made_by, replace=job.replace)
+    # It is kept to the centreline only if it has never seen the rail.
+    subject = min(job.configs, key=lambda config: config.centreline).subject
+    write_layers(job.out, record.best, subject, made_by, replace=job.replace)
     record.plot()
     return made_by
 

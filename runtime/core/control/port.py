@@ -36,7 +36,7 @@ class ControlPort(Listener):
     ) -> None:
         self._ticker, self._hand_in = ticker, hand_in
         self._figures = {name: ticker.columns.index(column) for name, column in figures.items()}
-        self._shipped = shipped_names()
+        self._shipped = shipped_names(ticker.controller.fallback.signals.loop)
         server, self.path = listen()
         ours, theirs = socket.socketpair()
         with server, theirs:

@@ -53,7 +53,7 @@ def test_a_file_acts_as_its_layers_did_in_training_and_alike_for_left_and_right(
     config = load_config("steering-scale" if name == "steering-scale" else "steering-track4")
     layers, _ = read_layers(name, config.vehicle)
     assert Network(layers).is_mirrored()
-    write_layers(tmp_path / "copy.onnx", layers, config.vehicle, {}, replace=False)
+    write_layers(tmp_path / "copy.onnx", layers, config.subject, {}, replace=False)
     shipped, mirrored, copy = (load_policy(each) for each in (name, name, tmp_path / "copy.onnx"))
     task, limit_nm = Task([config], Learning(memory=name == "steering-full")), config.vehicle.torque_limit_nm
     features, _ = task.reset(seed=0)
@@ -70,7 +70,13 @@ def test_a_network_that_is_not_what_its_layers_suggest_is_not_fine_tuned(tmp_pat
 
     vehicle = load_config("steering-scale").vehicle
     first, *rest = random_policy(13, [8, 8], False, np.random.default_rng(0))
-    write_layers(tmp_path / "elu.onnx", [(*first[:2], "elu"), *rest], vehicle, {}, replace=False)
+    write_layers(
+        tmp_path / "elu.onnx",
+        [(*first[:2], "elu"), *rest],
+        load_config("steering-scale").subject,
+        {},
+        replace=False,
+    )
     for name in (str(tmp_path / "elu.onnx"), "lqg"):
         with pytest.raises(InputError, match="only dense ReLU layers"):
             read_layers(name, vehicle)
