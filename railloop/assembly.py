@@ -9,13 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from railloop.config import TICK_S, Config
-from railloop.devices import NAMES, Devices
+from railloop.devices import Devices
 from railloop.hal.clock import Clock
 from railloop.hal.errors import InputError
-from railloop.hal.names import PROFILERS
-from railloop.policies.policy import Policy
+from railloop.loops import kit_of
 from railloop.policy_keeper import PolicyKeeper, load_here
-from railloop.rig import build_rig, load_calibration
 from railloop.runtime.core.clocks import MonotonicClock, SimulatedClock
 from railloop.runtime.core.controller import Controller
 from railloop.runtime.core.journal import Listener, Summary
@@ -25,51 +23,12 @@ from railloop.runtime.core.runner import Runner
 from railloop.runtime.core.scan_ring import ScanRing
 from railloop.runtime.core.script import Script
 from railloop.runtime.core.shadow import Shadow
-from railloop.runtime.core.supervisor import Event
 from railloop.runtime.core.ticker import Ticker
-from railloop.runtime.loops.steering.journey import Journey
-from railloop.runtime.loops.steering.logic import SteeringLogic
-from railloop.runtime.loops.steering.measured import Measured
-from railloop.runtime.loops.steering.measured_score import MeasuredScore
 from railloop.service import Priority
 from railloop.sim_hal.emulators.remote import Remote
 from railloop.sim_hal.faulty_policy import FaultyPolicy
-from railloop.sim_hal.steering.world import SteeringWorld
 
 _VERSIONS_LOGGED = ("railloop", "numpy", "numba", "scipy", "onnx")
-
-
-def build_controller(config: Config, policy: Policy) -> Controller[Measured]:
-    journey = Journey(config.limits, config.track.length_m, config.run_out_m)
-    journey.cruise_m_per_s, journey.passive = config.speed_m_per_s, config.policy == "passive"
-    logic = SteeringLogic(
-        config.vehicle,
-        config.limits,
-        journey,
-        acceleration_m_per_s2=config.acceleration_m_per_s2,
-        point_sensors=config.point_sensors,
-        tick_s=TICK_S,
-    )
-    return Controller(logic, policy, load_here(config, "lqg"))
-
-
-class _Simulators(Listener):
-    """Tells an emulator the torques of drives that it does not serve, and carries models back on `zero`."""
-
-    def __init__(self, world: SteeringWorld | None, remote: Remote | None, columns: Sequence[str]) -> None:
-        self._world, self._remote = world, remote
-        self._first = columns.index("command_front_left_torque_nm")
-
-    def event(self, event: Event) -> None:
-        if event.get("kind") == "zero" and not (event["refused"] or event["value"]):
-            if self._world:
-                self._world.put_back()
-            if self._remote:
-                self._remote.send("put_back")
-
-    def tick(self, row: Sequence[float]) -> None:
-        if self._remote:
-            self._remote.send("drive", *row[self._first : self._first + 5])
 
 
 class _Verdict(Listener):
@@ -97,35 +56,36 @@ class Run:
         if fast and not clock and (real := config.real_devices):
             raise InputError(f"--fast needs every device simulated, and {real[0]} is not. Leave it out.")
         self.config = config
-        self._calibration = load_calibration(config)
+        self.kit = kit = kit_of(config)
+        self._calibration = kit.load_calibration()
         clock = clock or (SimulatedClock() if fast else MonotonicClock())
         with ExitStack() as stack:
             self._policies = stack.enter_context(closing(PolicyKeeper(config, paced=clock.paced)))
-            controller = build_controller(config, self._policies.load(config.policy))
+            policy = self._policies.load(config.policy)
+            controller = Controller(kit.logic(self._calibration), policy, load_here(config, kit.fallback))
             if faults := [fault for fault in config.faults if fault.device == "policy"]:
                 controller.policy = FaultyPolicy(controller.policy, faults, lambda: self.ticker.time_s)
             shadow = Shadow(self._policies.load(config.shadow, shadow=True)) if config.shadow else None
             remote = stack.enter_context(closing(Remote(config.emulator))) if config.emulator else None
             self.devices = stack.enter_context(Devices(config, clock))
             self.world = self.devices.world
-            rig = build_rig(config, self.devices, self._calibration)
+            self.devices.require_calibrated(self._calibration)
+            rig = kit.rig(self.devices, self._calibration)
             if remote:  # only now that the devices are ours, and not another loop's
                 remote.send("put_back")
-            self._scans = ScanRing(lambda: rig.scans, config.log, TICK_S)
-            self.ticker: Ticker[Measured] = Ticker(controller, rig, clock, self.world, shadow)
+            self._scans = ScanRing(partial(kit.scans, rig), config.log, TICK_S)
+            self.ticker: Ticker[Any] = Ticker(controller, rig, clock, self.world, shadow)
             self.ticker.inboxes.append(partial(self._policies.ready, controller))
             if config.orders:
                 self.ticker.inboxes.append(Script(config.orders, lambda: self.ticker.time_s))
             self._runner = Runner(self.ticker, config.duration_s, all_simulated=not config.real_devices)
             columns = self.ticker.columns
             self._listeners = [
-                _Simulators(self.world, remote, columns),
+                *kit.listeners(columns, self.world, remote),
                 _Verdict(config, self.devices, shadow),
             ]
             if config.real_devices:
-                self._listeners.insert(
-                    0, MeasuredScore(columns, config.vehicle, config.track, config.speed_m_per_s)
-                )
+                self._listeners.insert(0, kit.measured_score(columns))
             self._priority = Priority(config.realtime, self.ticker)
             self._listeners.append(self._priority)
             if config.real_devices:
@@ -161,9 +121,8 @@ class Run:
     def serve(self, listeners: Sequence[Listener] = (), label: str = "") -> None:
         """Take runs as the operator starts them, until `quit`."""
         self._priority.ask()
-        # A restart may find the vehicle anywhere on the track.
         if self.config.real_devices:
-            self.ticker.orders.appendleft(Order("forget_position", source="the service"))
+            self.ticker.orders.extendleft(self.kit.restart_orders())
         with self._open, self._recording(InFolder(), listeners) as recorder:
             self._runner.serve([*self._listeners, recorder, *listeners], label)
 
@@ -189,10 +148,10 @@ class Run:
                 **{name: version(name) for name in _VERSIONS_LOGGED},
             },
             "calibration": self._calibration and self._calibration.model_dump(),
-            "devices": {name: self.devices.identity(name) for name in NAMES},
+            "devices": {name: self.devices.identity(name) for name in self.config.roles},
             "real_devices": self.config.real_devices,
-            "point_sensors": self.config.point_sensors,
-            "scanners": PROFILERS,
+            **self.kit.header(),
+            "scanners": self.kit.scanners,
             "paced": self.ticker.clock.paced,
             "tick_s": TICK_S,
             "columns": self.ticker.columns,

@@ -28,7 +28,7 @@ def _keys(model: type[BaseModel], prefix: str = "") -> Iterator[str]:
 
 def unknown_key(model: type[BaseModel], place: tuple[int | str, ...]) -> str:
     *parents, name = (part for part in place if isinstance(part, str))
-    parents = parents[:1] if parents[:1] == ["buses"] else parents  # users name those
+    parents = parents[:1] if parents[:1] in (["buses"], ["couplers"]) else parents  # users name those
     if name.strip().isdigit():
         return "unknown key. If this is a decimal comma, write a point"
     by_section: dict[str, list[str]] = {}

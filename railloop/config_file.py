@@ -1,14 +1,17 @@
 """Finds a config, lays its layers over each other and checks the result."""
 
+import reprlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
-from railloop.config import Config
+from railloop.config import Config, LoggedDevices
 from railloop.config_errors import explain
 from railloop.hal.errors import InputError
+from railloop.loops import LOOPS, config_model
+from railloop.models.settings import Settings
 from railloop.yaml_text import MAX_BYTES, parse_yaml
 
 DEFAULT_PRESET = "steering-scale"
@@ -17,6 +20,7 @@ _MAX_EXTENDS = 8
 _MAX_ERRORS_SHOWN = 5
 
 Tree = dict[str, Any]
+Model = TypeVar("Model", bound=Settings)
 
 
 def presets() -> dict[str, Path]:
@@ -25,19 +29,35 @@ def presets() -> dict[str, Path]:
 
 def load_config(source: str | Path = DEFAULT_PRESET, changes: Mapping[str, Any] | None = None) -> Config:
     """Read a preset or a YAML file. `changes` maps dotted keys, such as `plant.friction`, to values."""
-    return checked_config(Config, read_tree(str(source)), changes or {}, str(source))
+    return checked_config(read_tree(str(source)), changes or {}, str(source))
 
 
-def checked_config(model: type[Config], tree: Tree, changes: Mapping[str, Any], source: str) -> Config:
+def load_config_as(model: type[Model], source: str | Path, changes: Mapping[str, Any] | None = None) -> Model:
+    """As `load_config`, for a job that only one loop has."""
+    if not isinstance(config := load_config(source, changes), model):
+        loop = model.model_fields["loop"].default
+        raise InputError(f"{source}: loop: it is {config.loop}, and this needs a {loop} config. Give one.")
+    return config
+
+
+def checked_config(
+    tree: Tree, changes: Mapping[str, Any], source: str, logged: LoggedDevices | None = None
+) -> Config:
+    return checked_settings(_model({**tree, **changes}, source), tree, changes, source, logged)
+
+
+def checked_settings(
+    model: type[Model], tree: Tree, changes: Mapping[str, Any], source: str, context: Any = None
+) -> Model:
     for key, value in changes.items():
         _assign(tree, key, value)
     try:
-        return model.model_validate(tree)
+        return model.model_validate(tree, context=context)
     except ValidationError as error:
         lines = []
         for found in error.errors():
             if found["type"] != "default_factory_not_called":
-                line = explain(Config, found)
+                line = explain(model, found)
                 changed = any(line.startswith((f"{key}:", f"{key}.")) for key in changes)
                 lines.append(f"{source}{' (as changed by an option)' if changed else ''}: {line}")
         raise InputError("\n".join(lines[:_MAX_ERRORS_SHOWN])) from error
@@ -58,9 +78,6 @@ def read_tree(source: str, folder: Path = Path(), depth: int = 0) -> Tree:
     """Return a config's keys as written, over those of the config that it extends."""
     path = presets().get(source, folder / source)
     tree = _read_mapping(path)
-    # An editor leaves a section empty when all its keys are commented out.
-    sections = {name for name, field in Config.model_fields.items() if field.default_factory}
-    tree = {key: value for key, value in tree.items() if value is not None or key not in sections}
     for key in ("policy", "shadow", "calibration"):
         name = tree.get(key)
         if not (
@@ -72,13 +89,25 @@ def read_tree(source: str, folder: Path = Path(), depth: int = 0) -> Tree:
         # A preset's file is either shipped beside it, or the user's own in the working folder.
         if source not in presets() or (path.parent / name).exists():
             tree[key] = str(path.parent / name)
-    if "extends" not in tree:
-        return tree
-    if not isinstance(base := tree.pop("extends"), str):
-        raise InputError(f"{path}: extends: give one preset's name or one file.")
-    if depth == _MAX_EXTENDS:
-        raise InputError(f"{path}: extends: more than {_MAX_EXTENDS} files deep. Does a file extend itself?")
-    return dict(_merge(read_tree(base, path.parent, depth + 1), tree))
+    base: Tree = {}
+    if "extends" in tree:
+        if not isinstance(name := tree.pop("extends"), str):
+            raise InputError(f"{path}: extends: give one preset's name or one file.")
+        if depth == _MAX_EXTENDS:
+            raise InputError(
+                f"{path}: extends: more than {_MAX_EXTENDS} files deep. Does a file extend itself?"
+            )
+        base = read_tree(name, path.parent, depth + 1)
+    # An editor leaves a section empty when all its keys are commented out.
+    fields = _model(base | tree, str(path)).model_fields
+    empty = {key for key, field in fields.items() if field.default_factory and tree.get(key) is None}
+    return dict(_merge(base, {key: value for key, value in tree.items() if key not in empty}))
+
+
+def _model(tree: Tree, source: str) -> type[Config]:
+    if (loop := tree.get("loop", LOOPS[0])) not in LOOPS:
+        raise InputError(f"{source}: loop: should be one of {', '.join(LOOPS)}, but is {reprlib.repr(loop)}.")
+    return config_model(loop)
 
 
 def _read_mapping(path: Path) -> Tree:

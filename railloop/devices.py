@@ -1,19 +1,16 @@
 """Opens a config's devices: the real ones through their drivers, and the rest on a physics model."""
 
-from collections.abc import Collection, Sequence
 from typing import Any
 
+from railloop.calibration.record import REMEDY
 from railloop.claims import Claims
 from railloop.config import TICK_S, Config
 from railloop.drivers.driver import Host
 from railloop.hal.clock import Clock
-from railloop.hal.devices import Drive, DriveMode, Encoder, Profiler
-from railloop.hal.errors import DeviceError
-from railloop.hal.names import ENCODERS, PROFILERS, WHEELS
+from railloop.hal.devices import Drive, DriveMode
+from railloop.hal.errors import DeviceError, InputError
 from railloop.hal.samples import DriveSample
-from railloop.sim_hal.steering.world import SteeringWorld
-
-NAMES = (*PROFILERS, *WHEELS, *ENCODERS)
+from railloop.loops import kit_of
 
 
 class _Mirrored:
@@ -31,65 +28,40 @@ class _Mirrored:
         return sent_nm
 
 
-def build_world(
-    config: Config, *, steps_per_tick: int = 1, devices: Collection[str] = NAMES
-) -> SteeringWorld:
-    """Return the physics model, with the scripted faults of these devices."""
-    simulation = config.simulation
-    if config.real_devices:
-        simulation = simulation.model_copy(update={"start_speed_m_per_s": 0.0, "episodes": 1})
-    return SteeringWorld(
-        config.plant,
-        config.track,
-        simulation,
-        [fault for fault in config.faults if fault.device in devices],
-        speed_m_per_s=config.speed_m_per_s,
-        seed=config.seed,
-        tick_s=TICK_S,
-        steps_per_tick=steps_per_tick,
-        point_sensors=[name for name in config.point_sensors if name in devices],
-    )
-
-
 class Devices:
     """A context manager. Each real device is opened when first asked for, and nothing moves."""
 
     def __init__(self, config: Config, clock: Clock) -> None:
         self._config = config
-        self.host = Host(clock, TICK_S, config.buses)
-        self._claims = Claims(config.buses)
+        self.host = Host(clock, TICK_S, config.connections)
+        self._claims = Claims(config.connections)
         self.real: dict[str, Any] = {}
-        simulated = [name for name in NAMES if name not in config.real_devices]
-        self.world = build_world(config, devices=simulated) if simulated else None
-        self._simulated: dict[str, Any] = {}
-        if world := self.world:
-            self._simulated = dict(
-                zip(NAMES, (*world.profilers, *world.drives, *world.encoders), strict=True)
-            )
+        self._real_names = config.real_devices
+        simulated = [name for name in config.roles if name not in self._real_names]
+        self.world: Any = kit_of(config).world(simulated) if simulated else None
+        self._simulated = self.world.devices if self.world else {}
 
     def __getitem__(self, name: str) -> Any:
-        if name not in self._config.real_devices:
+        if name not in self._real_names:
             return self._simulated[name]
         if name not in self.real:
             self.real[name] = self._open(name)
         return self.real[name]
 
-    def profilers(self) -> list[Profiler]:
-        return [self[name] for name in PROFILERS]
+    def drive(self, name: str, torque_sign: int = 1) -> Drive:
+        mirrored = self.world and name in self._real_names
+        return _Mirrored(self[name], self._simulated[name], torque_sign) if mirrored else self[name]
 
-    def encoders(self) -> list[Encoder]:
-        return [self[name] for name in ENCODERS]
-
-    def drives(self, torque_signs: Sequence[int] = (1, 1, 1, 1)) -> list[Drive]:
-        return [
-            _Mirrored(self[name], self._simulated[name], sign)
-            if self.world and name in self._config.real_devices
-            else self[name]
-            for name, sign in zip(WHEELS, torque_signs, strict=True)
-        ]
+    def require_calibrated(self, calibration: Any) -> None:
+        """Open every real device, and refuse any that is not the unit that was calibrated."""
+        found = {name: self.identity(name) for name in self._real_names}
+        if calibration and (mismatches := calibration.mismatches(found)):
+            raise InputError(
+                f"{self._config.calibration}: {mismatches[0]} Check the cables. If it was replaced: {REMEDY}"
+            )
 
     def identity(self, name: str) -> str:
-        return str(self[name].identity) if name in self._config.real_devices else "simulated"
+        return str(self[name].identity) if name in self._real_names else "simulated"
 
     def problems(self) -> list[str]:
         """Return what the real devices say is wrong with them."""
@@ -117,7 +89,7 @@ class Devices:
                 if self._config.emulator:
                     raise DeviceError(f"{error} Is `railloop emulate` running, on this config?") from error
                 raise
-        wheel = WHEELS[ENCODERS.index(name)]
-        if (encoder := self[wheel].encoder) is None:
-            raise DeviceError(f"{wheel} has no encoder of its own. Add devices.{name}.")
+        drive = self._config.owner(name)
+        if (encoder := self[drive].encoder) is None:
+            raise DeviceError(f"{drive} has no encoder of its own. Add devices.{name}.")
         return encoder

@@ -9,20 +9,19 @@ from math import inf
 from typing import Any
 
 from railloop.config import TICK_S, Config
-from railloop.devices import NAMES, build_world
 from railloop.drivers.canopen.settings import Cia402, Cia406
-from railloop.hal.devices import DriveMode
 from railloop.hal.errors import InputError
-from railloop.hal.names import PROFILERS, WHEELS
+from railloop.hal.names import PROFILERS
+from railloop.hal.world import World
+from railloop.loops import kit_of
 from railloop.sim_hal.emulators import wire
 from railloop.sim_hal.emulators.canopen import CanBusEmulator
-from railloop.sim_hal.emulators.emulator import Emulator, Network
+from railloop.sim_hal.emulators.emulator import STEP_S, Emulator, Network
 from railloop.sim_hal.emulators.keyence import KeyenceEmulator
 from railloop.sim_hal.emulators.remote import RemoteEnd
 from railloop.sim_hal.emulators.rf602 import Rf602Emulator
 from railloop.sim_hal.emulators.rf627 import Rf627Emulator
 from railloop.sim_hal.emulators.udp_profiler import UdpProfilerEmulator
-from railloop.sim_hal.steering.stepping import STEP_S
 
 _PROFILER_EMULATORS: dict[str, Callable[..., Emulator]] = {
     "rf627": Rf627Emulator,
@@ -31,8 +30,6 @@ _PROFILER_EMULATORS: dict[str, Callable[..., Emulator]] = {
     "udp": UdpProfilerEmulator,
 }
 _FIRST_SERIAL = 61001
-_FEED_TIMEOUT_S = 0.05
-_AT_REST_M_PER_S = 0.01
 _MAX_CATCH_UP_STEPS = 1000
 
 
@@ -46,8 +43,30 @@ def spare_bench_ports() -> dict[str, Any]:
         return {key: probe.getsockname()[1] for key, probe in probes.items()}
 
 
+class Hands:
+    """What a person, or a device that is not emulated, does to the emulated machine."""
+
+    driving = False  # it is being driven through the side door
+
+    def __init__(self, world: World) -> None:
+        self.world: Any = world
+
+    @property
+    def at_rest(self) -> bool:
+        raise NotImplementedError
+
+    def describe(self) -> str:
+        """Return where the machine is, in a few characters."""
+        raise NotImplementedError
+
+    def obey(self, action: Any, values: list[float], now_s: float, *, may_touch: bool) -> None:
+        """Carry out a loop's own request from the side door."""
+
+    def service(self, now_s: float) -> None: ...
+
+
 class Bench:
-    """The emulated vehicle. Its fault script counts from the moment that a run enables the drives."""
+    """The emulated machine. Its fault script counts from the moment that a run enables the drives."""
 
     def __init__(
         self,
@@ -64,18 +83,15 @@ class Bench:
         self.served = list(only or listed)
         if not self.served:
             raise InputError(
-                "devices: all are simulated, so there is nothing to serve. Start from steering-bench."
+                "devices: all are simulated, so there is nothing to serve. Start from a bench preset."
             )
         self._config, self._network, self._on_event = config, network, on_event
         in_the_plant = [fault for fault in config.faults if not self._on_the_wire(fault)]
-        self.world = build_world(
-            config.model_copy(update={"faults": in_the_plant}), steps_per_tick=round(TICK_S / STEP_S)
-        )
+        kit = kit_of(config.model_copy(update={"faults": in_the_plant}))
+        self.world: Any = kit.world(config.roles, round(TICK_S / STEP_S))
         self.world.script_origin_s = inf
-        self._steps, self._now_s, self._fed_at_s, self._fed_mode = 0, 0.0, inf, DriveMode.OFF
-        self._sources: dict[str, Any] = dict(
-            zip(NAMES, (*self.world.profilers, *self.world.drives, *self.world.encoders), strict=True)
-        )
+        self.hands = kit.hands(self.world, self.served)
+        self._steps, self._now_s = 0, 0.0
         self._buses: dict[str, CanBusEmulator] = {}
         self._emulators: list[Emulator] = []
         self.world.advance_to(0, 0.0)
@@ -91,23 +107,14 @@ class Bench:
         self._service(now_s)
 
     def obey(self, action: Any, values: list[float]) -> None:
-        """Carry out a request from the side door. Hands move only a vehicle that stands."""
-        world = self.world
-        if action == "drive" and len(values) == 5 and values[4] in list(DriveMode):
-            self._fed_at_s, self._fed_mode = self._now_s, DriveMode(int(values[4]))
-            for name, torque_nm in zip(WHEELS, values, strict=False):
-                if name not in self.served:
-                    self._sources[name].write(torque_nm, self._fed_mode)
-        elif abs(world.plant.speed_m_per_s) > _AT_REST_M_PER_S and self._is_driven():
-            return
-        elif action == "put_back":
-            world.put_back()
-            world.script_origin_s = inf
-            self._on_event("vehicle at the start")
-        elif action == "place" and len(values) == 2 and max(map(abs, values)) < 0.1:
-            world.plant.place(*values)
-        elif action == "push" and len(values) == 1:
-            world.push(*values)
+        """Carry out a request from the side door. Hands move only a machine that stands."""
+        may_touch = self.hands.at_rest or not self._is_driven()
+        if action != "put_back":
+            self.hands.obey(action, values, self._now_s, may_touch=may_touch)
+        elif may_touch:
+            self.world.put_back()
+            self.world.script_origin_s = inf
+            self._on_event("back at the start")
 
     def serve_until(self, done: Callable[[], bool]) -> None:
         """Run in real time. A bus is answered at once, so that positions belong to their SYNC."""
@@ -133,15 +140,14 @@ class Bench:
             emulator.service(now_s)
         for action, values in self._remote.received() if self._remote else ():
             self.obey(action, values)
-        if now_s - self._fed_at_s > _FEED_TIMEOUT_S and self._fed_mode == DriveMode.TORQUE:
-            self.obey("drive", [0.0, 0.0, 0.0, 0.0, DriveMode.QUICK_STOP])
+        self.hands.service(now_s)
         if self.world.script_origin_s == inf and self._is_driven():
             self.world.script_origin_s = self._steps * STEP_S
             self._on_event("drives enabled")
 
     def _is_driven(self) -> bool:
         buses = self._buses.values()
-        return any(bus.any_enabled for bus in buses) if buses else self._fed_mode == DriveMode.TORQUE
+        return any(bus.any_enabled for bus in buses) if buses else self.hands.driving
 
     def _on_the_wire(self, fault: Any) -> bool:
         return fault.device in self.served and fault.kind in wire.KINDS
@@ -150,26 +156,32 @@ class Bench:
         return self._open.enter_context(closing(part))
 
     def _serve(self, name: str) -> None:
-        config, settings, serial = self._config, self._config.devices[name], _FIRST_SERIAL + NAMES.index(name)
+        config, settings = self._config, self._config.devices[name]
+        serial = _FIRST_SERIAL + list(config.roles).index(name)
         faults = [fault for fault in config.faults if fault.device == name and self._on_the_wire(fault)]
         line: wire.Wire[Any] = wire.Wire(faults, lambda: self.world.script_s, config.seed + serial)
         if isinstance(settings, Cia402 | Cia406):
             if settings.bus not in self._buses:
                 self._buses[settings.bus] = self._keep(
-                    CanBusEmulator(config.buses[settings.bus], self._network)
+                    CanBusEmulator(config.connections[settings.bus], self._network)
                 )
                 self._buses[settings.bus].on_event = self._on_event
                 self._emulators.append(self._buses[settings.bus])
             bus = self._buses[settings.bus]
             if isinstance(settings, Cia402):
                 bus.add_drive(
-                    settings, self._sources[name], self._sources[f"{name}_encoder"], line, serial, name=name
+                    settings,
+                    self.world.devices[name],
+                    self.world.devices[f"{name}_encoder"],
+                    line,
+                    serial,
+                    name=name,
                 )
             else:
-                bus.add_encoder(settings, self._sources[name], line, serial, name=name)
+                bus.add_encoder(settings, self.world.devices[name], line, serial, name=name)
         elif settings.driver in _PROFILER_EMULATORS:
             emulator = _PROFILER_EMULATORS[settings.driver](
-                settings, self._sources[name], line, self._network, serial
+                settings, self.world.devices[name], line, self._network, serial
             )
             self._emulators.append(self._keep(emulator))
         else:

@@ -35,7 +35,7 @@ def try_scenario(source: str | Path, changes: Mapping[str, Any] | None = None) -
         config = load_config(source, changes)
         if config.real_devices:
             raise InputError(f"{source}: devices: a scenario is all simulated. Remove that section.")
-        if config.duration_s is None and (config.track.closed or not config.speed_m_per_s):
+        if config.duration_s is None and config.endless:
             raise InputError(f"{source}: duration_s: this run might never end. Give it a duration.")
         # Otherwise a policy that only ever raises would pass, on the fallback's figures.
         if config.expect.fallback is None and all(fault.device != "policy" for fault in config.faults):

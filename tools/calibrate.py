@@ -11,9 +11,9 @@ from railloop.calibrating.operators import Command, Operator, Person
 from railloop.calibrating.procedure import Amounts, calibrate
 from railloop.calibrating.store import destination, save
 from railloop.calibration.record import Calibration
-from railloop.config import Config
-from railloop.config_file import load_config, parse_changes
+from railloop.config_file import load_config_as, parse_changes
 from railloop.hal.errors import DeviceError, InputError
+from railloop.loops.steering.config import SteeringConfig
 from railloop.runtime.core.clocks import MonotonicClock, SimulatedClock
 from railloop.tools.text import printable
 
@@ -43,7 +43,7 @@ def calibrate_command(
     *,
     as_json: bool,
 ) -> None:
-    config = load_config(source, parse_changes(assignments))
+    config = load_config_as(SteeringConfig, source, parse_changes(assignments))
     path, operator = destination(config.calibration, out), _operator(config, attendance)
     waits = config.real_devices or isinstance(operator, Person | Command)
     for number in (signal.SIGINT, signal.SIGTERM):
@@ -72,7 +72,7 @@ def calibrate_command(
         print(printable("\n".join([*_findings(calibration), saved, *notes])))
 
 
-def _operator(config: Config, attendance: Attendance) -> Operator:
+def _operator(config: SteeringConfig, attendance: Attendance) -> Operator:
     no_prompts, allow_torque, command, pause_s = attendance
     if command is not None and pause_s is not None:
         raise InputError("--operator and --pause are two ways to make the same moves. Give one.")

@@ -25,27 +25,16 @@ _SYSLOG_LEVELS = {"error": 3, "warning": 4, "info": 6}
 def live_figures(tick: dict[str, Any]) -> "RenderableType":
     from rich.console import Group
     from rich.progress_bar import ProgressBar
-    from rich.table import Table
+    from rich.table import Column, Table
 
-    def shown(column: str, factor: float = 1.0) -> str:
-        return "-" if tick[column] is None else f"{tick[column] * factor:+.2f}"
-
-    position_m, time_s = tick["status_position_m"], tick["time_s"]
-    shares = [
-        done / end for done, end in ((position_m, tick["length_m"]), (time_s, tick["duration_s"])) if end
-    ]
-    status = (
-        f"{State(tick['state']).name.lower():9}{time_s:7.1f} s {position_m:8.1f} m  "
-        f"{shown('input_speed_m_per_s')} m/s  latency {tick['latency_us']:4.0f} µs"
-    )
-    table = Table(box=None, pad_edge=False)
-    for title in ("", "y from chord, mm", "yaw, mrad", "torque, N·m"):
-        table.add_column(title, justify="right")
-    for axle in ("front", "rear"):
-        figures = shown(f"input_{axle}_y_m", 1e3), shown(f"input_{axle}_yaw_rad", 1e3)
-        table.add_row(axle, *figures, shown(f"applied_{axle}_torque_nm"))
+    state = State(tick["state"]).name.lower()
+    table = Table.grid(Column(), Column(justify="right", width=10))
+    for label, value in tick["figures"].items():
+        table.add_row(label, "-" if value is None else f"{value:.2f}")
     return Group(
-        ProgressBar(total=1 if shares else None, completed=max(shares, default=0), width=60), status, table
+        ProgressBar(total=None if tick["done"] is None else 1, completed=tick["done"] or 0, width=60),
+        f"{state:9}{tick['time_s']:7.1f} s  latency {tick['latency_us']:4.0f} µs",
+        table,
     )
 
 

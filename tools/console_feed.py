@@ -4,8 +4,9 @@ import os
 import sys
 import time
 from collections.abc import Sequence
+from typing import Any
 
-from railloop.config import Config
+from railloop.loops.kit import Kit
 from railloop.runtime.core.journal import Listener, Summary
 from railloop.runtime.core.log_format import to_json
 from railloop.runtime.core.sidecar import Sidecar
@@ -23,10 +24,11 @@ def writes_to_journal() -> bool:
 
 
 class ConsoleFeed(Listener):
-    def __init__(self, config: Config, columns: Sequence[str], *, service: bool = False) -> None:
+    def __init__(self, kit: Kit[Any], columns: Sequence[str], *, service: bool = False) -> None:
         self._columns = columns
         self._display = Sidecar("railloop.tools.console")
-        self._ends = {"length_m": config.track.length_m, "duration_s": config.duration_s}
+        self._figures = kit.figures
+        self._ends = [end for end in (kit.finish, ("time_s", kit.config.duration_s)) if end and end[1]]
         journal = writes_to_journal()
         self._structured = service or journal
         self._event_kind = b"S" if journal else b"J" if service else b"E"
@@ -39,7 +41,7 @@ class ConsoleFeed(Listener):
     def tick(self, row: Sequence[float]) -> None:
         if (now_s := time.monotonic()) >= self._due_s:
             self._due_s = now_s + _REFRESH_S
-            self._send(b"T", self._ends | dict(zip(self._columns, row, strict=True)))
+            self._send(b"T", self._shown(dict(zip(self._columns, row, strict=True))))
         self._display.flush()
 
     def event(self, event: Event) -> None:
@@ -55,6 +57,13 @@ class ConsoleFeed(Listener):
 
     def close(self) -> None:
         self._display.close()
+
+    def _shown(self, tick: dict[str, float]) -> Event:
+        return {
+            **{name: tick[name] for name in ("state", "time_s", "latency_us")},
+            "done": max((tick[column] / end for column, end in self._ends), default=None),
+            "figures": {label: tick[column] * factor for label, column, factor in self._figures},
+        }
 
     def _order(self, event: Event) -> None:
         """A service also tells who ordered what."""

@@ -18,8 +18,7 @@ def emulate_command(source: str, assignments: Sequence[str], only: Sequence[str]
     config = load_config(source, parse_changes(assignments))
 
     def tell(event: str) -> None:
-        plant = bench.world.plant
-        print(f"{plant.position_m:7.2f} m {plant.speed_m_per_s:5.2f} m/s  {event}", flush=True)
+        print(f"{bench.hands.describe()}  {event}", flush=True)
 
     with closing(Bench(config, network, only, tell)) as bench:
         done = threading.Event()

@@ -5,7 +5,9 @@ from typing import Any
 
 import yaml
 from pydantic import BaseModel
+from pydantic.fields import FieldInfo
 
+from railloop.config import Config
 from railloop.config_file import load_config, presets, read_tree
 from railloop.hal.errors import InputError
 
@@ -32,8 +34,18 @@ def _inline(value: Any) -> str:
     return yaml.safe_dump([value], default_flow_style=True, sort_keys=False, width=1000).strip()[1:-1]
 
 
+def _in_reading_order(settings: BaseModel) -> list[tuple[str, FieldInfo]]:
+    """A config has its plain keys first, then its loop's sections, then those of every loop."""
+
+    def place(item: tuple[str, FieldInfo]) -> int:
+        is_section = isinstance(getattr(settings, item[0]), BaseModel | list | dict)
+        return is_section * (1 + (item[0] in Config.model_fields)) if isinstance(settings, Config) else 0
+
+    return sorted(type(settings).model_fields.items(), key=place)
+
+
 def _lines(settings: BaseModel, written: dict[str, Any], indent: str) -> Iterator[str]:
-    for name, field in type(settings).model_fields.items():
+    for name, field in _in_reading_order(settings):
         value = getattr(settings, name)
         if isinstance(value, BaseModel | list | dict) and not indent:
             yield f"\n# {field.description}\n{name}:"
@@ -41,7 +53,7 @@ def _lines(settings: BaseModel, written: dict[str, Any], indent: str) -> Iterato
                 yield from (f"  - {_inline(item)}" for item in written.get(name, []))
             elif name == "plant" or isinstance(value, dict):
                 yield from (f"  {key}: {_inline(item)}" for key, item in written.get(name, {}).items())
-                yield from ["  # friction: 0.2"] * (name == "plant")
+                yield from [f"  # {each}" for each in field.examples or ()]
             else:
                 yield from _lines(value, written.get(name, {}), "  ")
             continue

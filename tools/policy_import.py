@@ -10,16 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from railloop.checks.control import judge_policy
 from railloop.config_file import DEFAULT_PRESET, load_config, parse_changes
 from railloop.hal.errors import InputError
-from railloop.policies.contract import VehicleOutline
+from railloop.loops import kit_of
 from railloop.policies.importing.adapter import Adapter
 from railloop.policies.importing.importer import import_policy
 from railloop.policies.importing.normaliser import Normaliser
 from railloop.policies.importing.recipe import Recipe
 from railloop.policies.signals import SIGNALS
-from railloop.tools.policy_info import print_rows, vehicle_text
+from railloop.tools.policy_info import machine_row, print_rows
 
 _MAX_LISTED = 16
 _ADVICE = "Check the order, units and signs of its inputs, and its action's scale, before any real run."
@@ -46,7 +45,7 @@ def import_command(
     config = load_config(config_name or DEFAULT_PRESET, parse_changes(assignments))
     imported = import_policy(source, out, config.subject, recipe, replace=replace)
     trial = config.model_copy(update={"engine": "auto"})
-    finding = judge_policy("policy", str(out.absolute()), trial, config.vehicle.delay_ticks)
+    finding = kit_of(trial).judge().policy("policy", str(out.absolute()), 0)
     warnings = [] if finding.verdict == "ok" else [f"it does badly in simulation. {_ADVICE}"]
     if zeros := imported.adapter.network.zeros:
         warnings.append(
@@ -54,10 +53,10 @@ def import_command(
         )
     if imported.portability_problem:
         warnings.append(f"TensorRT 8.2, on a Jetson Nano, may not read it: {imported.portability_problem}.")
+    kind, machine = machine_row(imported.contract)
     facts = {
         "loop": f"{loop}, {SIGNALS[loop].rate_hz:g} Hz{_assumed(recipe.rate)}",
-        "vehicle": vehicle_text(VehicleOutline.of(config.vehicle))
-        + ("" if config_name or assignments else " (assumed: the default vehicle)"),
+        kind: machine + ("" if config_name or assignments else f" (assumed: the default {kind})"),
         **dict(_described(imported.adapter)),
         "checked": f"within {imported.error:.1g} of onnxruntime on the original",
         "engine": f"auto takes {imported.engine}",

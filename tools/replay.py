@@ -28,7 +28,9 @@ def _lines(result: dict[str, Any]) -> list[str]:
     if result["cut_off"]:
         lines.append("The log was cut off there.")
     if result["fallback"]:
-        lines.append(f"The policy is dismissed, and lqg steers from then on ({result['fallback']}).")
+        lines.append(
+            f"The policy is dismissed, and the fallback is in charge from then on ({result['fallback']})."
+        )
     if refit := result.get("refit"):
         lines.append(f"Fitted the kept scans of {refit['ticks']} ticks again.")
         if refit["max_offset_difference_mm"] is not None:
@@ -45,5 +47,5 @@ def _lines(result: dict[str, Any]) -> list[str]:
     if result["fault"]:
         lines.append(f"The replay ends in a safe stop ({result['fault']}).")
     if changed:
-        return [*lines, "The measurements are the logged ones: the vehicle does not respond to new commands."]
+        return [*lines, "The measurements are the logged ones: the machine does not respond to new commands."]
     return [*lines, "Another computer or version, or a policy that is not repeatable, can cause this."]

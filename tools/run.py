@@ -22,7 +22,6 @@ from railloop.runtime.core.recorder import InFolder
 from railloop.service import SystemdFeed
 from railloop.tools.console_feed import ConsoleFeed
 
-_FIGURES = {"speed_m_per_s": "input_speed_m_per_s", "position_m": "status_position_m"}
 _PATIENCE_S = 3.0
 
 
@@ -64,12 +63,14 @@ def run_command(
             signal.signal(number, leave)
     with ExitStack() as stack:
         console = stack.enter_context(
-            closing(ConsoleFeed(config, run.ticker.columns, service=manner.service))
+            closing(ConsoleFeed(run.kit, run.ticker.columns, service=manner.service))
         )
         listeners: list[Listener] = [console]
         if not manner.fast:
             real = bool(config.real_devices)
-            port = ControlPort(run.ticker, run.order, _FIGURES, {"config": source}, real_devices=real)
+            port = ControlPort(
+                run.ticker, run.order, run.kit.status_columns, {"config": source}, real_devices=real
+            )
             listeners.append(stack.enter_context(closing(port)))
             listeners.append(stack.enter_context(closing(systemd)))
             if real and manner.start:

@@ -7,9 +7,10 @@ from pathlib import Path
 import railloop
 from railloop.config import Config
 from railloop.config_file import load_config, presets
+from railloop.drivers.canopen.settings import CanBus
 from railloop.hal.errors import InputError
+from railloop.loops import kit_of
 from railloop.policies.loading import is_python_class, shipped_names
-from railloop.rig import load_calibration
 from railloop.systemd import install
 from railloop.systemd.units import INTERFACE_NAME, STATE, USER, render_units
 from railloop.tools.text import printable
@@ -31,12 +32,13 @@ def install_command(source: str, root: Path | None, *, only_print: bool, force: 
     source = source if source in presets() else str(Path(source).absolute())
     config = load_config(source)
     files = _files(source, config)
-    load_calibration(config)
+    kit = kit_of(config)
+    kit.load_calibration()
     log_folder = Path(os.path.normpath(STATE / config.log.folder))
     units = render_units(
         [sys.executable, "-m", "railloop", "run", source, "--service"],
         _bitrates(source, config),
-        braking_s=config.limits.speed_m_per_s / config.limits.braking_m_per_s2,
+        braking_s=kit.stopping_s,
         groups=install.device_groups(),
         log_folder=log_folder,
     )
@@ -77,8 +79,8 @@ def _files(source: str, config: Config) -> list[Path]:
 
 def _bitrates(source: str, config: Config) -> dict[str, int]:
     bitrates: dict[str, int] = {}
-    for name, bus in config.buses.items():
-        if bus.interface != "socketcan" or not config.real_devices:
+    for name, bus in config.connections.items():
+        if not isinstance(bus, CanBus) or bus.interface != "socketcan" or not config.real_devices:
             continue
         if not INTERFACE_NAME.fullmatch(bus.channel):
             raise InputError(f"{source}: buses.{name}.channel: give an interface's name, such as can0.")

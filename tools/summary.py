@@ -7,25 +7,14 @@ from rich.console import Console
 from rich.table import Table
 
 from railloop.config import Config
-from railloop.models.track import Track
+from railloop.loops import kit_of
 from railloop.systemd.realtime import describe
 from railloop.tools.text import printable
-
-_LABELS = {
-    "straight_max_y_mm": "front offset on the straight, mm",
-    "curve_max_y_mm": "front offset in the curve, mm",
-    "rear_max_y_mm": "rear offset, mm",
-    "max_yaw_mrad": "front yaw, mrad",
-    "peak_torque_nm": "peak steering torque, N·m",
-    "mean_wear_n": "mean wear number, N",
-    "flange_contacts": "flange contacts",
-}
-_PAPER = {"straight_max_y_mm": 0.5, "curve_max_y_mm": 2, "peak_torque_nm": 5.3}
-_PAPER_PASSIVE = {"straight_max_y_mm": 6.9, "curve_max_y_mm": 9.8}
 
 
 def print_summary(summary: dict[str, Any], config: Config) -> None:
     console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+    kit = kit_of(config)
     completed = summary["outcome"] == "completed"
     verdict = "Completed" if completed else "End not logged"
     if "reason" in summary:
@@ -34,28 +23,22 @@ def print_summary(summary: dict[str, Any], config: Config) -> None:
     console.print(printable(headline), style="bold green" if completed else "bold red")
 
     if "fallback" in summary:
-        took_over = f"The policy was dismissed, and lqg steered from then on ({summary['fallback']})."
+        took_over = f"The policy was dismissed, and {kit.fallback} took over ({summary['fallback']})."
         console.print(printable(took_over), style="bold yellow")
 
-    on_papers_track = config.track.sections == Track().sections and config.vehicle.size == "scale"
-    paper = (_PAPER_PASSIVE if config.policy == "passive" else _PAPER) if on_papers_track else None
+    paper = kit.paper
     table = Table("", box=box.SIMPLE)
     for title in ("this run", "paper")[: 2 if paper else 1]:
         table.add_column(title, justify="right")
-    for name, label in _LABELS.items():
-        value = summary["metrics"][name]
+    for name, label in kit.metrics.items():
+        value = summary["metrics"].get(name)
         table.add_row(
-            label, "-" if value is None else f"{value:.3g}", *([str(paper.get(name, ""))] if paper else [])
+            label,
+            "-" if value is None else f"{value:.{4 if value >= 10 else 3}g}",
+            *([str(paper.get(name, ""))] if paper else []),
         )
     console.print(table)
-    origin = (
-        "as measured, less the chord offset"
-        if config.real_devices
-        else "a simulation with assumed parameters"
-    )
-    console.print(f"This run is {origin}, and skips the first 2 s at speed ({2 * config.speed_m_per_s:g} m).")
-    if paper:
-        console.print("The paper's figures come from a real vehicle at 2 m/s.")
+    console.print("\n".join(kit.notes))
 
     timing = summary["timing"]
     latency = timing["latency_us"]

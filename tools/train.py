@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, Any
 from rich.console import Console
 from rich.progress import Progress
 
-from railloop.config_file import load_config, parse_changes
+from railloop.config_file import load_config_as, parse_changes
 from railloop.hal.errors import InputError
+from railloop.loops.steering.config import SteeringConfig
 
 if TYPE_CHECKING:
     from railloop.training.learning.record import Record
@@ -48,7 +49,7 @@ def steering_command(
     **options: Any,
 ) -> int:
     """`options` are fields of a Job. Return 1 if the policy that was written does not yet steer."""
-    configs = [load_config(source, parse_changes(assignments)) for source in sources]
+    configs = [load_config_as(SteeringConfig, source, parse_changes(assignments)) for source in sources]
     if options["minutes"] is None and options["steps"] is None:
         options["minutes"] = _DEFAULT_MINUTES
     if options["minutes"] is not None and not 0 < options["minutes"] < 1e6:
@@ -115,7 +116,7 @@ def _describe(row: Mapping[str, Any]) -> str:
 def distil_command(
     source: str, assignments: Sequence[str], out: Path, *, seed: int, steps: int | None, replace: bool
 ) -> None:
-    config = load_config(source, parse_changes(assignments))
+    config = load_config_as(SteeringConfig, source, parse_changes(assignments))
     _require_ready(out, replace, "torch")
     from railloop.training.distil import distil_steering
 
@@ -133,7 +134,7 @@ def distil_command(
 
 
 def hinf_command(source: str, assignments: Sequence[str], out: Path, *, replace: bool) -> None:
-    config = load_config(source, parse_changes(assignments))
+    config = load_config_as(SteeringConfig, source, parse_changes(assignments))
     _require_ready(out, replace, "control", "slycot")
     from railloop.training.hinf.design import design_hinf
 

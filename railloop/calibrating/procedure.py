@@ -15,15 +15,15 @@ from railloop.calibration.estimates import CalibrationError
 from railloop.calibration.rail_fit import RailFitter
 from railloop.calibration.record import Calibration, ProfilerCalibration, WheelCalibration
 from railloop.calibration.wheelset import wheelset_pose
-from railloop.config import Config
-from railloop.devices import NAMES, Devices
+from railloop.devices import Devices
 from railloop.hal.clock import Clock
 from railloop.hal.errors import DeviceError, InputError
-from railloop.hal.names import ENCODERS, PROFILERS, WHEELS
+from railloop.hal.names import ENCODERS, NAMES, PROFILERS, WHEELS
 from railloop.hal.samples import Scan
+from railloop.loops.steering.config import SteeringConfig
+from railloop.loops.steering.rig import rail_fits
 from railloop.models.kernel import Floats
 from railloop.models.track import Track
-from railloop.rig import rail_fits
 from railloop.sim_hal.emulators.remote import Remote
 
 _SETTLE_S = 0.3
@@ -46,7 +46,7 @@ class Reading(NamedTuple):
 
 
 def calibrate(
-    config: Config, clock: Clock, operator: Operator, amounts: Amounts
+    config: SteeringConfig, clock: Clock, operator: Operator, amounts: Amounts
 ) -> tuple[Calibration, list[str]]:
     """Return the record, and a note for each thing that this mix of devices cannot show."""
     if not amounts.shift_m < (clearance_m := config.vehicle.flange_clearance_m):
@@ -69,7 +69,9 @@ def calibrate(
 
 
 class _Procedure:
-    def __init__(self, config: Config, session: Session, operator: Operator, amounts: Amounts) -> None:
+    def __init__(
+        self, config: SteeringConfig, session: Session, operator: Operator, amounts: Amounts
+    ) -> None:
         self._config, self._session, self._operator, self._amounts = config, session, operator, amounts
         self._vehicle = config.vehicle
         self._identities = {name: session.devices.identity(name) for name in NAMES}

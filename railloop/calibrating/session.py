@@ -9,9 +9,9 @@ import numpy as np
 
 from railloop.calibration.estimates import CalibrationError
 from railloop.config import TICK_S
-from railloop.devices import NAMES, Devices
+from railloop.devices import Devices
 from railloop.hal.devices import DriveMode
-from railloop.hal.names import ENCODERS, WHEELS
+from railloop.hal.names import ENCODERS, NAMES, WHEELS
 from railloop.hal.samples import Scan
 from railloop.models.kernel import Floats
 from railloop.runtime.core.scheduler import Scheduler
@@ -29,7 +29,7 @@ class Session:
     def __init__(self, devices: Devices, remote: Remote | None) -> None:
         self.devices, self.remote = devices, remote
         self._opened = {name: devices[name] for name in NAMES}
-        self._drives, self._links = devices.drives(), list(devices.host.links.values())
+        self._drives, self._links = list(map(devices.drive, WHEELS)), list(devices.host.links.values())
         self._clock = devices.host.clock
         self._scheduler, self._tick = Scheduler(self._clock, TICK_S, self._links), -1
         self.now_s = self._clock.now_s()

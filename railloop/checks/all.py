@@ -1,56 +1,55 @@
 """The checks in order."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
 
-from railloop.calibration.record import REMEDY, Calibration
-from railloop.checks.control import judge_policy
+from railloop.calibration.record import REMEDY
 from railloop.checks.devices import judge_device
 from railloop.checks.finding import Finding
 from railloop.checks.host import judge_host
 from railloop.checks.jetson import judge_engine, judge_jetson
 from railloop.checks.survey import Survey, survey
 from railloop.config import TICK_S, Config
-from railloop.devices import NAMES, Devices
+from railloop.devices import Devices
 from railloop.hal.clock import Clock
 from railloop.hal.errors import DeviceError, InputError
-from railloop.hal.names import ENCODERS
-from railloop.rig import load_calibration, rail_fits
+from railloop.loops import kit_of
 from railloop.systemd.realtime import Realtime
-
-_MAX_DELAY_TICKS = 10
 
 
 def check(config: Config, clock: Clock, only: Sequence[str] = (), seconds: float = 2.0) -> Iterator[Finding]:
     """Check everything, or just the devices in `only`."""
-    if strangers := set(only) - set(NAMES):
-        raise InputError(f"--device {min(strangers)}: no such device. The names are {', '.join(NAMES)}.")
-    calibration, complaint = None, None
+    if strangers := set(only) - set(config.roles):
+        raise InputError(
+            f"--device {min(strangers)}: no such device. The names are {', '.join(config.roles)}."
+        )
+    judge, complaint = kit_of(config).judge(), None
     try:
-        calibration = load_calibration(config)
-        rail_fits(config, calibration)
+        calibration = judge.calibration()
     except InputError as error:
         calibration, complaint = None, str(error)
 
-    names = list(only) or [name for name in NAMES if name not in ENCODERS or name in config.real_devices]
+    names = list(only) or [
+        name for name in config.roles if config.owner(name) == name or name in config.real_devices
+    ]
     with Devices(config, clock) as devices:
         opened: dict[str, Any] = {}
         failures: dict[str, Finding] = {}
         for name in names:
             try:
-                if name not in config.devices and (wheel := name.removesuffix("_encoder")) in failures:
-                    raise DeviceError(f"It is read through {wheel}. See to that first.")
+                if (drive := config.owner(name)) in failures:
+                    raise DeviceError(f"It is read through {drive}. See to that first.")
                 opened[name] = devices[name]
             except DeviceError as error:
                 failures[name] = Finding(name, "fail", str(error).removeprefix(f"{name}: "))
         realtime = Realtime(config.realtime, lambda _: None)
         with realtime if clock.paced and config.real_devices else nullcontext():
-            seen = survey(devices, opened, round(seconds / TICK_S))
+            seen = survey(devices, opened, config.roles, round(seconds / TICK_S))
         findings = [
-            failures.get(name) or judge_device(name, config, devices, seen, calibration) for name in names
+            failures.get(name) or judge_device(name, judge, devices, seen, calibration) for name in names
         ]
         found = {name: devices.identity(name) for name in devices.real}
     yield from findings
@@ -60,15 +59,15 @@ def check(config: Config, clock: Clock, only: Sequence[str] = (), seconds: float
             if complaint
             else _judge_calibration(config, calibration, found)
         )
-        delay_ticks = _delay_ticks(config, seen, [each.subject for each in findings if each.subject in found])
+        age_ticks = _age_ticks(seen, opened.keys() & found)
         yield from judge_engine(config)
-        yield judge_policy("policy", config.policy, config, delay_ticks)
-        yield judge_policy("fallback", "lqg", config, delay_ticks)
+        yield judge.policy("policy", config.policy, age_ticks)
+        yield judge.policy("fallback", judge.kit.fallback, age_ticks)
         yield judge_host(config, seen, realtime.granted)
         yield from judge_jetson()
 
 
-def _judge_calibration(config: Config, calibration: Calibration | None, found: dict[str, str]) -> Finding:
+def _judge_calibration(config: Config, calibration: Any, found: dict[str, str]) -> Finding:
     if calibration is None:
         return Finding("calibration", "ok", "none needed in simulation")
     if mismatches := calibration.mismatches(found):
@@ -78,8 +77,6 @@ def _judge_calibration(config: Config, calibration: Calibration | None, found: d
     return Finding("calibration", verdict, f"{config.calibration}, made {calibration.made_at}, {matched}")
 
 
-def _delay_ticks(config: Config, seen: Survey, names: Sequence[str]) -> int:
-    """The oldest sensor's age, plus the command's stated delay, which only motion could show."""
+def _age_ticks(seen: Survey, names: Iterable[str]) -> int:
     ages_s = [age_s for name in names if np.isfinite(age_s := np.median(seen.ages_s(name)))]
-    stated = (config.vehicle if config.real_devices else config.plant).delay_ticks
-    return min(stated + round(float(max(ages_s, default=0.0)) / TICK_S), _MAX_DELAY_TICKS)
+    return round(float(max(ages_s, default=0.0)) / TICK_S)

@@ -8,6 +8,7 @@ import numpy as np
 from railloop.checks.finding import Finding
 from railloop.checks.survey import Survey
 from railloop.config import Config
+from railloop.drivers.canopen.settings import CanBus
 from railloop.systemd.realtime import describe
 
 
@@ -22,8 +23,8 @@ def judge_host(config: Config, seen: Survey, granted: dict[str, Any]) -> Finding
     if granted:
         facts += f", under {describe(granted)}"
         remedy += "" if granted["priority"] else ", or allow the loop real-time priority"
-    for name, bus in config.buses.items():
-        if config.real_devices and bus.heartbeat_timeout_s < 2 * gap_s:
+    for name, bus in config.connections.items():
+        if config.real_devices and isinstance(bus, CanBus) and bus.heartbeat_timeout_s < 2 * gap_s:
             key = f"buses.{name}.heartbeat_timeout_s"
             return Finding(
                 "host", "fail", f"{facts}. That is over half of {key}. {remedy}, or raise that key."

@@ -7,7 +7,6 @@ from typing import Any
 from railloop.config import TICK_S
 from railloop.devices import Devices
 from railloop.hal.devices import DriveMode
-from railloop.hal.names import WHEELS
 from railloop.hal.samples import Scan
 from railloop.runtime.core.scheduler import Scheduler
 
@@ -28,7 +27,9 @@ class Survey:
         ]
 
 
-def survey(devices: Devices, opened: Mapping[str, Any], ticks: int) -> Survey:
+def survey(
+    devices: Devices, opened: Mapping[str, Any], roles: Mapping[str, tuple[str, ...]], ticks: int
+) -> Survey:
     clock, links = devices.host.clock, list(devices.host.links.values())
     scheduler, result, tick = Scheduler(clock, TICK_S, links), Survey({name: [] for name in opened}), -1
 
@@ -43,8 +44,9 @@ def survey(devices: Devices, opened: Mapping[str, Any], ticks: int) -> Survey:
     for index in range(-_SETTLING_TICKS, ticks):
         tick = scheduler.wait(tick + 1, prepare, lambda: None)
         now_s, samples = clock.now_s(), {name: device.read() for name, device in opened.items()}
-        for name in opened.keys() & WHEELS:
-            opened[name].write(0.0, DriveMode.OFF)
+        for name, device in opened.items():
+            if "drive" in roles[name]:
+                device.write(0.0, DriveMode.OFF)
         for link in links:
             link.flush()
         if index == 0:

@@ -3,57 +3,33 @@
 from collections.abc import Mapping
 from typing import Any
 
-from pydantic import Field
-
-from railloop.config import Config
-from railloop.config_file import checked_config
+from railloop.config import Config, LoggedDevices
+from railloop.config_file import checked_config, checked_settings
 from railloop.hal.errors import InputError
+from railloop.loops import kit_of
 from railloop.runtime.core.log_reader import Log
 
-# What can change a command, given the measurements.
-REPLAYED = (
-    "policy",
-    "engine",
-    "speed_m_per_s",
-    "acceleration_m_per_s2",
-    "calibration",
-    "track",
-    "vehicle",
-    "rail_fit",
-    "safety",
-    "faults",
-)
-
-
-class LoggedConfig(Config):
-    logged_real_devices: list[str] = Field(description="in place of the drivers")
-    logged_point_sensors: list[str] = Field(description="likewise")
-
-    @property
-    def real_devices(self) -> list[str]:
-        return self.logged_real_devices
-
-    @property
-    def point_sensors(self) -> list[str]:
-        return self.logged_point_sensors
+_REPLAYED = ("policy", "engine", "faults")
+_OF_THAT_COMPUTER = ("devices", "buses", "couplers", "emulator", "realtime", "log", "orders", "shadow")
 
 
 def logged_config(log: Log, changes: Mapping[str, Any] | None = None) -> Config:
-    header, changes = log.header, changes or {}
-    for key in changes:
-        if key.partition(".")[0] not in REPLAYED:
-            raise InputError(
-                f"--set {key}: a replay takes the measurements from the log, so this changes nothing. "
-                f"It can change {', '.join(REPLAYED)}."
-            )
-    tree = {
-        key: value for key, value in header["config"].items() if key in (*REPLAYED, "loop", "expect", "plant")
-    }
+    header, source = log.header, str(log.path)
+    tree = {key: value for key, value in header["config"].items() if key not in _OF_THAT_COMPUTER}
     # What befell the devices is in the measurements.
     tree["faults"] = [fault for fault in tree.get("faults", ()) if fault["device"] == "policy"]
-    tree["logged_real_devices"] = header.get("real_devices")
-    tree["logged_point_sensors"] = header.get("point_sensors")
-    config = checked_config(LoggedConfig, tree, changes, str(log.path))
+    listed = {key: header[key] for key in LoggedDevices.model_fields if key in header}
+    devices = checked_settings(LoggedDevices, listed, {}, source)
+    config = checked_config(tree, {}, source, devices)
+    if not changes:
+        return config
+    replayed = (*_REPLAYED, *kit_of(config).replayed)
+    if idle := [key for key in changes if key.partition(".")[0] not in replayed]:
+        raise InputError(
+            f"--set {idle[0]}: a replay takes the measurements from the log, so this changes nothing. "
+            f"It can change {', '.join(replayed)}."
+        )
+    config = checked_config(tree, changes, source, devices)
     if any(fault.device != "policy" for fault in config.faults):
         raise InputError("--set faults: a replay has no devices. Give only faults of the policy.")
     return config

@@ -1,44 +1,41 @@
-"""Builds a logged steering run's controller again, with no device, and replays it."""
+"""Builds a logged run's controller again, with no device, and replays it."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import closing
-from itertools import starmap
 from pathlib import Path
 from typing import Any
 
-from railloop.assembly import build_controller
 from railloop.logs.cast import Cast
 from railloop.logs.logged_config import logged_config
-from railloop.logs.refit import Refit
+from railloop.loops import kit_of
 from railloop.policies.policy import Policy, PolicyLate
 from railloop.policy_keeper import load_here
+from railloop.runtime.core.controller import Controller
 from railloop.runtime.core.log_reader import Block, Log, Message
-from railloop.runtime.core.loop import Order
 from railloop.runtime.core.replay import AsLogged, Playhead, Replay
-from railloop.runtime.loops.steering.measured import COLUMNS, Measured
 from railloop.sim_hal.faulty_policy import FaultyPolicy
 
 
-class _SteeringStage:
+class _Stage:
     def __init__(self, log: Log, policies: Sequence[str], changes: Mapping[str, Any]) -> None:
         changes = dict(changes)
         policies = [*policies, *([str(changes.pop("policy"))] if "policy" in changes else [])]
         self._logged, self._config = logged, config = logged_config(log), logged_config(log, changes)
         self.changed = {key for key, value in config if value != getattr(logged, key)} - {"engine"}
         self.cast = Cast(log, config, policies, config.engine if "engine" in changes else None)
-        refits = any(key.partition(".")[0] in ("rail_fit", "calibration") for key in changes)
-        self.refit = Refit(log, logged, config, recalibrate="calibration" in changes) if refits else None
+        self._kit = kit = kit_of(config)
+        self.refit = kit.remeasured(log, logged, {key.partition(".")[0] for key in changes})
         self.changed -= {"calibration"}
         if self.refit and self.refit.recalibrated:
             self.changed.add("calibration")
-        self.controller = build_controller(config, load_here(config, "passive"))
+        fallback = load_here(config, kit.fallback)  # it is the policy too, until the log's first state
+        self.controller = Controller(kit.logic(kit.logged_calibration(log)), fallback, fallback)
         self.playhead = Playhead()
-        self._measured = log.index([f"measured_{name}" for name in COLUMNS])
+        self._measured = log.index([name for name in log.columns if name.startswith("measured_")])
 
-    def measurements(self, block: Block) -> list[Measured]:
+    def measurements(self, block: Block) -> Sequence[Any]:
         ticks = self.refit.apply(block.ticks) if self.refit else block.ticks
-        fields = ticks[:, self._measured].reshape(len(ticks), len(Measured._fields), -1)
-        return list(starmap(Measured, fields.tolist()))
+        return self._kit.measurements(ticks[:, self._measured])
 
     def policy(self, state: Message) -> Policy:
         loaded, self._is_logged = self.cast.load(state)
@@ -52,10 +49,10 @@ class _SteeringStage:
     def restore(self, snapshot: dict[str, Any]) -> None:
         controller = self.controller
         controller.restore(snapshot["controller"])
-        if "speed_m_per_s" in self.changed:
-            controller.logic.obey(Order("speed", self._config.speed_m_per_s))
-        # A law's memory means nothing to another law, or for another vehicle.
-        if "vehicle" not in self.changed:
+        for order in self._kit.changed_orders(self.changed):
+            controller.logic.obey(order)
+        # A law's memory means nothing to another law, or for another machine.
+        if self._kit.machine not in self.changed:
             controller.fallback.restore(snapshot["fallback"])
             if self._is_logged and (self._swapped or "faults" not in self.changed):
                 controller.policy.restore(snapshot["policy"])
@@ -73,7 +70,7 @@ def replay(
 ) -> dict[str, Any]:
     """Recompute a log's commands. The result's `changed` lists what was not as logged."""
     log = Log(path)
-    stage = _SteeringStage(log, policies, changes or {})
+    stage = _Stage(log, policies, changes or {})
     with closing(stage.cast.keeper):
         result = {"log": str(path)} | Replay(log, stage, stage.playhead).run()
     result["changed"] = sorted(stage.changed | stage.cast.changes)

@@ -1,45 +1,14 @@
 """A logged run's summary: the stored one, or else what its ticks tell."""
 
 from collections import Counter
-from collections.abc import Sequence
-from math import isfinite
-from operator import itemgetter
 
 import numpy as np
 
 from railloop.config import Config
-from railloop.models.geometry import track_pieces
-from railloop.models.score import add_sample, metrics_of, new_score
+from railloop.loops import kit_of
 from railloop.runtime.core.histogram import Histogram
-from railloop.runtime.core.journal import Listener, Summary
+from railloop.runtime.core.journal import Summary
 from railloop.runtime.core.log_reader import Block, Log
-from railloop.runtime.loops.steering.measured_score import MeasuredScore
-
-_TRUTH = (
-    "true_position_m",
-    "true_front_y_m",
-    "true_rear_y_m",
-    "true_front_yaw_rad",
-    "measured_front_left_torque_nm",
-    "measured_front_right_torque_nm",
-)
-
-
-class _TrueScore(Listener):
-    """Scores a simulation's truth once a tick. The simulator itself does so every millisecond."""
-
-    def __init__(self, log: Log, config: Config) -> None:
-        self._pick = itemgetter(*log.index(_TRUTH))
-        self._pieces = track_pieces(config.track, config.plant)
-        self._score = new_score(config.plant, config.track, config.speed_m_per_s)
-
-    def tick(self, row: Sequence[float]) -> None:
-        position_m, front_m, rear_m, yaw_rad, left_nm, right_nm = self._pick(row)
-        torque_nm = (left_nm - right_nm) / 2 if isfinite(left_nm + right_nm) else 0.0
-        add_sample(self._score, self._pieces, position_m, (front_m, rear_m), yaw_rad, torque_nm, 0.0)
-
-    def end(self, summary: Summary) -> None:
-        summary["metrics"] = metrics_of(self._score) | {"mean_wear_n": None}  # no tick holds the creep
 
 
 class _Tally:
@@ -89,11 +58,7 @@ def logged_summary(log: Log, config: Config) -> Summary:
     """With no stored summary, it has `cut_off`, or `next_part` if the run goes on in another file."""
     if log.summary:
         return log.summary | {"log": str(log.path)}
-    score: Listener = (
-        MeasuredScore(log.columns, config.vehicle, config.track, config.speed_m_per_s)
-        if config.real_devices
-        else _TrueScore(log, config)
-    )
+    score = kit_of(config).logged_score(log)
     tally = _Tally(log)
     for block in log.blocks():
         tally.add(block)

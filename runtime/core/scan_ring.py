@@ -40,10 +40,10 @@ class ScanRing:
 
     def tick(self, time_s: float) -> Sequence[bytes]:
         """Copy this tick's scans. Return the messages to log now."""
-        if self._settings.scans == "none":
+        if self._settings.scans == "none" or not (scans := self._scans()):
             return ()
         pieces: list[object] = [_HEAD.pack(log.CDR_LITTLE_ENDIAN, time_s)]
-        for scan in self._scans():
+        for scan in scans:
             if scan is None:
                 pieces.append(_NO_SCAN)
             else:

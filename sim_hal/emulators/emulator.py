@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Protocol
 
+STEP_S = 0.001
+
 
 class Emulator(Protocol):
     def service(self, now_s: float) -> None:

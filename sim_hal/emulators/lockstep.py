@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from railloop.sim_hal.steering.stepping import STEP_S
+from railloop.sim_hal.emulators.emulator import STEP_S
 
 
 class LockstepClock:

@@ -10,7 +10,6 @@ import numpy as np
 from railloop.hal.devices import DriveMode
 from railloop.hal.names import ENCODERS, PROFILERS, WHEELS
 from railloop.hal.samples import DriveSample, EncoderSample, Scan
-from railloop.sim_hal import faulty_policy
 from railloop.sim_hal.faults import Fault, FaultyStream
 
 _SENSOR_KINDS = ("silent", "frozen", "nan", "spike", "offset", "delay")
@@ -18,7 +17,6 @@ FAULT_KINDS: dict[str, tuple[str, ...]] = {
     **dict.fromkeys(PROFILERS, _SENSOR_KINDS),
     **dict.fromkeys(WHEELS, (*_SENSOR_KINDS, "fault", "estop")),
     **dict.fromkeys(ENCODERS, _SENSOR_KINDS),
-    "policy": faulty_policy.KINDS,
 }
 
 Sample = TypeVar("Sample", Scan, EncoderSample, DriveSample)

@@ -84,8 +84,12 @@ class SteeringWorld:
             SimulatedSensor(faults_of(*names), step_s, partial(distort_angle, vehicle.wheel_radius_m))
             for names in zip(WHEELS, ENCODERS, strict=True)
         ]
-        devices: tuple[SimulatedSensor[Any], ...] = (*self.profilers, *self.drives, *self.encoders)
-        self._spoilers = [device.spoil for device in devices if device.faults]
+        self.devices: dict[str, Any] = dict(
+            zip(
+                (*PROFILERS, *WHEELS, *ENCODERS), (*self.profilers, *self.drives, *self.encoders), strict=True
+            )
+        )
+        self._spoilers = [device.spoil for device in self.devices.values() if device.faults]
 
     @property
     def script_s(self) -> float:

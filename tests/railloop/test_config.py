@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from railloop.config import Config
 from railloop.config_file import load_config, parse_changes, presets
 from railloop.hal.errors import InputError
+from railloop.loops.steering.config import SteeringConfig
 from railloop.tools.init import commented_config
 
 
@@ -105,7 +105,7 @@ def test_an_empty_section_keeps_the_base_and_null_removes_an_optional_one(load):
 
 
 def test_the_defaults_are_the_default_preset():
-    assert load_config().model_dump() == Config().model_dump()
+    assert load_config().model_dump() == SteeringConfig().model_dump()
 
 
 @pytest.mark.parametrize("preset", presets())
@@ -118,7 +118,7 @@ def test_init_prints_the_preset_and_true_defaults(load, preset, tmp_path):
     assert load(text).model_dump() == load(uncommented).model_dump() == expected
 
 
-KEYS = st.sampled_from([*Config.model_fields, "sections", "length_m", "size", "body_mass_kg", "at_s"])
+KEYS = st.sampled_from([*SteeringConfig.model_fields, "sections", "length_m", "size", "body_mass_kg", "at_s"])
 VALUES = st.recursive(
     st.none() | st.booleans() | st.floats() | st.integers() | st.text(max_size=5),
     lambda inner: st.lists(inner, max_size=2) | st.dictionaries(KEYS, inner, max_size=3),
@@ -128,6 +128,6 @@ VALUES = st.recursive(
 @given(st.dictionaries(KEYS, VALUES, max_size=3))
 def test_any_values_load_or_are_refused_cleanly(changes):
     try:
-        assert isinstance(load_config(changes=changes), Config)
+        assert isinstance(load_config(changes=changes), SteeringConfig)
     except InputError as error:
         assert "steering-scale" in str(error)

@@ -196,8 +196,8 @@ def test_one_policy_loads_at_a_time_and_none_outlives_the_run(simulate, tmp_path
 @pytest.mark.system
 def test_the_fallback_is_compiled_before_the_first_tick():
     script = (
-        "from railloop.assembly import Run; from railloop.config import Config\n"
+        "from railloop.assembly import Run; from railloop.loops.steering.config import SteeringConfig\n"
         "from railloop.policies.laws import lqg\n"
-        "Run(Config(policy='passive'), fast=True); assert lqg._act.signatures and lqg._advance.signatures"
+        "Run(SteeringConfig(policy='passive'), fast=True); assert lqg._act.signatures and lqg._advance.signatures"
     )
     subprocess.run([sys.executable, "-c", script], check=True, cwd=Path(__file__).parent)

@@ -18,10 +18,10 @@ from mcap.writer import Writer
 from mcap_ros2.decoder import DecoderFactory
 
 from railloop.assembly import Run
-from railloop.config import Config
 from railloop.config_file import load_config
 from railloop.hal.errors import InputError
 from railloop.logs.replaying import replay
+from railloop.loops.steering.config import SteeringConfig
 from railloop.runtime.core import recorder
 from railloop.runtime.core.clocks import SimulatedClock
 from railloop.runtime.core.journal import Listener
@@ -98,7 +98,7 @@ def test_a_log_holds_the_whole_run(simulate, tmp_path):
 
     header = {key: json.loads(value) for key, value in records["railloop.header"].items()}
     assert header["format_version"] == 1
-    assert Config.model_validate(header["config"]).model_dump() == config.model_dump()
+    assert SteeringConfig.model_validate(header["config"]).model_dump() == config.model_dump()
     assert attachments["policy"] == run.ticker.controller.policy.source
     assert json.loads(records["railloop.summary"]["json"]) == summary
     for column in (

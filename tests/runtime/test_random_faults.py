@@ -8,7 +8,8 @@ import pytest
 from railloop.policies.policy import Policy, PolicyLate
 from railloop.runtime.core.clocks import SimulatedClock
 from railloop.runtime.core.loop import State
-from railloop.sim_hal.steering.devices import FAULT_KINDS
+from railloop.sim_hal import faulty_policy
+from railloop.sim_hal.steering import devices
 
 HOSTILE = {
     "full": lambda random, calls, good: np.full(2, 6.0),
@@ -22,6 +23,7 @@ HOSTILE = {
     "raises": lambda random, calls, good: 1 / 0,
     "hangs": lambda random, calls, good: throw(PolicyLate),
 }
+FAULT_KINDS = devices.FAULT_KINDS | {"policy": faulty_policy.KINDS}
 
 
 def throw(error):

@@ -14,9 +14,12 @@ import numpy as np
 
 from railloop.assembly import Run
 from railloop.config import TICK_S
-from railloop.config_file import load_config
+from railloop.config_file import load_config_as
 from railloop.emulation import spare_bench_ports
 from railloop.hal.errors import DeviceError
+from railloop.hal.names import ENCODERS, PROFILERS
+from railloop.loops.steering.config import SteeringConfig
+from railloop.models.vehicle import Vehicle
 from railloop.runtime.core.journal import Listener
 from railloop.tools.bench.baseline import Frame, PlainController, hot_us, paced_us
 
@@ -37,7 +40,7 @@ class _Tap(Listener):
 
 def _oval(seconds: float, *, fast: bool) -> Run:
     changes = {"duration_s": seconds, "simulation.start_speed_m_per_s": None, "safety.max_tick_gap_s": 10}
-    return Run(load_config("steering-oval", changes), fast=fast)
+    return Run(load_config_as(SteeringConfig, "steering-oval", changes), fast=fast)
 
 
 def _logged(run: Run, taps: Sequence[_Tap] = ()) -> dict[str, Any]:
@@ -49,9 +52,9 @@ def _frames(seconds: float) -> list[Frame]:
     run, frames = _oval(seconds, fast=True), list[Frame]()
 
     def keep(_: Sequence[float]) -> None:
-        scans = [(scan.x_m, scan.z_m.copy()) for each in run.devices.profilers() if (scan := each.read())]
+        scans = [(scan.x_m, scan.z_m.copy()) for each in PROFILERS if (scan := run.devices[each].read())]
         frames.append(
-            (scans, [sample.angle_rad for each in run.devices.encoders() if (sample := each.read())])
+            (scans, [sample.angle_rad for each in ENCODERS if (sample := run.devices[each].read())])
         )
 
     run.execute(listeners=[_Tap(keep)])
@@ -88,7 +91,7 @@ def _through_drivers(seconds: float) -> tuple[Any, dict[str, Any]]:
             try:
                 if not any(line.startswith("Ready") for line in emulator.stdout or ()):
                     raise DeviceError("The benchmark's emulator did not start; its message is above.")
-                run = Run(load_config("steering-bench", changes))
+                run = Run(load_config_as(SteeringConfig, "steering-bench", changes))
                 run.start()
                 return _paced(run)
             finally:
@@ -110,7 +113,7 @@ def measure(seconds: float) -> dict[str, Any]:
     sample = _oval(round_s, fast=True)
     policy_file = sample.ticker.controller.policy.source
     assert policy_file
-    plain = PlainController(policy_file, sample.config.vehicle, TICK_S)
+    plain = PlainController(policy_file, Vehicle(), TICK_S)
     hot_us(plain, frames[:20])
 
     ours, theirs, fast_us, plain_us, overruns = [], [], [], [], 0

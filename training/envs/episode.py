@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from railloop.config import TICK_S, Config
+from railloop.config import TICK_S
+from railloop.loops.steering.config import SteeringConfig
 from railloop.models.vehicle import Vehicle
 from railloop.runtime.loops.steering.observer import SPEED, Observer, Tachometer
 from railloop.runtime.loops.steering.steering_torque import SteeringTorque, share
@@ -18,7 +19,7 @@ _NOISE_DRAWS = 64
 class Episode:
     """Profilers give an offset with noise in place of a scan, and nothing ever takes over."""
 
-    def __init__(self, config: Config, vehicle: Vehicle, random: np.random.Generator) -> None:
+    def __init__(self, config: SteeringConfig, vehicle: Vehicle, random: np.random.Generator) -> None:
         simulation, self.config, self._random = config.simulation, config, random
         start_m_per_s = simulation.start_speed_m_per_s
         start_m_per_s = config.speed_m_per_s if start_m_per_s is None else start_m_per_s

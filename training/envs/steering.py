@@ -10,9 +10,10 @@ import gymnasium
 import numpy as np
 from numpy.typing import NDArray
 
-from railloop.config import TICK_S, Config
-from railloop.config_file import load_config
+from railloop.config import TICK_S
+from railloop.config_file import load_config_as
 from railloop.hal.errors import InputError
+from railloop.loops.steering.config import SteeringConfig
 from railloop.models import dynamics
 from railloop.models.kernel import Floats
 from railloop.models.vehicle import Vehicle
@@ -22,7 +23,7 @@ from railloop.training.envs.episode import Episode
 from railloop.training.envs.reward import MAX_ACCELERATION_M_PER_S2, Reward, Tick, paper_reward
 
 Values = NDArray[np.float32]
-Source = str | Path | Config
+Source = str | Path | SteeringConfig
 
 EPISODE_S = 20.0  # unless the config gives a duration, or its track ends first
 MAX_HISTORY = 100
@@ -120,11 +121,14 @@ class SteeringEnv(gymnasium.Env[Values, Values]):
         return observation
 
 
-def _load(given: Source | Sequence[Source], changes: Mapping[str, Any] | None) -> list[Config]:
+def _load(given: Source | Sequence[Source], changes: Mapping[str, Any] | None) -> list[SteeringConfig]:
     sources = [given] if isinstance(given, Source) else list(given)
-    if changes and any(isinstance(source, Config) for source in sources):
+    if changes and any(isinstance(source, SteeringConfig) for source in sources):
         raise InputError("changes: they apply to presets and files. Give them to load_config instead.")
-    configs = [source if isinstance(source, Config) else load_config(source, changes) for source in sources]
+    configs = [
+        source if isinstance(source, SteeringConfig) else load_config_as(SteeringConfig, source, changes)
+        for source in sources
+    ]
     if not configs or any(config.vehicle != configs[0].vehicle for config in configs):
         raise InputError("config: give one or more with the same `vehicle`. Their `plant` may differ.")
     return configs

@@ -8,8 +8,8 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from railloop.config import Config
 from railloop.hal.errors import InputError
+from railloop.loops.steering.config import SteeringConfig
 from railloop.models.kernel import Floats
 from railloop.policies.graph import OPSET
 from railloop.policies.laws.lqg import MAX_CHANGE, SPEED_HEADROOM
@@ -23,7 +23,7 @@ _INPUT_SCALES = np.array([*(1e-3, 1e-3, 0.1, 1.0, 1.0, 1.0) * 2, 1.0])
 _CHECKS = 200
 
 
-def design_hinf(config: Config, out: Path, *, replace: bool = False) -> dict[str, object]:
+def design_hinf(config: SteeringConfig, out: Path, *, replace: bool = False) -> dict[str, object]:
     """Write a policy for the config's vehicle, course and speed limit. Return how it was made."""
     vehicle, started_s = config.vehicle, time.monotonic()
     top_m_per_s = max(config.limits.speed_m_per_s, top_speed_for(vehicle))

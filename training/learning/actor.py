@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from railloop.config import Config
+from railloop.loops.steering.config import SteeringConfig
 from railloop.models.kernel import Floats
 from railloop.training.envs.steering import Values
 from railloop.training.learning.settings import Learning
@@ -48,7 +48,7 @@ def n_step_returns(
 
 
 class Actor:
-    def __init__(self, configs: Sequence[Config], learning: Learning, seed: Sequence[int]) -> None:
+    def __init__(self, configs: Sequence[SteeringConfig], learning: Learning, seed: Sequence[int]) -> None:
         self._task, self._learning = Task(configs, learning), learning
         self._random = np.random.default_rng(seed)
         self._start_episode()

@@ -7,8 +7,8 @@ import ray
 from ray.exceptions import ObjectLostError, RayActorError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from railloop.config import Config
 from railloop.hal.errors import DeviceError
+from railloop.loops.steering.config import SteeringConfig
 from railloop.training.learning.actor import Actor
 from railloop.training.learning.learner import Learner
 from railloop.training.learning.record import Record, Row
@@ -34,7 +34,7 @@ class ApeX:
 
     def __init__(
         self,
-        configs: Sequence[Config],
+        configs: Sequence[SteeringConfig],
         learning: Learning,
         learner: Learner,
         record: Record,

@@ -9,7 +9,7 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.noise import OrnsteinUhlenbeckActionNoise
 from torch import nn
 
-from railloop.config import Config
+from railloop.loops.steering.config import SteeringConfig
 from railloop.training.learning.record import Record
 from railloop.training.learning.settings import Learning
 from railloop.training.learning.task import Layers, Task, evaluate
@@ -19,7 +19,7 @@ _INSIDE_LIMIT = 1 - 1e-4  # rounding must not take a clipped action past it
 
 
 def train_baseline(
-    algorithm: str, configs: Sequence[Config], learning: Learning, record: Record, seed: int
+    algorithm: str, configs: Sequence[SteeringConfig], learning: Learning, record: Record, seed: int
 ) -> None:
     shape = {"pi": learning.actor_widths, "vf" if algorithm == "ppo" else "qf": learning.critic_widths}
     network = {"net_arch": shape, "activation_fn": nn.ReLU}
@@ -56,7 +56,7 @@ def _layers(model: Any) -> Layers:
 
 
 class _Watcher(BaseCallback):
-    def __init__(self, configs: Sequence[Config], learning: Learning, record: Record) -> None:
+    def __init__(self, configs: Sequence[SteeringConfig], learning: Learning, record: Record) -> None:
         super().__init__()
         self._configs, self._learning, self._record = configs, learning, record
 

@@ -8,7 +8,8 @@ from scipy.optimize import minimize
 from torch import Tensor
 
 from railloop.calibration.wheelset import wheelset_pose
-from railloop.config import TICK_S, Config
+from railloop.config import TICK_S
+from railloop.loops.steering.config import SteeringConfig
 from railloop.models import dynamics as d
 from railloop.models.kernel import Floats
 from railloop.models.score import UNSCORED_S
@@ -39,7 +40,9 @@ _RAIL_SHARE = 0.93  # of the misalignment's rms. A wheelset that ignores it meet
 class _Loop:
     """The simulated plant, with endless grip and no flange, is linear. So it is probed, not derived again."""
 
-    def __init__(self, config: Config, vehicle: Vehicle, runs: int, random: np.random.Generator) -> None:
+    def __init__(
+        self, config: SteeringConfig, vehicle: Vehicle, runs: int, random: np.random.Generator
+    ) -> None:
         self._config, self._vehicle = config, vehicle
         memory, scales = memory_matrix(True).astype(float), input_scales(vehicle)
         waiting = _AVERAGES + memory.shape[1]
@@ -122,7 +125,7 @@ class _Loop:
         return torch.cat(ratios)
 
 
-def optimise_linear_law(configs: Sequence[Config], seed: int) -> dict[float, Floats]:
+def optimise_linear_law(configs: Sequence[SteeringConfig], seed: int) -> dict[float, Floats]:
     """Return a gain for each speed, from the task's features to torque limits. Each starts from the last."""
     random, gains = np.random.default_rng(seed), {}
     gain = np.zeros((2, len(memory_matrix(True))))

@@ -8,7 +8,8 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from railloop.config import TICK_S, Config
+from railloop.config import TICK_S
+from railloop.loops.steering.config import SteeringConfig
 from railloop.runtime.loops.steering.observer import SPEED
 from railloop.training.envs.reward import Tick, paper_reward
 from railloop.training.envs.steering import EPISODE_S, SteeringEnv, Values
@@ -57,7 +58,7 @@ def forward(layers: Layers, values: Values) -> Values:
 class Task(gymnasium.Wrapper[Values, Values, Values, Values]):
     """Adds the running averages and the slower episodes."""
 
-    def __init__(self, configs: Sequence[Config], learning: Learning) -> None:
+    def __init__(self, configs: Sequence[SteeringConfig], learning: Learning) -> None:
         slower = [
             config.model_copy(update={"speed_m_per_s": share * config.speed_m_per_s})
             for config in configs
@@ -106,7 +107,9 @@ class Task(gymnasium.Wrapper[Values, Values, Values, Values]):
         return self._features
 
 
-def evaluate(configs: Sequence[Config], learning: Learning, layers: Layers) -> dict[str, float | None]:
+def evaluate(
+    configs: Sequence[SteeringConfig], learning: Learning, layers: Layers
+) -> dict[str, float | None]:
     """Drive fixed episodes with no exploration. Every second one has a randomised plant, if training does.
 
     The score is the mean reward of a tick, and the ticks that a stop cuts off earn nothing.

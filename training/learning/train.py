@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from railloop.config import Config
 from railloop.hal.errors import InputError
+from railloop.loops.steering.config import SteeringConfig
 from railloop.training.cluster import connect
 from railloop.training.learning.checkpoint import Checkpoint
 from railloop.training.learning.learner import Learner
@@ -35,7 +35,7 @@ _TASK_KEYS = {"vehicle", "plant", "track", "speed_m_per_s", "duration_s", "simul
 
 @dataclass(frozen=True)
 class Job:
-    configs: Sequence[Config]
+    configs: Sequence[SteeringConfig]
     learning: Learning
     out: Path
     command: str

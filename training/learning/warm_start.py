@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from railloop.config import Config
 from railloop.hal.errors import InputError
+from railloop.loops.steering.config import SteeringConfig
 from railloop.models.kernel import Floats
 from railloop.policies.laws.lqg_model import top_speed_for
 from railloop.runtime.loops.steering.observer import SPEED
@@ -35,7 +35,7 @@ class _Law:
 
 
 def imitate_linear_law(
-    configs: Sequence[Config], learning: Learning, seed: int
+    configs: Sequence[SteeringConfig], learning: Learning, seed: int
 ) -> tuple[Layers, dict[str, Any]]:
     """Return the network, and what its policy file says of it."""
     if any(config.vehicle.size != "full" or config.simulation.datum != "centreline" for config in configs):

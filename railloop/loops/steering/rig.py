@@ -4,15 +4,15 @@ from pathlib import Path
 
 from railloop.calibration.rail_fit import RailFitter, make_rail_fit
 from railloop.calibration.record import REMEDY, Calibration, read_calibration
-from railloop.config import Config
 from railloop.devices import Devices
 from railloop.hal.errors import InputError
-from railloop.hal.names import PROFILERS, WHEELS
+from railloop.hal.names import ENCODERS, PROFILERS, WHEELS
+from railloop.loops.steering.config import SteeringConfig
 from railloop.models.rail_head import nominal_scan
 from railloop.runtime.loops.steering.rig import Corrections, SteeringRig
 
 
-def load_calibration(config: Config) -> Calibration | None:
+def load_calibration(config: SteeringConfig) -> Calibration | None:
     """Return None where everything is simulated and no calibration is named."""
     if config.calibration is None:
         if config.real_devices:
@@ -24,14 +24,14 @@ def load_calibration(config: Config) -> Calibration | None:
     return calibration
 
 
-def _applies(config: Config, calibration: Calibration | None, name: str) -> bool:
+def _applies(config: SteeringConfig, calibration: Calibration | None, name: str) -> bool:
     """A simulated device that stands in for a calibrated real one is mounted perfectly."""
     return bool(
         calibration and (name in config.real_devices or calibration.identities()[name] == "simulated")
     )
 
 
-def rail_fits(config: Config, calibration: Calibration | None) -> list[RailFitter]:
+def rail_fits(config: SteeringConfig, calibration: Calibration | None) -> list[RailFitter]:
     nominal = make_rail_fit(*nominal_scan(config.vehicle.scale), config.rail_fit)
     return [
         calibration.profilers[name].fitter(config.rail_fit)
@@ -41,7 +41,7 @@ def rail_fits(config: Config, calibration: Calibration | None) -> list[RailFitte
     ]
 
 
-def corrections(config: Config, calibration: Calibration | None) -> Corrections:
+def corrections(config: SteeringConfig, calibration: Calibration | None) -> Corrections:
     if calibration is None:
         return Corrections()
     wheels = calibration.wheels
@@ -58,13 +58,8 @@ def corrections(config: Config, calibration: Calibration | None) -> Corrections:
     )
 
 
-def build_rig(config: Config, devices: Devices, calibration: Calibration | None) -> SteeringRig:
-    """Open every device, and refuse any that is not the unit that was calibrated."""
+def build_rig(config: SteeringConfig, devices: Devices, calibration: Calibration | None) -> SteeringRig:
     fits, scales = rail_fits(config, calibration), corrections(config, calibration)
-    found = {name: devices.identity(name) for name in config.real_devices}
-    if calibration and (mismatches := calibration.mismatches(found)):
-        raise InputError(
-            f"{config.calibration}: {mismatches[0]} Check the cables. If it was replaced: {REMEDY}"
-        )
-    drives, links = devices.drives(scales.torque_signs), list(devices.host.links.values())
-    return SteeringRig(devices.profilers(), fits, devices.encoders(), drives, scales, links)
+    profilers, encoders = [devices[name] for name in PROFILERS], [devices[name] for name in ENCODERS]
+    drives = list(map(devices.drive, WHEELS, scales.torque_signs))
+    return SteeringRig(profilers, fits, encoders, drives, scales, list(devices.host.links.values()))

@@ -7,18 +7,23 @@ from typing import Any
 import numpy as np
 
 from railloop.calibration.record import Calibration
-from railloop.config import Config
 from railloop.hal.errors import InputError
 from railloop.hal.names import PROFILERS, WHEELS
+from railloop.loops.steering.config import SteeringConfig
+from railloop.loops.steering.rig import corrections, rail_fits
 from railloop.models.kernel import Floats
-from railloop.rig import corrections, load_calibration, rail_fits
 from railloop.runtime.core.log_reader import Log, unpack_scans
 
 
 class Refit:
-    def __init__(self, log: Log, logged: Config, config: Config, *, recalibrate: bool) -> None:
-        old = log.header.get("calibration") and Calibration.model_validate(log.header["calibration"])
-        new = load_calibration(config) if recalibrate else old
+    def __init__(
+        self,
+        log: Log,
+        logged: SteeringConfig,
+        old: Calibration | None,
+        config: SteeringConfig,
+        new: Calibration | None,
+    ) -> None:
         self.recalibrated = new != old
         before, after = corrections(logged, old), corrections(config, new)
         self._time = log.columns.index("time_s")

@@ -1,0 +1,59 @@
+"""What a check asks of a loop."""
+
+from typing import Any, Generic
+
+from railloop.assembly import Run
+from railloop.checks.finding import Finding
+from railloop.hal.errors import InputError
+from railloop.loops.kit import Kit, LoopConfig
+from railloop.runtime.core.journal import Summary
+
+MIN_GOOD_SHARE = 0.95
+_TRIAL_S = 60.0
+
+
+class Judge(Generic[LoopConfig]):
+    max_age_s = 0.05  # of a sample that the loop still uses
+
+    def __init__(self, kit: Kit[LoopConfig]) -> None:
+        self.kit, self.config = kit, kit.config
+
+    def calibration(self) -> Any:
+        """Return the calibration, or raise InputError if it cannot be used."""
+        return self.kit.load_calibration()
+
+    def least_rate_hz(self, name: str, tick_rate_hz: float) -> float:
+        return tick_rate_hz
+
+    def signal(
+        self, name: str, samples: list[Any], calibration: Any, identity: str
+    ) -> tuple[str | None, str | None]:
+        """Return a fact about a real device's fresh samples, and what is wrong with them."""
+        return None, None
+
+    def trial_changes(self, age_ticks: int) -> dict[str, Any]:
+        """Return what makes the config a simulation of this machine, with samples this old."""
+        return {}
+
+    def verdict(self, subject: str, trial: LoopConfig, summary: Summary) -> Finding:
+        facts = f"{trial.policy} ({summary['engine']})"
+        if flaw := summary.get("reason") or summary.get("fallback"):
+            remedy = "Use another policy, or check the machine's keys."
+            return Finding(subject, "fail", f"{facts}: fails in simulation ({flaw}). {remedy}")
+        return Finding(subject, "ok", f"{facts}: completes in simulation")
+
+    def policy(self, subject: str, name: str, age_ticks: int) -> Finding:
+        """Try a policy in simulation."""
+        alone: dict[str, Any] = {
+            "shadow": None,
+            "devices": {},
+            "faults": [],
+            "orders": [],
+            "calibration": None,
+        }
+        changes = {"policy": name, "duration_s": _TRIAL_S, "emulator": None, **alone}
+        trial = self.config.model_copy(update=changes | self.trial_changes(age_ticks))
+        try:
+            return self.verdict(subject, trial, Run(trial, fast=True).execute())
+        except InputError as error:
+            return Finding(subject, "fail", str(error))

@@ -1,0 +1,1 @@
+"""How the steering loop is configured, assembled, checked and emulated."""

@@ -1,0 +1,139 @@
+"""Everything that a steering run can be told. The defaults are the preset steering-scale."""
+
+from collections.abc import Mapping
+from math import inf
+from typing import Any, Literal
+
+from pydantic import Field, ValidationInfo, field_validator, model_validator
+
+from railloop.calibration.rail_fit import RailFitSettings
+from railloop.config import TICK_S, CanConfig, Expectations, overlaid_on
+from railloop.hal.names import ENCODERS, PROFILERS, WHEELS
+from railloop.models.track import Track
+from railloop.models.vehicle import Vehicle
+from railloop.policies.laws import Course
+from railloop.policies.subjects.steering import SteeringSubject
+from railloop.runtime.loops.steering.settings import Limits, Safety
+from railloop.sim_hal.steering.devices import FAULT_KINDS
+from railloop.sim_hal.steering.settings import Simulation
+
+_ROLES = {
+    **dict.fromkeys(PROFILERS, ("profiler", "point sensor")),
+    **dict.fromkeys(WHEELS, ("drive",)),
+    **dict.fromkeys(ENCODERS, ("encoder",)),
+}
+
+
+class SteeringExpectations(Expectations):
+    max_y_mm: float | None = Field(
+        None, ge=0, description="this and the rest are upper limits on the metrics"
+    )
+    straight_max_y_mm: float | None = Field(None, ge=0)
+    curve_max_y_mm: float | None = Field(None, ge=0)
+    rear_max_y_mm: float | None = Field(None, ge=0)
+    max_yaw_mrad: float | None = Field(None, ge=0)
+    mean_wear_n: float | None = Field(None, ge=0)
+    peak_torque_nm: float | None = Field(None, ge=0)
+    flange_contacts: int | None = Field(None, ge=0)
+
+
+class SteeringConfig(CanConfig):
+    loop: Literal["steering"] = Field("steering", description="which machine is controlled")
+    policy: str = Field(
+        "steering-scale",
+        min_length=1,
+        description="steering-scale, lqg, hinf, passive, a policy file or file.py:Class",
+    )
+    speed_m_per_s: float = Field(2.0, ge=0, le=100, description="to reach and hold")
+    acceleration_m_per_s2: float = Field(0.5, ge=0.01, le=2, description="on the way to that speed")
+    track: Track = Field(default_factory=Track, description="Where the vehicle runs.")
+    vehicle: Vehicle = Field(default_factory=Vehicle, description="What the controller believes.")
+    plant: Vehicle = Field(
+        default_factory=lambda given: given.get("vehicle") or Vehicle(),
+        description="Any keys of vehicle, changed for the simulator alone.",
+        examples=["friction: 0.2"],
+    )
+    rail_fit: RailFitSettings = Field(default_factory=RailFitSettings, description="From scans to offsets.")
+    safety: Safety = Field(default_factory=Safety, description="The supervisor's limits.")
+    simulation: Simulation = Field(default_factory=Simulation, description="The start, and the scans' flaws.")
+    expect: SteeringExpectations = Field(
+        default_factory=SteeringExpectations, description="What exit status 0 requires."
+    )
+
+    @field_validator("plant", mode="before")
+    @classmethod
+    def _overlay(cls, changes: Any, info: ValidationInfo) -> Any:
+        plant = overlaid_on("vehicle")(changes, info)
+        if plant is not changes and plant["size"] != info.data["vehicle"].size:
+            raise ValueError("size cannot differ from the vehicle's; set vehicle.size instead")
+        return plant
+
+    @model_validator(mode="after")
+    def _check(self) -> "SteeringConfig":
+        limit = self.limits.speed_m_per_s
+        if self.speed_m_per_s > limit:
+            raise ValueError(
+                f"speed_m_per_s: {self.speed_m_per_s:g} is above the speed limit of {limit:g}; "
+                "lower it, or raise safety.max_speed_m_per_s"
+            )
+        if self.track.closed and self.track.lap_m < 4 * self.vehicle.half_wheelbase_m:
+            raise ValueError("track.sections: a closed track must be at least two wheelbases long")
+        if self.centreline and (real := self.real_devices):
+            raise ValueError(
+                f"simulation.datum: only a simulator knows the centreline, and {real[0]} is real. Use rail"
+            )
+        if self.centreline and self.vehicle.size != "full":
+            raise ValueError("simulation.datum: centreline is for the full-size vehicle. At 1:5, use rail")
+        if set(WHEELS) & set(self.real_devices) and "sections" not in self.track.model_fields_set:
+            raise ValueError(
+                "track.sections: missing. Real drives need the track stated, to stop before its end"
+            )
+        return self
+
+    @property
+    def roles(self) -> Mapping[str, tuple[str, ...]]:
+        return _ROLES
+
+    @property
+    def subject(self) -> SteeringSubject:
+        return SteeringSubject(
+            vehicle=self.vehicle, top_speed_m_per_s=self.limits.speed_m_per_s, course=self.course
+        )
+
+    @property
+    def endless(self) -> bool:
+        return self.track.closed or not self.speed_m_per_s
+
+    def fault_kinds(self, device: str) -> tuple[str, ...]:
+        return FAULT_KINDS[device]
+
+    @property
+    def limits(self) -> Limits:
+        return Limits.of(self.safety, self.vehicle, self.track, TICK_S, centreline=self.centreline)
+
+    @property
+    def passive(self) -> bool:
+        """Such a run is meant to ride on the flanges."""
+        return self.policy == "passive"
+
+    @property
+    def centreline(self) -> bool:
+        return self.simulation.datum == "centreline"
+
+    @property
+    def course(self) -> Course:
+        rough = self.vehicle.size == "full" and self.track.irregularity != "none"
+        return "centreline" if self.centreline else "rough-rail" if rough else "rail"
+
+    @property
+    def point_sensors(self) -> list[str]:
+        if self._logged:
+            return self._logged.point_sensors
+        return [
+            name for name in PROFILERS if name in self.real_devices and self.devices[name].role != "profiler"
+        ]
+
+    @property
+    def run_out_m(self) -> float:
+        unstated_m = 0.0 if self.real_devices else inf
+        return unstated_m if self.track.run_out_m is None else self.track.run_out_m

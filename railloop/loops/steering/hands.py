@@ -1,0 +1,46 @@
+"""What can be done to the emulated vehicle through the side door."""
+
+from collections.abc import Collection
+from math import inf
+from typing import Any
+
+from railloop.emulation import Hands
+from railloop.hal.devices import DriveMode
+from railloop.hal.names import WHEELS
+from railloop.sim_hal.steering.world import SteeringWorld
+
+_FEED_TIMEOUT_S = 0.05
+_AT_REST_M_PER_S = 0.01
+
+
+class SteeringHands(Hands):
+    world: SteeringWorld
+
+    def __init__(self, world: SteeringWorld, served: Collection[str]) -> None:
+        super().__init__(world)
+        self._served, self._fed_at_s = served, inf
+
+    @property
+    def at_rest(self) -> bool:
+        return abs(self.world.plant.speed_m_per_s) <= _AT_REST_M_PER_S
+
+    def describe(self) -> str:
+        return f"{self.world.plant.position_m:7.2f} m {self.world.plant.speed_m_per_s:5.2f} m/s"
+
+    def obey(self, action: Any, values: list[float], now_s: float, *, may_touch: bool) -> None:
+        if action == "drive" and len(values) == 5 and values[4] in list(DriveMode):
+            self._drive(values, DriveMode(int(values[4])), now_s)
+        elif may_touch and action == "place" and len(values) == 2 and max(map(abs, values)) < 0.1:
+            self.world.plant.place(*values)
+        elif may_touch and action == "push" and len(values) == 1:
+            self.world.push(*values)
+
+    def service(self, now_s: float) -> None:
+        if self.driving and now_s - self._fed_at_s > _FEED_TIMEOUT_S:
+            self._drive([0.0] * len(WHEELS), DriveMode.QUICK_STOP, now_s)
+
+    def _drive(self, torques_nm: list[float], mode: DriveMode, now_s: float) -> None:
+        self._fed_at_s, self.driving = now_s, mode == DriveMode.TORQUE
+        for name, torque_nm in zip(WHEELS, torques_nm, strict=False):
+            if name not in self._served:
+                self.world.devices[name].write(torque_nm, mode)

@@ -1,0 +1,183 @@
+"""The steering loop's parts."""
+
+from collections.abc import Collection, Mapping, Sequence
+from itertools import starmap
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from railloop.calibration.record import Calibration
+from railloop.config import TICK_S
+from railloop.devices import Devices
+from railloop.hal.names import AXLES, PROFILERS
+from railloop.hal.samples import Scan
+from railloop.loops.kit import Figure, Kit, Remeasured
+from railloop.loops.steering.config import SteeringConfig
+from railloop.loops.steering.rig import build_rig, load_calibration
+from railloop.loops.steering.simulators import Simulators
+from railloop.models.kernel import Floats
+from railloop.models.track import Track
+from railloop.runtime.core.journal import Listener
+from railloop.runtime.core.loop import Order
+from railloop.runtime.loops.steering.journey import Journey
+from railloop.runtime.loops.steering.logic import SteeringLogic
+from railloop.runtime.loops.steering.measured import Measured
+from railloop.runtime.loops.steering.measured_score import MeasuredScore
+from railloop.runtime.loops.steering.rig import SteeringRig
+from railloop.sim_hal.emulators.remote import Remote
+from railloop.sim_hal.steering.world import SteeringWorld
+
+if TYPE_CHECKING:
+    from railloop.loops.steering.hands import SteeringHands
+    from railloop.loops.steering.judge import SteeringJudge
+    from railloop.runtime.core.log_reader import Log
+
+_PAPER = {"straight_max_y_mm": 0.5, "curve_max_y_mm": 2, "peak_torque_nm": 5.3}
+_PAPER_PASSIVE = {"straight_max_y_mm": 6.9, "curve_max_y_mm": 9.8}
+
+
+class SteeringKit(Kit[SteeringConfig]):
+    machine = "vehicle"
+    fallback = "lqg"
+    metrics: ClassVar[Mapping[str, str]] = {
+        "straight_max_y_mm": "front offset on the straight, mm",
+        "curve_max_y_mm": "front offset in the curve, mm",
+        "rear_max_y_mm": "rear offset, mm",
+        "max_yaw_mrad": "front yaw, mrad",
+        "peak_torque_nm": "peak steering torque, N·m",
+        "mean_wear_n": "mean wear number, N",
+        "flange_contacts": "flange contacts",
+    }
+    status_columns: ClassVar[Mapping[str, str]] = {
+        "speed_m_per_s": "input_speed_m_per_s",
+        "position_m": "status_position_m",
+    }
+    figures = (
+        Figure("position, m", "status_position_m"),
+        Figure("speed, m/s", "input_speed_m_per_s"),
+        *(Figure(f"{axle} y from chord, mm", f"input_{axle}_y_m", 1e3) for axle in AXLES),
+        *(Figure(f"{axle} yaw, mrad", f"input_{axle}_yaw_rad", 1e3) for axle in AXLES),
+        *(Figure(f"{axle} torque, N·m", f"applied_{axle}_torque_nm") for axle in AXLES),
+    )
+    replayed = (
+        "speed_m_per_s",
+        "acceleration_m_per_s2",
+        "calibration",
+        "track",
+        "vehicle",
+        "rail_fit",
+        "safety",
+    )
+    scanners = PROFILERS
+
+    def load_calibration(self) -> Calibration | None:
+        return load_calibration(self.config)
+
+    def logic(self, calibration: Calibration | None) -> SteeringLogic:
+        config = self.config
+        journey = Journey(config.limits, config.track.length_m, config.run_out_m)
+        journey.cruise_m_per_s, journey.passive = config.speed_m_per_s, config.passive
+        return SteeringLogic(
+            config.vehicle,
+            config.limits,
+            journey,
+            acceleration_m_per_s2=config.acceleration_m_per_s2,
+            point_sensors=config.point_sensors,
+            tick_s=TICK_S,
+        )
+
+    def world(self, devices: Collection[str], steps_per_tick: int = 1) -> SteeringWorld:
+        config, simulation = self.config, self.config.simulation
+        if config.real_devices:
+            simulation = simulation.model_copy(update={"start_speed_m_per_s": 0.0, "episodes": 1})
+        return SteeringWorld(
+            config.plant,
+            config.track,
+            simulation,
+            [fault for fault in config.faults if fault.device in devices],
+            speed_m_per_s=config.speed_m_per_s,
+            seed=config.seed,
+            tick_s=TICK_S,
+            steps_per_tick=steps_per_tick,
+            point_sensors=[name for name in config.point_sensors if name in devices],
+        )
+
+    def rig(self, devices: Devices, calibration: Calibration | None) -> SteeringRig:
+        return build_rig(self.config, devices, calibration)
+
+    def measured_score(self, columns: Sequence[str]) -> MeasuredScore:
+        return MeasuredScore(columns, self.config.vehicle, self.config.track, self.config.speed_m_per_s)
+
+    def listeners(
+        self, columns: Sequence[str], world: SteeringWorld | None, remote: Remote | None
+    ) -> list[Listener]:
+        return [Simulators(world, remote, columns)]
+
+    def scans(self, rig: SteeringRig) -> Sequence[Scan | None]:
+        return rig.scans
+
+    def header(self) -> dict[str, Any]:
+        return {"point_sensors": self.config.point_sensors}
+
+    def restart_orders(self) -> list[Order]:
+        return [Order("forget_position", source="the service")]  # it may be anywhere on the track
+
+    @property
+    def stopping_s(self) -> float:
+        return self.config.limits.speed_m_per_s / self.config.limits.braking_m_per_s2
+
+    def judge(self) -> "SteeringJudge":
+        from railloop.loops.steering.judge import SteeringJudge
+
+        return SteeringJudge(self)
+
+    def hands(self, world: SteeringWorld, served: Collection[str]) -> "SteeringHands":
+        from railloop.loops.steering.hands import SteeringHands
+
+        return SteeringHands(world, served)
+
+    def logged_calibration(self, log: "Log") -> Calibration | None:
+        record = log.header.get("calibration")
+        return Calibration.model_validate(record) if record else None
+
+    def measurements(self, table: Floats) -> list[Measured]:
+        return list(starmap(Measured, table.reshape(len(table), len(Measured._fields), -1).tolist()))
+
+    def remeasured(self, log: "Log", logged: SteeringConfig, changed: Collection[str]) -> Remeasured | None:
+        if "rail_fit" not in changed and "calibration" not in changed:
+            return None
+        from railloop.loops.steering.refit import Refit
+
+        old = self.logged_calibration(log)
+        return Refit(
+            log, logged, old, self.config, self.load_calibration() if "calibration" in changed else old
+        )
+
+    def changed_orders(self, changed: Collection[str]) -> list[Order]:
+        return [Order("speed", self.config.speed_m_per_s)] if "speed_m_per_s" in changed else []
+
+    def logged_score(self, log: "Log") -> Listener:
+        from railloop.loops.steering.true_score import TrueScore
+
+        return self.measured_score(log.columns) if self.config.real_devices else TrueScore(log, self.config)
+
+    @property
+    def finish(self) -> tuple[str, float] | None:
+        return None if self.config.track.closed else ("status_position_m", self.config.track.length_m)
+
+    @property
+    def paper(self) -> Mapping[str, float]:
+        if self.config.track.sections != Track().sections or self.config.vehicle.size != "scale":
+            return {}
+        return _PAPER_PASSIVE if self.config.passive else _PAPER
+
+    @property
+    def notes(self) -> list[str]:
+        config = self.config
+        origin = (
+            "as measured, less the chord offset"
+            if config.real_devices
+            else "a simulation with assumed parameters"
+        )
+        return [
+            f"This run is {origin}, and skips the first 2 s at speed ({2 * config.speed_m_per_s:g} m).",
+            *(["The paper's figures come from a real vehicle at 2 m/s."] if self.paper else []),
+        ]

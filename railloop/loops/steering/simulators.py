@@ -1,0 +1,27 @@
+"""Keeps the physics models in step with what the loop does."""
+
+from collections.abc import Sequence
+
+from railloop.runtime.core.journal import Listener
+from railloop.runtime.core.supervisor import Event
+from railloop.sim_hal.emulators.remote import Remote
+from railloop.sim_hal.steering.world import SteeringWorld
+
+
+class Simulators(Listener):
+    """Tells an emulator the torques of drives that it does not serve, and carries models back on `zero`."""
+
+    def __init__(self, world: SteeringWorld | None, remote: Remote | None, columns: Sequence[str]) -> None:
+        self._world, self._remote = world, remote
+        self._first = columns.index("command_front_left_torque_nm")
+
+    def event(self, event: Event) -> None:
+        if event.get("kind") == "zero" and not (event["refused"] or event["value"]):
+            if self._world:
+                self._world.put_back()
+            if self._remote:
+                self._remote.send("put_back")
+
+    def tick(self, row: Sequence[float]) -> None:
+        if self._remote:
+            self._remote.send("drive", *row[self._first : self._first + 5])

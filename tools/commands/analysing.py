@@ -1,0 +1,122 @@
+"""Commands that work on logs, files and simulations."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from railloop.tools.commands.options import AsJson, Changes
+
+app = typer.Typer()
+
+
+@app.command()
+def measure(
+    scans: Annotated[list[Path], typer.Argument(metavar="SCAN...", help="Tables in mm, or RF627 packets.")],
+    baseline: Annotated[
+        Path | None, typer.Option(metavar="SCAN", help="Offsets count from its rail; else from x = 0.")
+    ] = None,
+    method: Annotated[str, typer.Option(metavar="M", help="match or quartic.")] = "match",
+    plot: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Draw the fits: .png, .svg or .pdf.")
+    ] = None,
+    force: Annotated[bool, typer.Option("--force", help="Replace the plot if it exists.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Find the rail in saved scans."""
+    from railloop.tools.measure import measure_command
+
+    measure_command(scans, baseline, method, plot, replace=force, as_json=as_json)
+
+
+@app.command()
+def scenarios(
+    configs: Annotated[list[str], typer.Argument(metavar="CONFIG...")],
+    junit: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write the results as JUnit XML.")
+    ] = None,
+    force: Annotated[bool, typer.Option("--force", help="Replace that file if it exists.")] = False,
+    changes: Changes = None,
+    as_json: AsJson = False,
+) -> None:
+    """Run configs on simulated time, and check what each expects."""
+    from railloop.tools.scenarios import scenarios_command
+
+    raise typer.Exit(scenarios_command(configs, changes or [], junit, replace=force, as_json=as_json))
+
+
+@app.command()
+def evaluate(
+    configs: Annotated[list[str], typer.Argument(metavar="CONFIG...")],
+    episodes: Annotated[int, typer.Option(metavar="N", min=1, help="Of each policy on each config.")] = 10,
+    seed: Annotated[int | None, typer.Option(metavar="N", help="Of the first; the rest count up.")] = None,
+    policy: Annotated[
+        list[str] | None, typer.Option(metavar="P", help="May repeat. By default each config's own.")
+    ] = None,
+    randomise: Annotated[
+        bool, typer.Option("--randomise", help="Vary mass, suspension, contact, noise and delay.")
+    ] = False,
+    plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Draw it: .png, .svg or .pdf.")] = None,
+    force: Annotated[bool, typer.Option("--force", help="Replace the plot if it exists.")] = False,
+    workers: Annotated[
+        int | None, typer.Option(metavar="N", min=1, max=1024, help="By default one for each core.")
+    ] = None,
+    ray: Annotated[str | None, typer.Option(metavar="ADDRESS", help="A Ray cluster's HOST:PORT.")] = None,
+    changes: Changes = None,
+    as_json: AsJson = False,
+) -> None:
+    """Score policies over many simulated episodes, through the whole loop."""
+    from railloop.tools.evaluate import evaluate_command
+
+    options = {"episodes": episodes, "seed": seed, "randomise": randomise, "workers": workers}
+    evaluate_command(
+        configs, policy or [], changes or [], plot, replace=force, as_json=as_json, ray_address=ray, **options
+    )
+
+
+@app.command()
+def replay(
+    log: Annotated[Path, typer.Argument(metavar="LOG")],
+    policy: Annotated[
+        list[str] | None,
+        typer.Option(metavar="P", help="Another policy, or the name of a Python class in the log to run."),
+    ] = None,
+    engine: Annotated[str | None, typer.Option(metavar="E", help="By default the logged one.")] = None,
+    changes: Changes = None,
+    as_json: AsJson = False,
+) -> None:
+    """Recompute every command from a log's measurements, and compare. No device is opened."""
+    from railloop.tools.replay import replay_command
+
+    raise typer.Exit(replay_command(log, policy or [], engine, changes or [], as_json=as_json))
+
+
+@app.command()
+def export(
+    log: Annotated[Path, typer.Argument(metavar="LOG")],
+    out: Annotated[Path, typer.Argument(metavar="OUT", help="A .csv or .mat file.")],
+    force: Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")] = False,
+) -> None:
+    """Write a log as a table, with one row for each tick."""
+    from railloop.tools.export import export_command
+
+    export_command(log, out, replace=force)
+
+
+@app.command()
+def report(logs: Annotated[list[Path], typer.Argument(metavar="LOG...")], as_json: AsJson = False) -> None:
+    """Give each logged run's summary again."""
+    from railloop.tools.report import report_command
+
+    report_command(logs, as_json=as_json)
+
+
+@app.command()
+def bench(
+    seconds: Annotated[float, typer.Option(min=0.2, max=3600, help="Of each paced measurement.")] = 10.0,
+    as_json: AsJson = False,
+) -> None:
+    """Time this machine's loop beside numpy and onnxruntime."""
+    from railloop.tools.bench.report import bench_command
+
+    bench_command(seconds, as_json=as_json)

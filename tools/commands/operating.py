@@ -1,0 +1,135 @@
+"""Commands that set up and run a loop."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from railloop.tools.commands.options import AsJson, Changes, ConfigName, Only
+
+app = typer.Typer()
+service = typer.Typer(help="Run under systemd.", no_args_is_help=True)
+
+
+@app.command()
+def run(
+    config: ConfigName = "steering-scale",
+    fast: Annotated[bool, typer.Option("--fast", help="Run on simulated time, as fast as possible.")] = False,
+    duration: Annotated[float | None, typer.Option(metavar="S", help="End after this many seconds.")] = None,
+    seed: Annotated[int | None, typer.Option(metavar="N", help="Seed of all simulated noise.")] = None,
+    policy: Annotated[
+        str | None, typer.Option(metavar="P", help="A name, a policy file or file.py:Class.")
+    ] = None,
+    engine: Annotated[
+        str | None, typer.Option(metavar="E", help="auto, native, onnxruntime[-gpu] or tensorrt.")
+    ] = None,
+    shadow: Annotated[str | None, typer.Option(metavar="P", help="A policy that is only logged.")] = None,
+    changes: Changes = None,
+    log: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The log; by default a new file in runs/.")
+    ] = None,
+    start: Annotated[
+        bool, typer.Option("--start", help="Leave standby and move. A simulation always does.")
+    ] = False,
+    label: Annotated[str, typer.Option(metavar="NAME", help="The run's name, kept in its log.")] = "",
+    service: Annotated[
+        bool, typer.Option("--service", help="Stay up, and take run after run from `railloop ctl`.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Run a loop. Ctrl-C brakes to rest and closes the log."""
+    from railloop.tools.run import Manner, run_command
+
+    options = {"duration_s": duration, "seed": seed, "policy": policy, "engine": engine, "shadow": shadow}
+    manner = Manner(fast, log, start, label, service)
+    raise typer.Exit(run_command(config, changes or [], options, manner, as_json=as_json))
+
+
+@app.command(
+    add_help_option=False, context_settings={"allow_extra_args": True, "ignore_unknown_options": True}
+)
+def ctl(context: typer.Context) -> None:
+    """Operate the running loop: status, start, stop and more."""
+    from railloop.tools.ctl import ctl_main
+
+    raise typer.Exit(ctl_main(context.args))
+
+
+@app.command()
+def init(preset: Annotated[str | None, typer.Argument(metavar="[PRESET]")] = None) -> None:
+    """Print a commented config to edit. With no name, list the presets."""
+    from railloop.tools.init import commented_config, preset_list
+
+    print(preset_list() if preset is None else commented_config(preset))
+
+
+@app.command()
+def check(
+    config: ConfigName = "steering-scale", only: Only = None, changes: Changes = None, as_json: AsJson = False
+) -> None:
+    """Check the devices, calibration, policy and host. Nothing moves."""
+    from railloop.tools.check import check_command
+
+    raise typer.Exit(check_command(config, changes or [], only or [], as_json=as_json))
+
+
+@app.command()
+def emulate(
+    config: ConfigName = "steering-bench",
+    only: Only = None,
+    listen: Annotated[
+        str, typer.Option(metavar="HOST", help="This computer's address to listen on.")
+    ] = "127.0.0.1",
+    send_to: Annotated[str, typer.Option(metavar="HOST", help="Where the loop runs.")] = "127.0.0.1",
+    changes: Changes = None,
+) -> None:
+    """Serve the physics model on the devices' real protocols."""
+    from railloop.sim_hal.emulators.emulator import Network
+    from railloop.tools.emulate import emulate_command
+
+    emulate_command(config, changes or [], only or [], Network(listen, send_to))
+
+
+@app.command()
+def calibrate(
+    config: ConfigName = "steering-scale",
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="By default the config's calibration.")
+    ] = None,
+    shift_mm: Annotated[float, typer.Option(metavar="MM", help="How far the vehicle is moved left.")] = 5.0,
+    push_mm: Annotated[float, typer.Option(metavar="MM", help="How far it is pushed forward.")] = 500.0,
+    pulse_share: Annotated[float, typer.Option(metavar="X", help="Of the torque limit, at most 0.5.")] = 0.2,
+    no_prompts: Annotated[
+        bool, typer.Option("--no-prompts", help="Ask nothing, even at a terminal.")
+    ] = False,
+    allow_torque: Annotated[
+        bool, typer.Option("--allow-torque", help="Allow the torque pulses when there are no prompts.")
+    ] = False,
+    operator: Annotated[
+        str | None, typer.Option(metavar="CMD", help="No prompts: run CMD MOVE MM to make each move.")
+    ] = None,
+    pause: Annotated[
+        float | None, typer.Option(metavar="S", help="No prompts: wait this long for each move.")
+    ] = None,
+    changes: Changes = None,
+    as_json: AsJson = False,
+) -> None:
+    """Find each device's zero, sign, scale and place. The last step turns the wheels, if you allow it."""
+    from railloop.tools.calibrate import Attendance, calibrate_command, checked_amounts
+
+    amounts = checked_amounts(shift_mm, push_mm, pulse_share)
+    attendance = Attendance(no_prompts, allow_torque, operator, pause)
+    calibrate_command(config, changes or [], out, amounts, attendance, as_json=as_json)
+
+
+@service.command()
+def install(
+    config: Annotated[str, typer.Argument(metavar="CONFIG", help="A YAML file or a preset's name.")],
+    root: Annotated[Path | None, typer.Option(metavar="DIR", help="Only write the units, under DIR.")] = None,
+    only_print: Annotated[bool, typer.Option("--print", help="Only print the units.")] = False,
+    force: Annotated[bool, typer.Option("--force", help="Replace units that differ.")] = False,
+) -> None:
+    """Install and enable the systemd units that run a config at boot."""
+    from railloop.tools.service import install_command
+
+    install_command(config, root, only_print=only_print, force=force)
