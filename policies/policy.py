@@ -19,6 +19,7 @@ class Signals:
     rate_hz: float  # of decisions, which a loop may take less often than it ticks
     inputs: tuple[str, ...]
     outputs: tuple[str, ...]
+    discrete: bool = False  # the outputs are scores, and the loop takes the best permitted one
 
 
 class PolicyLate(Exception):

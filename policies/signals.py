@@ -33,6 +33,7 @@ HYDRAULIC = Signals(
         "position_m",
     ),
     outputs=tuple(f"mode_{mode}_score" for mode in range(2, 7)),  # the best permitted one is taken
+    discrete=True,
 )
 
 SIGNALS = {signals.loop: signals for signals in (STEERING, HYDRAULIC)}

@@ -1,6 +1,6 @@
 """railloop evaluate."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from importlib.util import find_spec
 from itertools import groupby
 from pathlib import Path
@@ -14,15 +14,8 @@ from railloop.hal.errors import InputError
 from railloop.models.files import write_atomically
 from railloop.runtime.core.log_format import to_json
 from railloop.tools.text import printable
-from railloop.training.evaluation.scores import evaluate
+from railloop.training.evaluation.scores import Evaluation, evaluate
 
-_COLUMNS = {
-    "max_y_mm": "front mm",
-    "rear_max_y_mm": "rear mm",
-    "max_yaw_mrad": "yaw mrad",
-    "mean_wear_n": "wear N",
-    "peak_torque_nm": "torque N·m",
-}
 _PLOT_FORMATS = (".png", ".svg", ".pdf")
 _MAX_PLOTTED_CONFIGS = 24
 
@@ -46,7 +39,7 @@ def evaluate_command(
         options["on_progress"] = lambda done, total: progress.update(task, completed=done, total=total)
         evaluation = evaluate(sources, policies, changes=changes, **options)
     summary = evaluation.summary()
-    print(to_json(summary) if as_json else printable(_text(summary)))
+    print(to_json(summary) if as_json else printable(_text(evaluation, summary)))
     if plot:
         from railloop.training.evaluation.plot import draw
 
@@ -69,29 +62,40 @@ def _check_plot(path: Path, configs: int, *, replace: bool) -> None:
         raise InputError(f"--plot {path}: the file exists. Give another name, or --force.")
 
 
-def _text(summary: dict[str, Any]) -> str:
-    rows: list[list[str]] = [["median (worst)", "completed", *_COLUMNS.values()]]
-    for source, group in groupby(summary["results"], lambda result: result["config"]):
+def _text(evaluation: Evaluation, summary: dict[str, Any]) -> str:
+    lines = []
+    pairs = zip(evaluation.scores, summary["results"], strict=True)
+    for _, group in groupby(pairs, lambda pair: pair[0].config.loop):
+        scores, results = zip(*group, strict=True)
+        lines += [*_table(scores[0].rubric.columns, results), ""]
+    besides = ", besides the baselines'" if any(score.baseline for score in evaluation.scores) else ""
+    lines.append(
+        f"{summary['completed']} of {summary['episodes']} episodes completed{evaluation.varied}{besides}."
+    )
+    lines += [_failure(result) for result in summary["results"] if result["failures"]]
+    return "\n".join([*lines, summary["note"]] if "note" in summary else lines)
+
+
+def _table(columns: Mapping[str, str], of_one_loop: Sequence[dict[str, Any]]) -> list[str]:
+    rows: list[list[str]] = [["median (worst)", "completed", *columns.values()]]
+    for source, group in groupby(of_one_loop, lambda result: result["config"]):
         results = list(group)
-        rows.append([f"{source}, from the {results[0]['datum']}"])
+        rows.append([f"{source}, from the {results[0]['datum']}" if "datum" in results[0] else source])
         for result in results:
-            cells = (_cell(result["median"][metric], result["worst"][metric]) for metric in _COLUMNS)
+            cells = (_cell(result["median"][metric], result["worst"][metric]) for metric in columns)
             rows.append([f"  {result['policy']}", f"{result['completed']}/{result['episodes']}", *cells])
         for name, figures in results[0]["paper"].items():
             if name == "Ape-X" or any("hinf" in result["policy"] for result in results):
-                rows.append([f"  paper's {name}", "", *(_cell(figures.get(metric)) for metric in _COLUMNS)])
+                rows.append([f"  paper's {name}", "", *(_cell(figures.get(metric)) for metric in columns)])
     widths = [max(map(len, column)) for column in zip(*(row for row in rows if row[1:]), strict=True)]
-    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-    plants = " on randomised vehicles" if summary["randomised"] else ""
-    lines += ["", f"{summary['completed']} of {summary['episodes']} episodes completed{plants}."]
-    lines += [_failure(result) for result in summary["results"] if result["failures"]]
-    return "\n".join([*lines, summary["note"]] if "note" in summary else lines)
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
 
 
 def _cell(value: float | None, worst: float | None = None) -> str:
     if value is None:
         return "-"
-    digits = 0 if value >= 100 else 1 if value >= 10 else 2 if value >= 0.1 else 3
+    size = abs(value)
+    digits = 0 if size >= 100 or isinstance(worst, int) else 1 if size >= 10 else 2 if size >= 0.1 else 3
     return f"{value:g}" if worst is None else f"{value:.{digits}f} ({worst:.{digits}f})"
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import fields
 from math import inf
 from pathlib import Path
-from shlex import quote
+from shlex import join
 from typing import Any
 
 import numpy as np
@@ -17,9 +17,9 @@ from railloop.policies.importing.adapter import Adapter
 from railloop.policies.importing.importer import import_policy
 from railloop.policies.importing.normaliser import Normaliser
 from railloop.policies.importing.recipe import Recipe
-from railloop.policies.signals import SIGNALS
 from railloop.tools.policy_info import machine_row, print_rows
 
+_PRESETS = {"steering": DEFAULT_PRESET, "hydraulic": "hydraulic", "maglev": "maglev-train"}
 _MAX_LISTED = 16
 _ADVICE = "Check the order, units and signs of its inputs, and its action's scale, before any real run."
 
@@ -35,14 +35,18 @@ def import_command(
     replace: bool,
     as_json: bool,
 ) -> None:
-    if loop not in SIGNALS:
-        raise InputError(f"--loop: there is no loop {loop!r}. Choose from: {', '.join(SIGNALS)}.")
+    if loop not in _PRESETS:
+        raise InputError(f"--loop: there is no loop {loop!r}. Choose from: {', '.join(_PRESETS)}.")
     if out.exists() and not replace:
         raise InputError(f"{out} exists. Name another file with --out, or replace it with --force.")
     if out.suffix == ".py":
         raise InputError(f"{out} would be taken for Python. Give --out a name that ends in .onnx.")
     recipe = Recipe(**{each.name: options[each.name] for each in fields(Recipe) if each.name in options})
-    config = load_config(config_name or DEFAULT_PRESET, parse_changes(assignments))
+    config = load_config(preset := config_name or _PRESETS[loop], parse_changes(assignments))
+    if config.loop != loop:
+        raise InputError(
+            f"--config {preset} is for {config.loop}, not {loop}. Give one such as {_PRESETS[loop]}."
+        )
     imported = import_policy(source, out, config.subject, recipe, replace=replace)
     trial = config.model_copy(update={"engine": "auto"})
     finding = kit_of(trial).judge().policy("policy", str(out.absolute()), 0)
@@ -55,9 +59,14 @@ def import_command(
         warnings.append(f"TensorRT 8.2, on a Jetson Nano, may not read it: {imported.portability_problem}.")
     kind, machine = machine_row(imported.contract)
     facts = {
-        "loop": f"{loop}, {SIGNALS[loop].rate_hz:g} Hz{_assumed(recipe.rate)}",
+        "loop": f"{loop}, {imported.contract.rate_hz:g} Hz{_assumed(recipe.rate)}",
         kind: machine + ("" if config_name or assignments else f" (assumed: the default {kind})"),
         **dict(_described(imported.adapter)),
+        **(
+            {"choice": "it gave an index; the policy gives the scores behind it"}
+            if imported.from_index
+            else {}
+        ),
         "checked": f"within {imported.error:.1g} of onnxruntime on the original",
         "engine": f"auto takes {imported.engine}",
         "simulation": finding.text.partition(f"({imported.engine}) ")[2].partition(". ")[0] or finding.text,
@@ -66,7 +75,8 @@ def import_command(
         result = {"out": str(out), "engine": imported.engine, "max_error": imported.error}
         print(json.dumps(result | {"stable": finding.verdict == "ok", "facts": facts, "warnings": warnings}))
         return
-    run = " ".join(["railloop run", *map(quote, filter(None, [config_name, "--policy", str(out)]))])
+    changed = [word for assignment in assignments for word in ("--set", assignment)]
+    run = join(["railloop", "run", *[preset] * (preset != DEFAULT_PRESET), *changed, "--policy", str(out)])
     print_rows(
         [*facts.items(), ("wrote", f"{out}. Try it: {run}"), *(("warning", each) for each in warnings)]
     )

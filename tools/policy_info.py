@@ -8,10 +8,11 @@ from math import prod
 from typing import Any
 
 from railloop.hal.errors import InputError
-from railloop.policies.contract import VehicleOutline
+from railloop.policies.contract import Contract
 from railloop.policies.graph import operator_of, opset_of, portability_problem
 from railloop.policies.loading import is_network, load_policy, read_policy_file
 from railloop.policies.networks import PolicyFile
+from railloop.policies.subjects.subject import shown
 from railloop.tools.text import printable
 
 
@@ -20,8 +21,10 @@ def print_rows(rows: Iterable[tuple[str, str]]) -> None:
         print(printable(f"{label:17} {text}".replace("\n", "\\n")))
 
 
-def vehicle_text(vehicle: VehicleOutline) -> str:
-    return ", ".join(f"{key} {value if isinstance(value, str) else f'{value:g}'}" for key, value in vehicle)
+def machine_row(contract: Contract) -> tuple[str, str]:
+    keys = dict(contract.vehicle or {}) | (contract.machine or {})
+    text = ", ".join(f"{key} {shown(value)}" for key, value in keys.items())
+    return "vehicle" if contract.vehicle else "machine", text
 
 
 def network_file(name: str) -> PolicyFile:
@@ -39,7 +42,7 @@ def info_command(name: str, *, as_json: bool) -> None:
     facts: dict[str, Any] = {
         "name": name,
         "engine": load_policy(name).engine,
-        **contract.model_dump(),
+        **contract.model_dump(exclude_none=True),
         "references": len(contract.references),
         "bytes": len(file.content),
         "sha256": hashlib.sha256(file.content).hexdigest(),
@@ -57,7 +60,7 @@ def info_command(name: str, *, as_json: bool) -> None:
         [
             ("file", f"{file.path}, {facts['bytes']:,} bytes, SHA-256 {facts['sha256']}"),
             ("loop", f"{contract.loop}, {contract.rate_hz:g} Hz"),
-            ("vehicle", vehicle_text(contract.vehicle)),
+            machine_row(contract),
             *(
                 (f"{side} {at}", f"{signal.name}, scale {signal.scale:.6g}")
                 for side, signals in (("input", contract.inputs), ("output", contract.outputs))

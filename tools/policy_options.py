@@ -18,10 +18,10 @@ def _option(metavar: str, text: str) -> Any:
 @policy.command("import")
 def import_(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="An ONNX network from any trainer.")],
-    loop: Annotated[str, _option("L", "The loop that it is for, such as steering.")],
+    loop: Annotated[str, _option("L", "The loop that it is for: steering, hydraulic or maglev.")],
     out: Annotated[Path, _option("FILE", "The policy file to write.")],
     config: Annotated[
-        str | None, _option("CONFIG", "Whose vehicle it is for, and where it is tried.")
+        str | None, _option("CONFIG", "Whose machine it is for, and where it is tried.")
     ] = None,
     changes: Annotated[
         list[str] | None, typer.Option("--set", metavar="KEY=YAML", help="Change a setting of that config.")
@@ -40,6 +40,8 @@ def import_(
     normaliser: Annotated[Path | None, _option("FILE", "JSON or .npz of mean, var or std, and clip.")] = None,
     mean: Annotated[str | None, _option("X,...", "Subtracted from the inputs, in their units.")] = None,
     std: Annotated[str | None, _option("X,...", "Then divides them.")] = None,
+    low: Annotated[str | None, _option("X,...", "Or: the inputs that it sees as -1; 0 by default.")] = None,
+    high: Annotated[str | None, _option("X,...", "And those that it sees as 1: 2x/high - 1.")] = None,
     input_clip: Annotated[str | None, _option("X|LOW,HIGH", "Then limits them.")] = None,
     normalise_twice: Annotated[
         bool, typer.Option("--normalise-twice", help="Normalise even if the graph does too.")
@@ -66,7 +68,7 @@ def import_(
 ) -> None:
     """Make a checked policy file of a network, and try it in simulation.
 
-    With no more options it assumes the default vehicle, and SI inputs and outputs in the loop's order.
+    With no more options it assumes the loop's default machine, and SI inputs and outputs in the loop's order.
     """
     options = {name: value for name, value in locals().items() if value is not None}
     from railloop.tools.policy_import import import_command

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from railloop.config import TICK_S
 from railloop.hal.errors import InputError
 from railloop.policies.engines.engine import Unsupported
 from railloop.policies.engines.names import ENGINE_NAMES, require_engine
@@ -16,6 +15,8 @@ from railloop.policies.networks import REFERENCE_TOLERANCE, NetworkPolicy, Polic
 from railloop.policies.policy import PolicyLate
 from railloop.policies.signals import SIGNALS
 from railloop.tools.policy_info import network_file, print_rows
+
+_PERIOD_S = 0.01  # of every loop's tick
 
 
 def verify_command(name: str, engine: str | None, seconds: float, *, as_json: bool) -> int:
@@ -39,7 +40,7 @@ def _text(result: dict[str, Any]) -> str:
     if result["status"] != "ok":
         return f"{result['status']}: {result['reason']}"
     latency = ", ".join(f"{key} {value:.0f}" for key, value in result["latency_us"].items())
-    return f"ok: within {result['max_error']:.1g} of the references; µs at {1 / TICK_S:g} Hz: {latency}"
+    return f"ok: within {result['max_error']:.1g} of the references; µs at {1 / _PERIOD_S:g} Hz: {latency}"
 
 
 def _verify(name: str, file: PolicyFile, engine: str, seconds: float) -> dict[str, Any]:
@@ -64,11 +65,11 @@ def _paced(policy: NetworkPolicy, seconds: float) -> tuple[float, list[float]]:
     """Run the references over and over, with a sleep before each, which leaves caches and clocks cold."""
     pairs = policy.contract.references
     answers, expected, latencies_us = [], [], []
-    for number, pair in islice(cycle(enumerate(pairs)), max(len(pairs), round(seconds / TICK_S))):
+    for number, pair in islice(cycle(enumerate(pairs)), max(len(pairs), round(seconds / _PERIOD_S))):
         if not number:
             policy.reset()
         inputs = np.array(pair.inputs)
-        time.sleep(TICK_S - time.monotonic() % TICK_S)
+        time.sleep(_PERIOD_S - time.monotonic() % _PERIOD_S)
         started_s = time.perf_counter()
         outputs = policy.act(inputs)
         latencies_us.append((time.perf_counter() - started_s) * 1e6)

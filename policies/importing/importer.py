@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
+from dataclasses import replace as changed
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,7 @@ import onnx
 from onnx import inliner, version_converter
 
 from railloop.hal.errors import InputError
-from railloop.policies.contract import METADATA_KEY
+from railloop.policies.contract import METADATA_KEY, Contract
 from railloop.policies.graph import (
     OPSET,
     Graph,
@@ -21,6 +22,7 @@ from railloop.policies.graph import (
 )
 from railloop.policies.importing.adapter import Adapter
 from railloop.policies.importing.recipe import Recipe
+from railloop.policies.importing.scores import expose_scores
 from railloop.policies.networks import REFERENCE_TOLERANCE, NetworkPolicy, PolicyFile, relative_errors
 from railloop.policies.reading import one_line, read_file
 from railloop.policies.subjects.subject import Subject
@@ -32,9 +34,11 @@ _CHECKED_STEPS = 64
 @dataclass(frozen=True)
 class Imported:
     adapter: Adapter
+    contract: Contract
     engine: str  # that `auto` takes
     error: float  # the largest difference from the original, as a share of an output's range
     portability_problem: str | None
+    from_index: bool  # the export gave its choice, and the policy gives the scores behind it
 
 
 def import_policy(
@@ -57,7 +61,9 @@ def import_policy(
         raise InputError(f"{out} is the network itself. Name another file with --out.")
     Graph.of(source, original, first_is_float=False)
     original.ir_version = min(original.ir_version, oldest_ir(original))
-    adapter = Adapter(Graph.of(source, _modernised(source, original), first_is_float=False), signals, recipe)
+    scores = expose_scores(original) if signals.discrete else {}
+    graph = Graph.of(source, _modernised(source, original), first_is_float=False)
+    adapter = Adapter(graph, signals, changed(recipe, output=scores.get(recipe.output or "", recipe.output)))
     made_by = {
         "method": "railloop policy import",
         "sha256": {file.name: hashlib.sha256(file.read_bytes()).hexdigest() for file in files},
@@ -77,7 +83,9 @@ def import_policy(
     file = PolicyFile.parse(out, content)
     errors = dict(_errors(adapter, original, file))
     write_content(out, content, replace=replace)
-    return Imported(adapter, list(errors)[-1], max(errors.values()), portability_problem(file.model))
+    from_index = adapter.network.action in scores.values()
+    problem = portability_problem(file.model)
+    return Imported(adapter, file.contract, list(errors)[-1], max(errors.values()), problem, from_index)
 
 
 def _modernised(path: Path, model: onnx.ModelProto) -> onnx.ModelProto:

@@ -40,13 +40,27 @@ class Normaliser:
 
 
 def given_normaliser(recipe: Recipe, sizes: tuple[int, int]) -> Normaliser | None:
+    moments, ranged = (recipe.mean, recipe.std) != (None, None), (recipe.low, recipe.high) != (None, None)
+    if bool(recipe.normaliser) + moments + ranged > 1 or (
+        recipe.normaliser and recipe.input_clip is not None
+    ):
+        raise InputError(
+            "Give --normaliser, or --mean and --std, or --low and --high, but not both. "
+            "--input-clip goes with the last two."
+        )
+    clip = bounds("--input-clip", recipe.input_clip)
     if recipe.normaliser:
-        if (recipe.mean, recipe.std, recipe.input_clip) != (None,) * 3:
-            raise InputError("Give --normaliser, or --mean, --std and --input-clip, but not both.")
         source, given = str(recipe.normaliser), _from_file(recipe.normaliser)
-    elif (recipe.mean, recipe.std, recipe.input_clip) != (None,) * 3:
+    elif ranged:
+        low, high = numbers("--low", recipe.low, 0, sizes), numbers("--high", recipe.high, -inf, sizes)
+        if len({low.size, high.size} - {1}) > 1 or not (low < high).all():
+            raise InputError(
+                "--high: give one for each input, and each above its --low, which is 0 by default."
+            )
+        source, given = "--low and --high", Normaliser((low + high) / 2, (high - low) / 2, clip)
+    elif moments or recipe.input_clip is not None:
         mean, std = numbers("--mean", recipe.mean, 0, sizes), numbers("--std", recipe.std, 1, sizes)
-        source, given = "--mean and --std", Normaliser(mean, std, bounds("--input-clip", recipe.input_clip))
+        source, given = "--mean and --std", Normaliser(mean, std, clip)
     else:
         return None
     if given.size not in (1, *sizes) or not {given.mean.size, given.std.size} <= {1, given.size}:

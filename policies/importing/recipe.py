@@ -28,6 +28,9 @@ _UNITS = {  # by the end of a signal's name
     "_rad_per_s": {f"{unit}/s": size for unit, size in _ANGLES.items()} | {"rpm": pi / 30},
     "_rad_per_s2": {f"{unit}/s2": size for unit, size in _ANGLES.items()},
     "_nm": {"Nm": 1.0, "mNm": 1e-3, "kNm": 1e3},
+    "_m_per_s2": {f"{unit}/s2": size for unit, size in _LENGTHS.items()},
+    "_n": {"N": 1.0, "kN": 1e3, "MN": 1e6},
+    "_pa": {"Pa": 1.0, "kPa": 1e3, "MPa": 1e6, "bar": 1e5, "psi": 6894.757293168},
 }
 
 
@@ -45,6 +48,8 @@ class Recipe:
     normaliser: Path | None = None
     mean: str | None = None
     std: str | None = None
+    low: str | None = None
+    high: str | None = None
     input_clip: str | None = None
     normalise_twice: bool = False
     history: int = 1

@@ -2,7 +2,7 @@
 
 import gymnasium
 
-from railloop.training.evaluation.paper import TRACKS
+from railloop.training.evaluation.steering import TRACKS
 
 for _name, _configs in {
     "Steering": "steering-scale",

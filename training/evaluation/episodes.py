@@ -1,4 +1,4 @@
-"""Runs episodes through the whole loop: scans, rail fit, supervisor and fallback."""
+"""Runs episodes through the whole loop: devices, estimates, supervisor and fallback."""
 
 from collections.abc import Sequence
 from operator import itemgetter
@@ -12,9 +12,7 @@ from railloop.assembly import Run
 from railloop.config import Config
 from railloop.models.kernel import Floats
 from railloop.runtime.core.journal import Listener
-from railloop.sim_hal.steering.randomising import randomised
-
-TRACED = ("time_s", "true_front_y_m", "applied_front_torque_nm")
+from railloop.training.evaluation.rubric import rubric_of
 
 
 class Batch(NamedTuple):
@@ -27,13 +25,13 @@ class Batch(NamedTuple):
 class Outcome(NamedTuple):
     seed: int
     metrics: dict[str, Any]
-    failures: dict[str, str]  # what happened, under `flange`, `fallback` or `safe_stop`
-    trace: Floats | None  # a row of TRACED for each tick
+    failures: dict[str, str]  # what happened, under `fallback`, `safe_stop` or the loop's own kinds
+    trace: Floats | None  # the time and the rubric's traces, for each tick
 
 
 class _Trace(Listener):
-    def __init__(self, columns: Sequence[str]) -> None:
-        self._pick = itemgetter(*map(columns.index, TRACED))
+    def __init__(self, columns: Sequence[str], traced: Sequence[str]) -> None:
+        self._pick = itemgetter(*map(columns.index, ("time_s", *traced)))
         self.rows: list[Sequence[float]] = []
 
     def tick(self, row: Sequence[float]) -> None:
@@ -56,17 +54,18 @@ def run_batch_with(files: dict[str, tuple[str, bytes]], batch: Batch) -> list[Ou
 
 
 def _run(batch: Batch, seed: int) -> Outcome:
-    plant = batch.config.plant
-    if batch.randomise:  # the track and the sensors draw from this seed's children
-        plant = randomised(plant, np.random.default_rng(seed))
-    run = Run(batch.config.model_copy(update={"seed": seed, "plant": plant}), fast=True)
-    trace = _Trace(run.ticker.columns) if seed == batch.traced_seed else None
-    summary = run.execute(listeners=[trace] if trace else [])
-    contacts = summary["metrics"]["flange_contacts"]
-    failures = {
-        "flange": contacts and f"{contacts} flange contact{'s' * (contacts > 1)}",
+    # The track and the sensors draw from this seed's children.
+    changes = rubric_of(batch.config).randomised(np.random.default_rng(seed)) if batch.randomise else {}
+    rubric = rubric_of(config := batch.config.model_copy(update={"seed": seed, **changes}))
+    if config.policy in rubric.computed:
+        return Outcome(seed, rubric.compute(config.policy), {}, None)
+    run = Run(config, fast=True)
+    columns, traced = run.ticker.columns, [figure.column for figure in rubric.traces]
+    traces = [_Trace(columns, traced)] if seed == batch.traced_seed else []
+    summary = run.execute(listeners=[*rubric.listeners(columns), *traces])
+    failures = rubric.breaches(summary) | {
         "fallback": summary.get("fallback"),
         "safe_stop": summary.get("reason"),
     }
     happened = {kind: text for kind, text in failures.items() if text}
-    return Outcome(seed, summary["metrics"], happened, np.array(trace.rows) if trace else None)
+    return Outcome(seed, summary["metrics"], happened, np.array(traces[0].rows) if traces else None)

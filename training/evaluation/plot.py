@@ -7,10 +7,8 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from railloop.training.evaluation.paper import CAVEAT, paper_figures
 from railloop.training.evaluation.scores import Evaluation, Score
 
-_SPREADS = {"max_y_mm": "largest offset, mm", "mean_wear_n": "wear, N", "peak_torque_nm": "peak torque, N·m"}
 _MOST_DOTS = 500
 
 
@@ -20,16 +18,16 @@ def draw(evaluation: Evaluation, file_format: str) -> bytes:
         rows.setdefault(score.source, []).append(score)
     figure = Figure(figsize=(15, 0.6 + 2.7 * len(rows)), dpi=110, layout="constrained")
     grid = figure.subplots(len(rows), 5, squeeze=False, width_ratios=[3, 3, 1.2, 1.2, 1.2])
-    papers = [paper_figures(scores[0].config).get("Ape-X", {}) for scores in rows.values()]
+    papers = [scores[0].rubric.paper().get("Ape-X", {}) for scores in rows.values()]
     for axes, scores, paper in zip(grid, rows.values(), papers, strict=True):
-        _draw_traces(axes[0], axes[1], scores)
-        for panel, metric in zip(axes[2:], _SPREADS, strict=True):
+        _draw_traces(axes[:2], scores)
+        for panel, metric in zip(axes[2:], scores[0].rubric.spreads, strict=True):
             _draw_spread(panel, scores, metric, paper.get(metric))
-    plants = " on randomised vehicles" if evaluation.randomised else ""
-    notes = f"The front wheelset{plants}. A dot is an episode, a cross one that failed and a bar the median."
-    figure.supxlabel(
-        notes + (f" A dashed line is the paper's Ape-X.\n{CAVEAT}" if any(papers) else ""), fontsize="small"
-    )
+    drawn = ". ".join(dict.fromkeys(score.rubric.drawn for score in evaluation.scores))
+    notes = f"{drawn}{evaluation.varied}. A dot is an episode, a cross one that failed and a bar the median."
+    if any(papers):
+        notes += f" A dashed line is the paper's Ape-X.\n{evaluation.summary()['note']}"
+    figure.supxlabel(notes, fontsize="small")
     picture = io.BytesIO()
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")  # a file's name in a script that the font lacks
@@ -37,23 +35,23 @@ def draw(evaluation: Evaluation, file_format: str) -> bytes:
     return picture.getvalue()
 
 
-def _draw_traces(offsets: Any, torques: Any, scores: list[Score]) -> None:
-    lines, labels = [], []
+def _draw_traces(panels: Any, scores: list[Score]) -> None:
+    first, lines, labels = scores[0], [], []
+    (left, right), (left_axes, right_axes) = first.rubric.traces, panels
     for index, score in enumerate(scores):
-        time_s, y_m, torque_nm = np.asarray(score.outcomes[0].trace).T
-        lines += offsets.plot(time_s, 1e3 * y_m, f"C{index}", linewidth=0.9)
-        torques.plot(time_s, torque_nm, f"C{index}", linewidth=0.6, alpha=0.8)
+        trace = score.outcomes[0].trace
+        time_s, lefts, rights = np.reshape([] if trace is None else trace, (-1, 3)).T
+        lines += left_axes.plot(time_s, left.factor * lefts, f"C{index}", linewidth=0.9)
+        right_axes.plot(time_s, right.factor * rights, f"C{index}", linewidth=0.6, alpha=0.8)
         completed = sum(not outcome.failures for outcome in score.outcomes)
         labels.append(f"{score.policy}: {completed} of {len(score.outcomes)} completed")
-    first = scores[0]
-    offsets.set_title(f"{first.source}, seed {first.config.seed}", loc="left", parse_math=False)
-    offsets.set(xlabel="time, s", ylabel=f"from the {first.config.simulation.datum}, mm")
-    torques.set(xlabel="time, s", ylabel="steering torque, N·m")
+    left_axes.set_title(f"{first.source}, seed {first.config.seed}", loc="left", parse_math=False)
     above = {"loc": "lower left", "bbox_to_anchor": (0, 1), "borderaxespad": 0, "frameon": False}
-    legend = torques.legend(lines, labels, ncols=2, fontsize="x-small", **above)
+    legend = right_axes.legend(lines, labels, ncols=2, fontsize="x-small", **above)
     for text in legend.get_texts():
         text.set_parse_math(False)
-    for axes in (offsets, torques):
+    for axes, figure in zip(panels, (left, right), strict=True):
+        axes.set(xlabel="time, s", ylabel=figure.label)
         axes.grid(alpha=0.3)
 
 
@@ -69,6 +67,8 @@ def _draw_spread(axes: Any, scores: list[Score], metric: str, paper: float | Non
             axes.hlines(np.median(score.values(metric)), index - 0.35, index + 0.35, "black", zorder=3)
     if paper is not None:
         axes.axhline(paper, color="0.4", linestyle="--", linewidth=1)
-    axes.set(xticks=[], xlim=(-0.6, len(scores) - 0.4), ylabel=_SPREADS[metric])
-    axes.set_ylim(0, 1.1 * axes.get_ylim()[1])
+    axes.set(xticks=[], xlim=(-0.6, len(scores) - 0.4), ylabel=scores[0].rubric.label(metric))
+    axes.set_ylim(
+        min([0, *(value for score in scores for value in score.values(metric))]), 1.1 * axes.get_ylim()[1]
+    )
     axes.grid(alpha=0.3)

@@ -1,9 +1,9 @@
 """Scores every policy on every config, over the same seeds."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -14,7 +14,7 @@ from railloop.hal.errors import InputError
 from railloop.policies.loading import is_python_class
 from railloop.policy_keeper import PolicyKeeper
 from railloop.training.evaluation.episodes import Batch, Outcome
-from railloop.training.evaluation.paper import CAVEAT, paper_figures
+from railloop.training.evaluation.rubric import Rubric, rubric_of
 from railloop.training.evaluation.workers import run_locally, run_on_ray
 
 MAX_EPISODES = 1_000_000  # in all
@@ -30,7 +30,12 @@ class Score:
     source: str
     policy: str
     config: Config
+    baseline: bool = False  # it stands beside what was asked for, and is left out of the totals
     outcomes: list[Outcome] = field(default_factory=list)
+
+    @property
+    def rubric(self) -> Rubric[Any]:
+        return rubric_of(self.config)
 
     def values(self, metric: str) -> list[float]:
         return [value for outcome in self.outcomes if (value := outcome.metrics[metric]) is not None]
@@ -42,14 +47,15 @@ class Score:
         return {
             "config": self.source,
             "policy": self.policy,
-            "datum": self.config.simulation.datum,
+            **self.rubric.facts(),
+            **({"baseline": True} if self.baseline else {}),
             "episodes": len(self.outcomes),
             "completed": len(self.outcomes) - len(failed),
             "failed_by": dict(Counter(kind for outcome in failed for kind in outcome.failures)),
             "median": {metric: median(each) if each else None for metric, each in values.items()},
             "worst": {metric: max(each, default=None) for metric, each in values.items()},
             "failures": [{"seed": one.seed, **one.failures} for one in failed[:_FAILURES_LISTED]],
-            "paper": paper_figures(self.config),
+            "paper": self.rubric.paper(),
         }
 
 
@@ -60,13 +66,25 @@ class Evaluation:
 
     def summary(self) -> dict[str, Any]:
         results = [score.summary() for score in self.scores]
+        asked = [result for result in results if "baseline" not in result]
+        notes = {
+            score.rubric.caveat: None
+            for score, result in zip(self.scores, results, strict=True)
+            if result["paper"]
+        }
         return {
-            "episodes": sum(result["episodes"] for result in results),
-            "completed": sum(result["completed"] for result in results),
+            "episodes": sum(result["episodes"] for result in asked),
+            "completed": sum(result["completed"] for result in asked),
             "randomised": self.randomised,
             "results": results,
-            **({"note": CAVEAT} if any(result["paper"] for result in results) else {}),
+            **({"note": " ".join(notes)} if notes else {}),
         }
+
+    @property
+    def varied(self) -> str:
+        """Words that follow those on its episodes."""
+        what = dict.fromkeys(score.rubric.varied for score in self.scores)
+        return f" on randomised {' and '.join(what)}" if self.randomised else ""
 
 
 def evaluate(
@@ -82,16 +100,10 @@ def evaluate(
     on_progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> Evaluation:
     """Run `episodes` of each policy on each config. The default policy and first seed are the config's."""
-    sources = list(dict.fromkeys(sources))
-    names: list[str | None] = [*dict.fromkeys(policies)] or [None]
-    total = len(sources) * len(names) * episodes
-    if not 1 <= total <= MAX_EPISODES:
+    given = {**(changes or {}), **_given(seed=seed)}
+    scores = [score for source in dict.fromkeys(sources) for score in _scores(source, policies, given)]
+    if not 1 <= (total := len(scores) * episodes) <= MAX_EPISODES:
         raise InputError(f"--episodes: that makes {total} in all. Ask for 1 to {MAX_EPISODES}.")
-    scores = [
-        _prepare(source, {**(changes or {}), **_given(policy=name, seed=seed)})
-        for source in sources
-        for name in names
-    ]
     work = [
         (score, Batch(score.config, range(first, first + episodes)[at : at + _BATCH], randomise, first))
         for score in scores
@@ -111,17 +123,29 @@ def _given(**options: Any) -> dict[str, Any]:
     return {key: value for key, value in options.items() if value is not None}
 
 
+def _scores(source: str, policies: Sequence[str], changes: Mapping[str, Any]) -> Iterator[Score]:
+    for name in dict.fromkeys(policies):
+        yield _prepare(source, {**changes, "policy": name})
+    if not policies:
+        yield (own := _prepare(source, changes))
+        for name in own.rubric.baselines:
+            if name != own.policy:
+                yield replace(_prepare(source, {**changes, "policy": name}), baseline=True)
+
+
 def _prepare(source: str, changes: Mapping[str, Any]) -> Score:
     """Whatever can be refused is refused here, before any episode runs."""
-    config = load_config(source, changes)
+    rubric = rubric_of(config := load_config(source, changes))
     if config.real_devices or config.emulator:
         raise InputError(f"{source}: devices: evaluation is all simulated. Use a config that lists none.")
-    with closing(PolicyKeeper(config, paced=False)) as keeper:
-        keeper.load(config.policy)
-    update = {"shadow": None, "simulation": config.simulation.model_copy(update={"episodes": 1})}
-    speeds = [config.speed_m_per_s, *(order.speed_m_per_s for order in config.orders)]
-    endless = (config.track.closed or 0 in speeds) and config.duration_s is None
+    if config.policy in rubric.computed:
+        rubric.compute(config.policy)
+    else:
+        with closing(PolicyKeeper(config, paced=False)) as keeper:
+            keeper.load(config.policy)
+    endless = config.endless and config.duration_s is None
     # A cluster's workers have another working folder.
     policy = str(Path(config.policy).expanduser().absolute()) if is_python_class(config.policy) else None
+    update = {"shadow": None, **rubric.one_episode()}
     update |= _given(duration_s=ENDLESS_EPISODE_S if endless else None, policy=policy)
     return Score(source, config.policy, config.model_copy(update=update))

@@ -11,8 +11,9 @@ from pathlib import Path
 
 from railloop.config import Config
 from railloop.hal.errors import InputError
-from railloop.policies.loading import is_network, shipped_names
+from railloop.policies.loading import is_python_class
 from railloop.training.evaluation.episodes import Batch, Outcome, run_batch, run_batch_with
+from railloop.training.evaluation.rubric import rubric_of
 
 _EPISODES_FOR_A_WORKER = 10  # fewer take less time than starting it
 
@@ -54,7 +55,8 @@ def run_on_ray(batches: Sequence[Batch], address: str) -> Generator[list[Outcome
 
 def _files_of(config: Config) -> dict[str, tuple[str, bytes]]:
     """A Python policy may import its neighbours, so it is not sent: each node needs it at the same path."""
-    is_file = is_network(config.policy) and config.policy not in shipped_names()
+    named = (*config.subject.names(), *rubric_of(config).computed)
+    is_file = config.policy not in named and not is_python_class(config.policy)
     names = {"policy": config.policy if is_file else None, "calibration": config.calibration}
     paths = {key: Path(name).expanduser() for key, name in names.items() if name}
     return {key: (path.name, path.read_bytes()) for key, path in paths.items()}

@@ -1,0 +1,76 @@
+"""What an evaluation asks of a loop, beyond its kit."""
+
+from collections.abc import Mapping, Sequence
+from importlib import import_module
+from typing import Any, ClassVar, Generic
+
+import numpy as np
+
+from railloop.config import Config
+from railloop.loops import kit_of
+from railloop.loops.kit import Figure, LoopConfig
+from railloop.runtime.core.journal import Listener, Summary
+
+Metrics = dict[str, Any]
+
+
+class Rubric(Generic[LoopConfig]):
+    baselines: ClassVar[tuple[str, ...]] = ()  # shown beside the config's policy, unless policies are named
+    computed: ClassVar[tuple[str, ...]] = ()  # names that `compute` answers, with no run
+    varied: ClassVar[str]  # what --randomise draws
+    drawn: ClassVar[str]  # what the traces show
+    spreads: ClassVar[tuple[str, ...]]  # the metrics that a plot shows for each episode
+    caveat: ClassVar[str] = ""  # on the paper's figures
+
+    def __init__(self, config: LoopConfig) -> None:
+        self.config, self.kit = config, kit_of(config)
+
+    @property
+    def columns(self) -> Mapping[str, str]:
+        """The table's heading for each metric."""
+        return self.kit.metrics
+
+    def label(self, metric: str) -> str:
+        return self.columns[metric]
+
+    @property
+    def traces(self) -> Sequence[Figure]:
+        """The two that a plot shows of the first episode."""
+        raise NotImplementedError
+
+    def facts(self) -> dict[str, Any]:
+        """Return what the loop adds to a result."""
+        return {}
+
+    def paper(self) -> dict[str, dict[str, float | None]]:
+        """Return each of the paper's controllers' figures, if the config is one of its cases."""
+        return {}
+
+    def one_episode(self) -> dict[str, Any]:
+        """Return the changes that make a run of the config one episode."""
+        return {}
+
+    def randomised(self, random: np.random.Generator) -> dict[str, Any]:
+        """Return the changes that give an episode a plant of its own."""
+        raise NotImplementedError
+
+    def listeners(self, columns: Sequence[str]) -> list[Listener]:
+        """Return those that add metrics to an episode's summary."""
+        return []
+
+    def breaches(self, summary: Summary) -> dict[str, str | None]:
+        """Return what, besides a fallback or a safety stop, keeps an episode from being completed."""
+        return {}
+
+    def compute(self, name: str) -> Metrics:
+        raise NotImplementedError
+
+
+def rubric_of(config: Config) -> Rubric[Any]:
+    module = import_module(f"{__package__}.{config.loop}")
+    rubric: Rubric[Any] = getattr(module, f"{config.loop.title()}Rubric")(config)
+    return rubric
+
+
+def counted(count: int, what: str) -> str | None:
+    return f"{count} {what}{'s' * (count > 1)}" if count else None
