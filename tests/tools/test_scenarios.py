@@ -32,7 +32,7 @@ def test_each_scenario_is_a_junit_case(railloop, tmp_path):
 
 def test_a_scenario_that_tests_nothing_fails(tmp_path):
     (tmp_path / "law.py").write_text("class Bad:\n    def __call__(self, inputs): return 1 / 0")
-    with pytest.raises(AssertionError, match=r"lqg took over .*ZeroDivisionError"):
+    with pytest.raises(AssertionError, match=r"the fallback took over .*ZeroDivisionError"):
         assert_scenario("steering-scale", {"policy": f"{tmp_path}/law.py:Bad"})
     with pytest.raises(AssertionError, match=r"faults\.0 never happened"):
         assert_scenario("steering-scale", {"faults": [{"at_s": 300, "device": "policy", "kind": "nan"}]})
