@@ -24,6 +24,7 @@ from railloop.runtime.core.scan_ring import ScanRing
 from railloop.runtime.core.script import Script
 from railloop.runtime.core.shadow import Shadow
 from railloop.runtime.core.ticker import Ticker
+from railloop.runtime.monitors.hosts import InlineMonitors, SidecarMonitors
 from railloop.service import Priority
 from railloop.sim_hal.emulators.remote import Remote
 from railloop.sim_hal.faulty_policy import FaultyPolicy
@@ -86,6 +87,11 @@ class Run:
             ]
             if config.real_devices:
                 self._listeners.insert(0, kit.measured_score(columns))
+            if recipes := kit.monitors():
+                host = (SidecarMonitors if clock.paced else InlineMonitors)(
+                    recipes, columns, self.ticker.notices
+                )
+                self._listeners.append(stack.enter_context(closing(host)))
             self._priority = Priority(config.realtime, self.ticker)
             self._listeners.append(self._priority)
             if config.real_devices:

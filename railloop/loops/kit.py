@@ -10,6 +10,7 @@ from railloop.hal.world import World
 from railloop.models.kernel import Floats
 from railloop.runtime.core.journal import Listener
 from railloop.runtime.core.loop import Logic, Order, Rig
+from railloop.runtime.monitors.monitor import Recipe
 from railloop.sim_hal.emulators.remote import Remote
 
 if TYPE_CHECKING:
@@ -75,6 +76,9 @@ class Kit(ABC, Generic[LoopConfig]):
         """Return a listener that puts `metrics` in a summary, from what the sensors tell."""
 
     def listeners(self, columns: Sequence[str], world: Any, remote: Remote | None) -> list[Listener]:
+        return []
+
+    def monitors(self) -> list[Recipe]:
         return []
 
     def scans(self, rig: Any) -> Sequence[Scan | None]:

@@ -1,0 +1,1 @@
+"""Monitors watch a loop's ticks and never act on it."""

@@ -1,0 +1,98 @@
+"""The loop's side of its monitors: in a process of their own, or in turn with the ticks on simulated time."""
+
+import json
+from collections import deque
+from collections.abc import Sequence
+from struct import Struct
+
+from railloop.runtime.core.journal import Listener, Summary
+from railloop.runtime.core.sidecar import Sidecar
+from railloop.runtime.core.supervisor import Event
+from railloop.runtime.monitors.monitor import Findings, Recipe, Team, failure_event
+from railloop.runtime.monitors.process import BEGIN, END, SETUP, TICKS
+
+_PACED_BATCH_TICKS = 10
+_UNPACED_BATCH_TICKS = 500
+_STALLED_BYTES = 8 << 20  # over a minute of ticks
+
+
+class InlineMonitors(Listener):
+    """With no deadline to keep, their events come at the same tick in every run."""
+
+    def __init__(self, recipes: Sequence[Recipe], columns: Sequence[str], notices: deque[Event]) -> None:
+        self._team, self._notices = Team(recipes, columns), notices
+        self._rows: list[Sequence[float]] = []
+
+    def begin(self, label: str) -> None:
+        self._team.begin()
+
+    def tick(self, row: Sequence[float]) -> None:
+        self._rows.append(row)
+        if len(self._rows) == _UNPACED_BATCH_TICKS:
+            self._hand_over(last=False)
+
+    def end(self, summary: Summary) -> None:
+        self._hand_over(last=True)
+        summary["monitors"] = self._team.findings
+
+    def close(self) -> None: ...
+
+    def _hand_over(self, *, last: bool) -> None:
+        self._team.take(self._rows, last=last)
+        self._notices += self._team.events
+        self._rows, self._team.events = [], []
+
+
+class SidecarMonitors(Listener):
+    """It never waits, so a summary holds what they had found a batch or two before the end."""
+
+    def __init__(self, recipes: Sequence[Recipe], columns: Sequence[str], notices: deque[Event]) -> None:
+        self._names, self._notices = [recipe.name for recipe in recipes], notices
+        self._setup = json.dumps({"recipes": recipes, "columns": columns}).encode()
+        self._pack = Struct(f"{len(columns)}d").pack
+        self._rows: list[bytes] = []
+        self._run, self._running = 0, False
+        self._start()
+
+    def begin(self, label: str) -> None:
+        if not self._process.alive:
+            self._process.close()
+            self._start()  # nothing moves yet
+        self._findings: dict[str, Findings] = {name: {} for name in self._names}
+        self._run, self._running = self._run + 1, True
+        self._process.insist(BEGIN, str(self._run).encode())
+
+    def tick(self, row: Sequence[float]) -> None:
+        if self._running:
+            self._rows.append(self._pack(*row))
+            if len(self._rows) == _PACED_BATCH_TICKS:
+                self._exchange(TICKS)
+        elif self._process.backlog_bytes:
+            self._process.flush()
+
+    def end(self, summary: Summary) -> None:
+        if self._running:
+            self._exchange(END)
+        self._running, summary["monitors"] = False, self._findings
+
+    def close(self) -> None:
+        self._process.close()
+
+    def _start(self) -> None:
+        self._process = Sidecar("railloop.runtime.monitors.process")
+        self._process.insist(SETUP, self._setup)
+        self._process.flush()
+
+    def _exchange(self, kind: bytes) -> None:
+        process = self._process
+        process.insist(kind, b"".join(self._rows))
+        self._rows.clear()
+        process.flush()
+        for answer in map(json.loads, process.lines()):
+            self._notices += answer["events"]
+            if answer["run"] == self._run:
+                self._findings |= answer["findings"]
+        if not process.alive or process.backlog_bytes > _STALLED_BYTES:
+            cause = "Their process has stalled." if process.alive else "Their process has ended."
+            self._notices.append(failure_event(cause))
+            self._running, self._findings = False, {name: {"failure": cause} for name in self._names}

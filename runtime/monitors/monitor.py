@@ -1,0 +1,79 @@
+"""What a monitor is. The same one watches a live loop and reads a log."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from pkgutil import resolve_name
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from railloop.runtime.core.supervisor import Event
+
+Floats = NDArray[np.float64]
+Findings = dict[str, Any]
+
+
+class Monitor(ABC):
+    def __init__(self, settings: Mapping[str, Any]) -> None:  # noqa: B027
+        """`settings` is JSON data, since it crosses to another process."""
+
+    @abstractmethod
+    def begin(self) -> None:
+        """A run starts."""
+
+    @abstractmethod
+    def take(self, ticks: Mapping[str, Floats]) -> Iterable[Event]:
+        """Take the next ticks, by column. Return events, each with `event`, `level` and `time_s`."""
+
+    @abstractmethod
+    def findings(self) -> Findings:
+        """Return what the run has shown so far, for its summary."""
+
+    def end(self) -> None:  # noqa: B027
+        """The run is over."""
+
+
+class Recipe(NamedTuple):
+    name: str
+    maker: str  # module:Class
+    settings: Mapping[str, Any]
+
+
+class Team:
+    """Some monitors. One that fails is left out until the next run, and says why."""
+
+    def __init__(self, recipes: Iterable[Recipe], columns: Sequence[str]) -> None:
+        self._recipes, self._columns = list(recipes), columns
+        self._monitors: dict[str, Monitor] = {}
+        self.events: list[Event] = []
+        self.findings: dict[str, Findings] = {}
+
+    def begin(self) -> None:
+        self.findings = {}
+        for name, maker, settings in self._recipes:
+            try:
+                self._monitors[name] = self._monitors.get(name) or resolve_name(maker)(settings)
+                self._monitors[name].begin()
+            except Exception as error:
+                self._dismiss(name, error)
+
+    def take(self, rows: Sequence[Sequence[float]] | Floats, *, last: bool = False) -> None:
+        ticks = dict(zip(self._columns, np.asarray(rows, float).T, strict=True)) if len(rows) else {}
+        for name, monitor in list(self._monitors.items()):
+            try:
+                self.events += monitor.take(ticks) if ticks else ()
+                if last:
+                    monitor.end()
+                self.findings[name] = monitor.findings()
+            except Exception as error:
+                self._dismiss(name, error)
+
+    def _dismiss(self, name: str, error: Exception) -> None:
+        self._monitors.pop(name, None)
+        self.findings[name] = {"failure": (cause := str(error) or type(error).__name__)}
+        self.events.append(failure_event(f"{name}: {cause}"))
+
+
+def failure_event(cause: str) -> Event:
+    return {"event": "monitor_failed", "level": "warning", "detail": f"{cause} Control goes on."}
