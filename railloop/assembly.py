@@ -79,7 +79,9 @@ class Run:
             self.ticker.inboxes.append(partial(self._policies.ready, controller))
             if config.orders:
                 self.ticker.inboxes.append(Script(config.orders, lambda: self.ticker.time_s))
-            self._runner = Runner(self.ticker, config.duration_s, all_simulated=not config.real_devices)
+            self._runner = Runner(
+                self.ticker, config.duration_s, all_simulated=not config.real_devices, one_job=kit.one_job
+            )
             columns = self.ticker.columns
             self._listeners = [
                 *kit.listeners(columns, self.world, remote),

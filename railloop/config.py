@@ -48,6 +48,7 @@ class LoggedDevices(Settings):
 
     real_devices: list[str]
     point_sensors: list[str] = Field(default_factory=list)
+    channels: list[str] = Field(default_factory=list)
 
 
 def overlaid_on(key: str) -> Callable[[Any, ValidationInfo], Any]:

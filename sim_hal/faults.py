@@ -17,7 +17,7 @@ _EPSILON_S = 1e-6  # so that a fault which starts on a tick includes it, whateve
 class Fault(Settings):
     at_s: float = Field(ge=0, description="from the start of the run")
     for_s: float | None = Field(None, gt=0, description="leave out for a fault that lasts")
-    device: str = Field(description="a profiler, drive or encoder, or policy")
+    device: str = Field(description="a device's name, or policy")
     kind: Literal[
         "silent",
         "frozen",
@@ -36,6 +36,9 @@ class Fault(Settings):
         5e-3, ge=-1, le=1, description="of a spike or offset, at the rail or the wheel's rim"
     )
     size_nm: float = Field(6.0, ge=-1e6, le=1e6, description="of a spike or offset in the policy's torque")
+    size: float | None = Field(
+        None, ge=-1e12, le=1e12, description="of a spike or offset on a channel, in that channel's SI unit"
+    )
     delay_s: float = Field(0.1, gt=0, le=10, description="of a delay")
     share: float = Field(0.3, gt=0, le=1, description="of the messages that loss, reorder or garbage hits")
 

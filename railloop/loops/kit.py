@@ -50,6 +50,7 @@ class Kit(ABC, Generic[LoopConfig]):
     figures: ClassVar[Sequence[Figure]]  # shown while it runs
     replayed: ClassVar[tuple[str, ...]]  # its own config keys that can change a command, given the samples
     scanners: ClassVar[tuple[str, ...]] = ()
+    one_job: ClassVar[bool] = False  # its episodes are parts of one job, which a duration or a stop ends
 
     def __init__(self, config: LoopConfig) -> None:
         self.config = config

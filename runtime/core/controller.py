@@ -8,7 +8,7 @@ from typing import Any, Generic, NamedTuple
 import numpy as np
 
 from railloop.policies.policy import Policy, PolicyLate
-from railloop.runtime.core.loop import STARTS, Logic, Measured, Order, State, Trip
+from railloop.runtime.core.loop import STARTS, Logic, Measured, Order, State, TimesDecisions, Trip
 from railloop.runtime.core.memory import Stateful, remembered
 from railloop.runtime.core.supervisor import Event, Supervisor
 
@@ -24,6 +24,7 @@ class Step(NamedTuple):
     command: Sequence[float]
     overrides: Sequence[str]
     events: Sequence[Event]
+    decision_due: bool = True
 
 
 @dataclass
@@ -47,6 +48,7 @@ class Controller(Generic[Measured]):
         self._inputs = np.zeros(len(policy.signals.inputs))
         self._no_request: Sequence[float] = (nan,) * len(policy.signals.outputs)
         self._asked = False
+        self._wants_decision = logic.wants_decision if isinstance(logic, TimesDecisions) else None
 
     def step(self, measured: Measured, now_s: float, orders: Sequence[Order] = ()) -> Step:
         """Turn measurements into a command. Call `settle` once the command is out."""
@@ -66,11 +68,14 @@ class Controller(Generic[Measured]):
             if supervisor.state == State.STOPPING and logic.is_safe():
                 supervisor.finish()
         requested = allowed = self._no_request
+        due = True
+        if self._wants_decision and (due := self._wants_decision()):
+            self._decisions.ticks_left = 0
         if supervisor.moving:
             requested, allowed = self._decide(isfinite(sum(inputs)), overrides)
         command, applied, limited = logic.actuate(allowed, supervisor.state)
         overrides += limited
-        return Step(supervisor.state, inputs, requested, applied, command, overrides, supervisor.events)
+        return Step(supervisor.state, inputs, requested, applied, command, overrides, supervisor.events, due)
 
     def settle(self, step: Step) -> None:
         """Let the policies learn what was applied. This is outside the latency window."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from enum import IntEnum
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar, runtime_checkable
 
 from railloop.hal.devices import Link
 
@@ -87,6 +87,14 @@ class Logic(Protocol[Measured_in]):
 
     def reset(self) -> None:
         """Be ready for a new start. What the operator has set stays."""
+
+
+@runtime_checkable
+class TimesDecisions(Protocol):
+    """A logic that keeps time for a policy which is slower than the tick."""
+
+    def wants_decision(self) -> bool:
+        """Called after `observe`: tell whether the policy must be asked in this tick."""
 
 
 class Rig(Protocol[Measured]):

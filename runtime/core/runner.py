@@ -13,10 +13,14 @@ from railloop.runtime.core.ticker import Ticker
 
 
 class Runner:
-    def __init__(self, ticker: Ticker[Any], duration_s: float | None, *, all_simulated: bool) -> None:
+    """With `one_job`, the duration and an operator's stop end all episodes, and a service takes them all."""
+
+    def __init__(
+        self, ticker: Ticker[Any], duration_s: float | None, *, all_simulated: bool, one_job: bool = False
+    ) -> None:
         self._ticker, self._supervisor = ticker, ticker.controller.supervisor
         self._episode_ticks = inf if duration_s is None else max(1, round(duration_s / ticker.tick_s))
-        self._all_simulated = all_simulated
+        self._all_simulated, self._one_job = all_simulated, one_job
         self._quitting = False
 
     def quit(self, source: str) -> None:
@@ -59,9 +63,12 @@ class Runner:
         first_tick, ticks_before, started_s = ticker.next_tick, ticker.ticks, time.monotonic()
         for listener in journal.listeners:
             listener.begin(label)
-        self._episode(journal, cut_short=alone and self._all_simulated)
-        while alone and not (supervisor.fault or self._quitting) and self._go_on():
-            self._episode(journal, cut_short=self._all_simulated)
+        while True:
+            since = first_tick if self._one_job else ticker.next_tick
+            called_off = self._episode(journal, since, cut_short=alone and self._all_simulated)
+            goes_on = not called_off if self._one_job and not supervisor.jogging else alone
+            if not goes_on or supervisor.fault or self._quitting or not self._go_on():
+                break
         ticks, slots = ticker.ticks - ticks_before, ticker.next_tick - first_tick
         policy = ticker.controller.policy
         summary = {
@@ -96,14 +103,21 @@ class Runner:
             return False
         return True
 
-    def _episode(self, journal: Journal, *, cut_short: bool) -> None:
-        """With `cut_short`, the duration ends it with no braking, though a stop under way is seen through."""
+    def _episode(self, journal: Journal, since: int, *, cut_short: bool) -> bool:
+        """Return whether the duration, which counts from the tick `since`, or a stop order ended it.
+
+        With `cut_short`, the duration ends it with no braking, though a stop under way is seen through.
+        """
         ticker = self._ticker
-        last_tick, waiting = ticker.next_tick + self._episode_ticks, not self._all_simulated
-        while (state := ticker.tick(journal).state) != State.STOPPED:
+        last_tick, waiting, told = since + self._episode_ticks, not self._all_simulated, False
+        while True:
+            if (step := ticker.tick(journal)).events:
+                told = told or any(event.get("kind") == "stop" for event in step.events)
+            if (state := step.state) == State.STOPPED:
+                return told or ticker.next_tick >= last_tick
             if waiting and state != State.STANDBY:  # the wait for an operator is no part of the duration
                 last_tick, waiting = ticker.next_tick + self._episode_ticks, False
             if ticker.next_tick >= last_tick and state != State.STOPPING:
                 if cut_short:
-                    return
+                    return True
                 ticker.orders.append(Order("stop", source="the duration"))

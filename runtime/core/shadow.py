@@ -17,10 +17,16 @@ class Shadow:
         self.policy = policy
         self.failure: str | None = None
         self._late = 0
-        self._nothing = (nan,) * len(policy.signals.outputs)
+        self._nothing: Sequence[float] = (nan,) * len(policy.signals.outputs)
+        self._held = self._nothing
 
     def answer(self, step: Step) -> Sequence[float]:
-        """Return what it would have requested, or NaN."""
+        """Return what it would have requested, or NaN. Between decisions, its last answer holds."""
+        if step.decision_due or step.state in (State.STANDBY, State.STOPPED):
+            self._held = self._decide(step)
+        return self._held
+
+    def _decide(self, step: Step) -> Sequence[float]:
         if step.state in (State.STANDBY, State.STOPPED):
             self.policy.reset()
         elif not self.failure and isfinite(sum(step.inputs)):
