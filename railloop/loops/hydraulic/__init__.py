@@ -1,0 +1,1 @@
+"""The hydraulic mode-selection loop."""

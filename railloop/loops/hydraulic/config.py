@@ -1,0 +1,124 @@
+"""Everything that a hydraulic run can be told. The defaults are the preset hydraulic."""
+
+from collections.abc import Mapping
+from typing import Literal
+
+from pydantic import Field, field_validator, model_validator
+
+from railloop.config import Config, Expectations, overlaid_on
+from railloop.hal.names import HYDRAULIC_INPUTS, OPTIONAL_CHANNELS, SPOOL_OUTPUTS
+from railloop.models.hydraulic import Hydraulics
+from railloop.policies.subjects.hydraulic import HydraulicSubject
+from railloop.registry import Simulated
+from railloop.runtime.loops.hydraulic.settings import Safety
+from railloop.sim_hal.hydraulic.channels import FAULT_KINDS
+from railloop.sim_hal.hydraulic.settings import Simulation
+
+
+def _role(channel: str) -> str:
+    kind = "digital" if channel in ("emergency_stop", "spool_enable") or "valve" in channel else "analog"
+    return f"{kind} {'input' if channel in HYDRAULIC_INPUTS else 'output'}"
+
+
+class HydraulicExpectations(Expectations):
+    energy_loss_kj: float | None = Field(
+        None, ge=0, description="this and the rest are upper limits on the metrics"
+    )
+    rule_violations: int | None = Field(None, ge=0)
+    short_circuits: int | None = Field(None, ge=0)
+    blocked_chambers: int | None = Field(None, ge=0)
+    mode_switches: int | None = Field(None, ge=0)
+    max_load_drop_mm: float | None = Field(None, ge=0)
+
+
+class HydraulicConfig(Config):
+    loop: Literal["hydraulic"] = Field("hydraulic", description="which machine is controlled")
+    policy: str = Field(
+        "hydraulic",
+        min_length=1,
+        description="hydraulic, greedy, conventional, strongest, a policy file or file.py:Class",
+    )
+    hydraulics: Hydraulics = Field(default_factory=Hydraulics, description="What the controller believes.")
+    plant: Hydraulics = Field(
+        default_factory=lambda given: given.get("hydraulics") or Hydraulics(),
+        description="Any keys of hydraulics, changed for the simulator alone.",
+        examples=["pump_limit_pa: 13000000"],
+    )
+    safety: Safety = Field(default_factory=Safety, description="The supervisor's limits.")
+    simulation: Simulation = Field(default_factory=Simulation, description="The loads, and the noise.")
+    expect: HydraulicExpectations = Field(
+        default_factory=HydraulicExpectations, description="What exit status 0 requires."
+    )
+
+    _overlay = field_validator("plant", mode="before")(overlaid_on("hydraulics"))
+
+    @model_validator(mode="after")
+    def _check_travel(self) -> "HydraulicConfig":
+        low_m, high_m = self.safety.travel_m(self.hydraulics)
+        if not low_m < high_m <= self.hydraulics.stroke_m:
+            raise ValueError("safety.max_position_m: put it between min_position_m and hydraulics.stroke_m")
+        targets_m = {f"simulation.lifts.{index}": each for index, each in enumerate(self.script_m)}
+        for index, order in enumerate(self.orders):
+            if order.kind == "speed":
+                raise ValueError(f"orders.{index}.kind: the hydraulic loop has no speed. Use target")
+            if order.target_m is not None:
+                targets_m[f"orders.{index}"] = order.target_m
+        for key, target_m in targets_m.items():
+            if not low_m <= target_m <= high_m:
+                raise ValueError(
+                    f"{key}.target_m: {target_m:g} is outside the stroke limits. "
+                    f"Use {low_m:g} to {high_m:g}, or change safety.min_position_m or max_position_m"
+                )
+        for index, lift in enumerate(self.simulation.lifts):
+            if lift.start_m > self.plant.stroke_m:
+                raise ValueError(
+                    f"simulation.lifts.{index}.start_m: at most the stroke, {self.plant.stroke_m:g}"
+                )
+        return self
+
+    @model_validator(mode="after")
+    def _check_valves(self) -> "HydraulicConfig":
+        if self.plant.modes != self.hydraulics.modes:
+            raise ValueError("plant.modes: the plant follows its valves. Set hydraulics.modes instead")
+        real = self.real_devices
+        if moving := [name for name in real if name not in HYDRAULIC_INPUTS]:
+            if blind := [name for name in self.roles if name not in real and name not in OPTIONAL_CHANNELS]:
+                raise ValueError(
+                    f"devices.{blind[0]}: {moving[0]} moves a real load, so this needs a driver too"
+                )
+            for key in ("valve_close_s", "valve_open_s"):
+                if not getattr(self.hydraulics, key):
+                    raise ValueError(
+                        f"hydraulics.{key}: missing. Real valves take time, in which the supply could "
+                        "run to the tank. Give the longest in their data sheet"
+                    )
+        return self
+
+    @property
+    def roles(self) -> Mapping[str, tuple[str, ...]]:
+        """In the rig's order. A simulation always has an emergency stop."""
+        present = set(self._logged.channels if self._logged else self.devices)
+        if not self._logged and all(isinstance(driver, Simulated) for driver in self.devices.values()):
+            present |= {"emergency_stop", *(["joystick"] if self.simulation.joystick else [])}
+        return {
+            name: (_role(name),)
+            for name in (*HYDRAULIC_INPUTS, *SPOOL_OUTPUTS, *self.hydraulics.valves)
+            if name in present or name not in OPTIONAL_CHANNELS
+        }
+
+    @property
+    def subject(self) -> HydraulicSubject:
+        return HydraulicSubject(hydraulics=self.hydraulics)
+
+    @property
+    def script_m(self) -> list[float]:
+        """The target of each episode. There is none where an operator gives the demand."""
+        scripted = self.simulation.scripted and not self.real_devices and "joystick" not in self.roles
+        return [lift.target_m for lift in self.simulation.lifts] if scripted else []
+
+    @property
+    def endless(self) -> bool:
+        return not self.script_m
+
+    def fault_kinds(self, device: str) -> tuple[str, ...]:
+        return tuple(kind for kind in FAULT_KINDS if kind != "estop" or "emergency_stop" in self.roles)

@@ -1,0 +1,99 @@
+"""The hydraulic loop's parts."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from railloop.config import TICK_S
+from railloop.devices import Devices
+from railloop.loops.hydraulic.config import HydraulicConfig
+from railloop.loops.hydraulic.listeners import FreshStart, MeasuredScore, TrueScore
+from railloop.loops.kit import Figure, Kit
+from railloop.models.kernel import Floats
+from railloop.runtime.core.journal import Listener
+from railloop.runtime.loops.hydraulic.logic import HydraulicLogic
+from railloop.runtime.loops.hydraulic.rig import HydraulicRig, Measured
+from railloop.sim_hal.emulators.remote import Remote
+from railloop.sim_hal.hydraulic.world import HydraulicWorld
+
+if TYPE_CHECKING:
+    from railloop.checks.judge import Judge
+    from railloop.emulation import Hands
+    from railloop.runtime.core.log_reader import Log
+
+
+class HydraulicKit(Kit[HydraulicConfig]):
+    machine = "hydraulics"
+    fallback = "strongest"
+    one_job = True
+    metrics: ClassVar[Mapping[str, str]] = {
+        "energy_loss_kj": "energy loss, kJ",
+        "rule_violations": "rule violations",
+        "mode_switches": "mode switches",
+        "max_load_drop_mm": "largest load drop, mm",
+    }
+    status_columns: ClassVar[Mapping[str, str]] = {
+        name: f"status_{name}" for name in ("speed_m_per_s", "position_m", "mode", "target_m")
+    }
+    figures = (
+        Figure("position, m", "status_position_m"),
+        Figure("speed, mm/s", "status_speed_m_per_s", 1e3),
+        Figure("mode", "status_mode"),
+        Figure("spool, mm", "command_spool_m", 1e3),
+        Figure("load, kN", "status_load_n", 1e-3),
+        Figure("supply, bar", "measured_supply_pressure_pa", 1e-5),
+        Figure("other load, bar", "measured_other_load_pressure_pa", 1e-5),
+    )
+    replayed = ("hydraulics", "safety")
+
+    def logic(self, calibration: Any) -> HydraulicLogic:
+        config = self.config
+        return HydraulicLogic(
+            config.hydraulics, config.safety, list(config.roles), script_m=config.script_m, tick_s=TICK_S
+        )
+
+    def world(self, devices: Collection[str], steps_per_tick: int = 1) -> HydraulicWorld:
+        config = self.config
+        return HydraulicWorld(
+            config.plant,
+            config.simulation,
+            [fault for fault in config.faults if fault.device in devices or fault.kind == "estop"],
+            channels=config.roles,
+            scripted=bool(config.script_m),
+            seed=config.seed,
+            step_s=TICK_S / steps_per_tick,
+        )
+
+    def rig(self, devices: Devices, calibration: Any) -> HydraulicRig:
+        channels = {name: devices[name] for name in self.config.roles}
+        return HydraulicRig(channels, list(devices.host.links.values()))
+
+    def measured_score(self, columns: Sequence[str]) -> Listener:
+        return MeasuredScore(columns, self.config.hydraulics)
+
+    def listeners(
+        self, columns: Sequence[str], world: HydraulicWorld | None, remote: Remote | None
+    ) -> list[Listener]:
+        return [FreshStart(world, scripted=bool(self.config.script_m))] if world else []
+
+    def header(self) -> dict[str, Any]:
+        return {"channels": list(self.config.roles)}
+
+    @property
+    def stopping_s(self) -> float:
+        return self.config.safety.max_dropout_s + self.config.hydraulics.valve_close_s
+
+    def judge(self) -> "Judge[HydraulicConfig]":
+        from railloop.checks.judge import Judge
+
+        return Judge(self)
+
+    def hands(self, world: HydraulicWorld, served: Collection[str]) -> "Hands":
+        from railloop.loops.hydraulic.hands import HydraulicHands
+
+        return HydraulicHands(world)
+
+    def measurements(self, table: Floats) -> list[Measured]:
+        return [Measured(*halves) for halves in table.reshape(len(table), 2, -1).tolist()]
+
+    def logged_score(self, log: "Log") -> Listener:
+        return self.measured_score(log.columns) if self.config.real_devices else TrueScore(log.columns)

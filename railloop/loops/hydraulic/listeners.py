@@ -1,0 +1,70 @@
+"""Scores a run from its ticks, and sets the simulator up for the next."""
+
+from collections.abc import Sequence
+from math import isfinite
+from operator import itemgetter
+
+from railloop.hal.names import PRESSURES
+from railloop.models.hydraulic import Hydraulics
+from railloop.models.hydraulic_circuit import Circuits
+from railloop.models.hydraulic_score import Moment, Scorecard
+from railloop.runtime.core.journal import Listener, Summary
+from railloop.runtime.core.loop import State
+from railloop.sim_hal.hydraulic.world import HydraulicWorld
+
+_USED = ("time_s", "state", "computed_spool_m", "status_position_m", "status_speed_m_per_s")
+
+
+class MeasuredScore(Listener):
+    """From the sensors, the valves that the coupler confirms and the spool's command."""
+
+    def __init__(self, columns: Sequence[str], hydraulics: Hydraulics) -> None:
+        names = (*_USED, *(f"measured_{name}_pa" for name in PRESSURES))
+        self._pick = itemgetter(*map(columns.index, names))
+        self._valves = itemgetter(*(columns.index(f"measured_{valve}") for valve in hydraulics.valves))
+        self._hydraulics, self._circuits = hydraulics, Circuits(hydraulics)
+        self.begin("")
+
+    def begin(self, label: str) -> None:
+        self._score = Scorecard(self._hydraulics)
+        self._time_s = self._spool_m = 0.0
+
+    def tick(self, row: Sequence[float]) -> None:
+        values, valves = self._pick(row), self._valves(row)
+        time_s, state, spool_m, position_m, speed_m_per_s, *chambers_pa, supply_pa, other_pa = values
+        if State.STANDBY < state < State.STOPPED and isfinite(sum(values) + sum(valves)):
+            circuit = self._circuits[valves]
+            load_pa = chambers_pa[circuit.supplied[0]] if circuit.supplied else 0.0
+            moment = Moment(circuit, self._spool_m, position_m, speed_m_per_s, load_pa, supply_pa, other_pa)
+            self._score.add(moment, time_s - self._time_s if self._time_s else 0.0)
+        self._time_s, self._spool_m = time_s, spool_m  # the next samples show what this command did
+
+    def end(self, summary: Summary) -> None:
+        summary["metrics"] = self._score.metrics()
+
+
+class TrueScore(Listener):
+    """The simulator's running totals, as far as a log has them."""
+
+    def __init__(self, columns: Sequence[str]) -> None:
+        self._pick = itemgetter(*map(columns.index, ("true_energy_loss_j", "true_rule_violations")))
+        self._totals = (0.0, 0.0)
+
+    def tick(self, row: Sequence[float]) -> None:
+        self._totals = self._pick(row)
+
+    def end(self, summary: Summary) -> None:
+        summary["metrics"] = {
+            "energy_loss_kj": self._totals[0] / 1e3,
+            "rule_violations": int(self._totals[1]),
+        }
+
+
+class FreshStart(Listener):
+    """Each of a service's runs has its own score, and takes the lifts from the first."""
+
+    def __init__(self, world: HydraulicWorld, *, scripted: bool) -> None:
+        self._restart = world.put_back if scripted else world.restart_score
+
+    def begin(self, label: str) -> None:
+        self._restart()

@@ -1,0 +1,1 @@
+"""The loop that picks a multi-chamber cylinder's mode."""

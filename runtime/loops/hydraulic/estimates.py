@@ -1,0 +1,67 @@
+"""Position, speed and load, from noisy sensors. Where the model is exact, the filters add no lag."""
+
+from dataclasses import dataclass
+from math import sqrt
+
+from railloop.models.hydraulic import Hydraulics
+from railloop.runtime.core.memory import Stateful, remembered
+
+_POSITION_SAMPLES = 20  # the filters' time constants
+_LOAD_SAMPLES = 10
+_SPEED_GAIN = 1 / (2 * _POSITION_SAMPLES) ** 2  # critically damped
+
+
+@dataclass
+class Motion(Stateful):
+    """The commanded speed through the cylinder's lag, with an alpha-beta filter on what is left."""
+
+    hydraulics: Hydraulics
+    tick_s: float
+    position_m: float = remembered(0.0)
+    expected_m_per_s: float = remembered(0.0)
+    error_m_per_s: float = remembered(0.0)
+    samples: int = remembered(0)
+
+    def __post_init__(self) -> None:
+        self._follow = min(self.tick_s / self.hydraulics.speed_lag_s, 1.0)
+
+    @property
+    def settled(self) -> bool:
+        return self.samples == _POSITION_SAMPLES
+
+    def predict(self, commanded_m_per_s: float, ticks: int) -> None:
+        if commanded_m_per_s:
+            for _ in range(ticks):
+                self.expected_m_per_s += self._follow * (commanded_m_per_s - self.expected_m_per_s)
+                self.position_m += self.tick_s * (self.expected_m_per_s + self.error_m_per_s)
+        elif self.expected_m_per_s:  # closed valves stop it at once
+            self.expected_m_per_s = self.error_m_per_s = 0.0
+        else:
+            self.position_m += self.tick_s * self.error_m_per_s
+
+    def correct(self, surprise_m: float) -> None:
+        if self.samples < _POSITION_SAMPLES:
+            self.samples += 1
+        else:
+            self.error_m_per_s += _SPEED_GAIN * surprise_m / self.tick_s
+        self.position_m += surprise_m / self.samples
+
+
+@dataclass
+class Load(Stateful):
+    """Filters the load as if retracted, which the boom's motion does not change."""
+
+    hydraulics: Hydraulics
+    mean_n: float = remembered(0.0)
+    variance_n2: float = remembered(0.0)
+    samples: int = remembered(0)
+
+    def update(self, sensed_n: float, position_m: float) -> float:
+        """Return the load with its scatter added, so that noise or a sudden change errs on the heavy side."""
+        lever = 1 + position_m / self.hydraulics.lever_doubling_m
+        if self.samples < _LOAD_SAMPLES:
+            self.samples += 1
+        gain, surprise_n = 1 / self.samples, sensed_n / lever - self.mean_n
+        self.mean_n += gain * surprise_n
+        self.variance_n2 = (1 - gain) * (self.variance_n2 + gain * surprise_n * surprise_n)
+        return (self.mean_n + sqrt(self.variance_n2)) * lever

@@ -1,0 +1,37 @@
+"""The hydraulic loop's safety limits."""
+
+from pydantic import Field
+
+from railloop.models.hydraulic import Hydraulics
+from railloop.models.settings import Settings
+
+_END_MARGIN_M = 0.02
+
+
+class Safety(Settings):
+    min_position_m: float = Field(_END_MARGIN_M, ge=0, description="lowering ends here")
+    max_position_m: float | None = Field(
+        None, gt=0, description="lifting ends here; by default 20 mm short of the stroke"
+    )
+    max_pressure_pa: float | None = Field(
+        None, gt=0, description="at any sensor; by default 1.5 times the pump's limit"
+    )
+    max_pressure_error_pa: float = Field(
+        12e5, gt=0, description="while lifting, between a sensor and what the others imply"
+    )
+    max_speed_error_m_per_s: float | None = Field(
+        None, gt=0, description="from the commanded speed; by default two thirds of full speed"
+    )
+    max_drop_m: float = Field(0.01, gt=0, description="the load may sink this far unasked before a stop")
+    max_position_jump_m: float = Field(0.02, gt=0, description="a sample further from the estimate is bad")
+    max_frozen_travel_m: float = Field(
+        0.015, gt=0, description="over this much travel, the position and port A's pressures must change"
+    )
+    max_sample_age_s: float = Field(0.05, ge=0.01, le=0.5, description="an older sample is stale")
+    max_dropout_s: float = Field(
+        0.2, ge=0.02, le=2, description="mode 1 waits this long for good samples before a stop"
+    )
+    max_tick_gap_s: float = Field(0.1, ge=0.02, le=10, description="a longer pause between ticks is a stop")
+
+    def travel_m(self, hydraulics: Hydraulics) -> tuple[float, float]:
+        return self.min_position_m, self.max_position_m or hydraulics.stroke_m - _END_MARGIN_M

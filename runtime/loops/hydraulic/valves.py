@@ -1,0 +1,73 @@
+"""Break before make: no valve opens until those that leave the circuit are known to be shut."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import product
+from math import inf
+
+from railloop.models.hydraulic import CLOSED, MODES, Hydraulics
+from railloop.runtime.core.loop import Trip
+from railloop.runtime.core.memory import Stateful, remembered
+
+
+@dataclass
+class Valves(Stateful):
+    """A pattern has one bit for each valve. A valve's time counts from when the coupler confirms it."""
+
+    hydraulics: Hydraulics
+    confirming_s: float
+    pattern: int = remembered(0)
+    changed_at_s: float = remembered(-inf)
+    takes_s: float = remembered(0.0)
+    done_at_s: float = remembered(-inf)  # infinite until the change is confirmed
+
+    def __post_init__(self) -> None:
+        hydraulics, self._names = self.hydraulics, self.hydraulics.valves
+        self._first = -len(self._names)
+        self._instant = not (hydraulics.valve_open_s or hydraulics.valve_close_s)
+        self._patterns = {
+            mode: sum(int(value) << bit for bit, value in enumerate(hydraulics.pattern(mode)))
+            for mode in (CLOSED, *MODES)
+        }
+        self.outputs = {
+            one & other: tuple(float((one & other) >> bit & 1) for bit in range(len(self._names)))
+            for one, other in product(self._patterns.values(), repeat=2)
+        }
+
+    def confirm(self, values: Sequence[float], at_s: Sequence[float], now_s: float) -> Trip | None:
+        """Take all channels' samples. Return a trip if a valve is not as it was told."""
+        told, confirmed = self.outputs[self.pattern], tuple(values[self._first :])
+        if confirmed == told:
+            if self.done_at_s == inf and min(at_s[self._first :]) > self.changed_at_s:
+                self.done_at_s = now_s + self.takes_s - 1e-6
+            return None
+        if self.done_at_s < inf:
+            self.changed_at_s, self.done_at_s = now_s, inf
+        if not self._instant and now_s - self.changed_at_s <= self.confirming_s:
+            return None
+        wrong = next(index for index, value in enumerate(told) if confirmed[index] != value)
+        return Trip(
+            "outputs_not_confirmed", f"{self._names[wrong]} does not {'open' if told[wrong] else 'shut'}"
+        )
+
+    def head_for(self, mode: int, now_s: float) -> bool:
+        """Take the next step towards a mode. Return whether it is there, so that the spool may open."""
+        wanted = self._patterns[mode]
+        if self._instant:
+            self.pattern = wanted
+            return True
+        if self.pattern & ~wanted:
+            self._change(self.pattern & wanted, self.hydraulics.valve_close_s, now_s)
+        elif now_s >= self.done_at_s:
+            if self.pattern == wanted:
+                return True
+            self._change(wanted, self.hydraulics.valve_open_s, now_s)
+        return False
+
+    def are_shut(self, now_s: float) -> bool:
+        """Also true once there is no more hope of a confirmation."""
+        given_up_s = self.changed_at_s + self.confirming_s + self.takes_s
+        return not self.pattern and (now_s >= self.done_at_s or now_s > given_up_s)
+
+    def _change(self, pattern: int, takes_s: float, now_s: float) -> None:
+        self.pattern, self.changed_at_s, self.takes_s, self.done_at_s = pattern, now_s, takes_s, inf

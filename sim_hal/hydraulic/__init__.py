@@ -1,0 +1,1 @@
+"""The simulated cylinder, its pump and its channels."""
