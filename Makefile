@@ -5,6 +5,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --e
 FOLDERS := calibration drivers hal models policies runtime sim_hal systemd tools training
 SUPERVISOR := $(addprefix runtime/core/,controller.py shadow.py supervisor.py) $(addprefix runtime/loops/steering/,\
 	guidance.py journey.py logic.py motion.py rules.py screens.py settings.py steering_torque.py traction.py)
+SUPERVISOR += $(wildcard runtime/loops/hydraulic/*.py)
 
 .PHONY: supervisor-coverage mutation run test test-system lint links clean
 
@@ -19,7 +20,7 @@ supervisor-coverage: $(VENV)/.dev
 	$(BIN)/coverage report --show-missing --fail-under 100 $(SUPERVISOR)
 
 mutation: $(VENV)/.dev
-	$(BIN)/python -m tests.runtime.supervisor.mutate $(SUPERVISOR)
+	$(BIN)/python -m tests.runtime.supervisor.mutate $(filter runtime/core/% runtime/loops/steering/%,$(SUPERVISOR))
 
 test-system: $(VENV)/.all
 	$(BIN)/pytest -m system --numprocesses 2 --dist loadfile $(ARGS)

@@ -5,8 +5,12 @@ from railloop.runtime.core.control.line import Message
 
 def describe_motion(status: Message) -> str:
     figures = (("position_m", "m"), ("speed_m_per_s", "m/s"))
-    return ", ".join(
+    parts = [
         f"{round(status[key], 2) + 0.0:.2f} {unit}" for key, unit in figures if status.get(key) is not None
+    ]
+    others = (("mode", "mode {:g}"), ("target_m", "target {:g} m"))
+    return ", ".join(
+        parts + [text.format(status[key]) for key, text in others if status.get(key) is not None]
     )
 
 

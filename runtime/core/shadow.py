@@ -17,8 +17,8 @@ class Shadow:
         self.policy = policy
         self.failure: str | None = None
         self._late = 0
-        self._nothing: Sequence[float] = (nan,) * len(policy.signals.outputs)
-        self._held = self._nothing
+        self._nothing = (nan,) * len(policy.signals.outputs)
+        self._held: Sequence[float] = self._nothing
 
     def answer(self, step: Step) -> Sequence[float]:
         """Return what it would have requested, or NaN. Between decisions, its last answer holds."""

@@ -28,6 +28,8 @@ class HydraulicWorld:
         "energy_loss_j",
         "rule_violations",
     )
+    plant: HydraulicPlant
+    _fresh: bool  # the plant is new, and takes no step before it is measured
 
     def __init__(
         self,

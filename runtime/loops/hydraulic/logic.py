@@ -7,7 +7,7 @@ from typing import Any
 
 from railloop.models.hydraulic import CLOSED, MODES, Hydraulics, compensated_m
 from railloop.policies.signals import HYDRAULIC
-from railloop.runtime.core.loop import Actuation, Order, State, Trip
+from railloop.runtime.core.loop import STARTS, Actuation, Order, State, Trip
 from railloop.runtime.core.memory import Stateful, remembered
 from railloop.runtime.loops.hydraulic import demand, screen, selector, watch
 from railloop.runtime.loops.hydraulic.estimates import Load, Motion
@@ -26,7 +26,7 @@ _APPLIED = {applied: tuple(float(mode == applied) for mode in MODES) for applied
 @dataclass
 class _Memory(Stateful):
     now_s: float = remembered(inf)
-    arming_since_s: float = remembered(inf)
+    arming_since_s: float | None = remembered(None)  # infinite from a start order until its tick
     decide_at_s: float = remembered(-inf)
     mode: int = remembered(CLOSED)
     told_m_per_s: float = remembered(0.0)
@@ -84,57 +84,43 @@ class HydraulicLogic:
         self._demand.obey(order)
         if order.kind == "policy":
             self._memory.decide_at_s = -inf
-        elif order.kind in ("start", "jog") and self._demand.script_m:  # the simulator has set up a new load
-            self._motion.reset()
-            self._load.reset()
+        elif order.kind in STARTS:
+            self._memory.arming_since_s = inf
+            if self._demand.script_m:  # the simulator has set up a new load
+                self._motion.reset()
+                self._load.reset()
 
     def observe(self, measured: Measured, now_s: float, state: State) -> list[float]:
         memory, motion, values = self._memory, self._motion, measured[0]
         gap_s, memory.now_s = now_s - memory.now_s, now_s
-        self._state, self._overrides, self._answered, self._demand_m = state, [], False, 0.0
+        self._state, self._answered, self._demand_m = state, False, 0.0
+        self._overrides: list[str] = []
         self._lever = values[self._joystick] if self._joystick else 0.0
         memory.stop_pressed = self._stop > 0 and values[self._stop] >= 0.5
         ticks = 1 if gap_s < 1.5 * self.tick_s else min(round(gap_s / self.tick_s), _MAX_GAP_TICKS)
         motion.predict(memory.told_m_per_s, ticks)
         self._flaw = flaw = self._screen.flaw(measured, self._lever, now_s) or self._track(measured, now_s)
         self._trip = self._valves.confirm(values, measured[1], now_s) if not flaw else None
-        if state in _DRIVING:
+        self._ready = state in _DRIVING
+        if self._ready:
             self._trip = self._trip or self._judge(values, gap_s)
+        elif state == State.STANDBY and memory.arming_since_s is not None:
+            memory.arming_since_s = min(memory.arming_since_s, now_s)
+            self._ready = self._may_start(now_s - memory.arming_since_s)
         if flaw:
             return _BLIND
-        a_pa, b_pa, c_pa, supply_pa, other_pa = values[:POSITION]
-        if now_s >= self._valves.done_at_s:  # in between, the pressures ring
+        a_pa, b_pa, c_pa, _, _ = pressures_pa = values[:POSITION]
+        if now_s >= self._valves.done_at_s or not self._load.samples:  # as valves switch, pressures ring
             memory.load_n = self._load.update(
                 self._hydraulics.sensed_load_n(a_pa, b_pa, c_pa), motion.position_m
             )
-        if state in _DRIVING:
+        if self._ready:
             self._find_demand()
         speed_m_per_s = motion.expected_m_per_s + motion.error_m_per_s
-        self._inputs = [
-            memory.mode,
-            self._demand_m,
-            a_pa,
-            b_pa,
-            c_pa,
-            supply_pa,
-            other_pa,
-            speed_m_per_s,
-            motion.position_m,
-        ]
-        return self._inputs
+        return [memory.mode, self._demand_m, *pressures_pa, speed_m_per_s, motion.position_m]
 
     def arm(self) -> bool:
-        memory = self._memory
-        memory.arming_since_s = min(memory.arming_since_s, memory.now_s)
-        hindrance = self._flaw or self._trip
-        if not hindrance and not self._demand.is_centred(self._lever):
-            hindrance = Trip("joystick_not_centred", "let go of it before a start")
-        self._trip = hindrance if memory.now_s - memory.arming_since_s > _ARMING_S else None
-        if hindrance or memory.stop_pressed:
-            return False
-        self._find_demand()
-        self._inputs[1] = self._demand_m
-        return True
+        return self._ready
 
     def reason_to_stop(self) -> Trip | None:
         memory = self._memory
@@ -174,7 +160,7 @@ class HydraulicLogic:
             )
         memory.mode, memory.stopped = mode, state >= State.STOPPING
         spool = (spool_m, float(driving)) if self._enables else (spool_m,)
-        arming = 1.0 if not state and memory.arming_since_s < inf else 0.0
+        arming = 1.0 if not state and memory.arming_since_s is not None else 0.0
         return Actuation(
             (*spool, *self._valves.outputs[self._valves.pattern], arming), _APPLIED[mode], overrides
         )
@@ -217,6 +203,13 @@ class HydraulicLogic:
             surprise_m = measured[0][POSITION]
         motion.correct(surprise_m)
         return None
+
+    def _may_start(self, waited_s: float) -> bool:
+        hindrance = self._flaw or self._trip
+        if not hindrance and not self._demand.is_centred(self._lever):
+            hindrance = Trip("joystick_not_centred", "let go of it before a start")
+        self._trip = hindrance if waited_s > _ARMING_S else None
+        return not (hindrance or self._memory.stop_pressed)
 
     def _judge(self, values: Sequence[float], gap_s: float) -> Trip | None:
         if gap_s > self._safety.max_tick_gap_s + 1e-6:

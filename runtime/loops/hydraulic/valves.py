@@ -41,9 +41,7 @@ class Valves(Stateful):
             if self.done_at_s == inf and min(at_s[self._first :]) > self.changed_at_s:
                 self.done_at_s = now_s + self.takes_s - 1e-6
             return None
-        if self.done_at_s < inf:
-            self.changed_at_s, self.done_at_s = now_s, inf
-        if not self._instant and now_s - self.changed_at_s <= self.confirming_s:
+        if self.done_at_s == inf and now_s - self.changed_at_s <= self.confirming_s:
             return None
         wrong = next(index for index, value in enumerate(told) if confirmed[index] != value)
         return Trip(
