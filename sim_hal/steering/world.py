@@ -12,8 +12,9 @@ from railloop.hal.samples import DriveSample, EncoderSample, Scan
 from railloop.hal.world import Metrics
 from railloop.models.track import Track
 from railloop.models.vehicle import Vehicle
+from railloop.sim_hal.devices import SimulatedDrive, SimulatedSensor, distort_angle
 from railloop.sim_hal.faults import Fault
-from railloop.sim_hal.steering.devices import SimulatedDrive, SimulatedSensor, distort_angle, distort_scan
+from railloop.sim_hal.steering.devices import distort_scan
 from railloop.sim_hal.steering.miswiring import Miswiring
 from railloop.sim_hal.steering.plant import SteeringPlant
 from railloop.sim_hal.steering.scanner import Scanner

@@ -1,0 +1,72 @@
+"""Simulated devices. The world gives each its sample ahead of the tick, as a real one would have it ready."""
+
+from collections.abc import Callable, Sequence
+from copy import deepcopy
+from math import nan
+from typing import Generic, TypeVar
+
+from railloop.hal.devices import DriveMode
+from railloop.hal.samples import DriveSample, EncoderSample, Scan, ValueSample
+from railloop.sim_hal.faults import Fault, FaultyStream
+
+SENSOR_KINDS = ("silent", "frozen", "nan", "spike", "offset", "delay")
+DRIVE_KINDS = (*SENSOR_KINDS, "fault", "estop")
+
+Sample = TypeVar("Sample", Scan, EncoderSample, DriveSample, ValueSample)
+
+
+class SimulatedSensor(Generic[Sample]):
+    def __init__(
+        self, faults: Sequence[Fault], tick_s: float, distort: Callable[[Sample, Fault], Sample]
+    ) -> None:
+        self.sample: Sample | None = None
+        self.faults: FaultyStream[Sample] | None = (
+            FaultyStream(faults, tick_s, distort, _restamp) if faults else None
+        )
+
+    def read(self) -> Sample | None:
+        return self.sample
+
+    def spoil(self, time_s: float) -> None:
+        """Apply the scripted faults to the sample."""
+        assert self.faults and self.sample
+        # The scanner reuses its arrays, and a fault may keep a sample for long.
+        self.sample = self.faults.apply(deepcopy(self.sample), time_s)
+
+
+class SimulatedDrive(SimulatedSensor[DriveSample]):
+    def __init__(self, faults: Sequence[Fault], tick_s: float) -> None:
+        super().__init__(faults, tick_s, _distort_feedback)
+        self._torque_nm, self._mode = 0.0, DriveMode.OFF
+
+    def write(self, torque_nm: float, mode: DriveMode) -> float:
+        self._torque_nm, self._mode = torque_nm, mode
+        return torque_nm
+
+    @property
+    def mode(self) -> DriveMode:
+        dead = self.faults and any(fault.kind in ("silent", "fault") for fault in self.faults.active)
+        return DriveMode.OFF if dead else self._mode
+
+    def torque_nm(self, quick_stop_nm: float) -> float:
+        """Return what the drive asks of its motor."""
+        return (0.0, self._torque_nm, quick_stop_nm)[self.mode]
+
+
+def _restamp(old: Sample, new: Sample) -> Sample:
+    return old._replace(measured_at_s=new.measured_at_s)
+
+
+def distort_angle(wheel_radius_m: float, sample: EncoderSample, fault: Fault) -> EncoderSample:
+    error_rad = {"nan": nan, "spike": fault.size_m, "offset": fault.size_m}.get(
+        fault.kind, 0.0
+    ) / wheel_radius_m
+    return sample._replace(angle_rad=sample.angle_rad + error_rad)
+
+
+def _distort_feedback(sample: DriveSample, fault: Fault) -> DriveSample:
+    return sample._replace(
+        torque_nm=nan if fault.kind == "nan" else sample.torque_nm,
+        faulted=sample.faulted or fault.kind == "fault",
+        emergency_stop=sample.emergency_stop or fault.kind == "estop",
+    )
