@@ -123,7 +123,7 @@ class SerialLine:
 
     def __init__(self, name: str, port: str, host: Host, baud: int = 115200, parity: Parity = "none") -> None:
         self._port, self._clock = port, host.clock
-        self._descriptor: int | None = None
+        self.descriptor: int | None = None  # for a worker to wait on
         self._unsent = b""
         self._retry_at_s, self._opened_at_s, self._back_off_s = self._clock.now_s(), 0.0, _BACK_OFF_S[0]
         self.openings = 0
@@ -142,11 +142,11 @@ class SerialLine:
 
     @property
     def is_open(self) -> bool:
-        return self._descriptor is not None
+        return self.descriptor is not None
 
     def poll(self) -> None:
         """Reopen a lost line when it is time, and finish a write that was cut short."""
-        if self._descriptor is None:
+        if self.descriptor is None:
             if self._clock.now_s() >= self._retry_at_s:
                 self._connect()
         elif self._unsent:
@@ -154,10 +154,10 @@ class SerialLine:
 
     def read(self, limit: int = 4096) -> bytes:
         """Return what has come, which may be nothing."""
-        if self._descriptor is None or not self._readable.poll(0):
+        if self.descriptor is None or not self._readable.poll(0):
             return b""
         try:
-            data = os.read(self._descriptor, limit)
+            data = os.read(self.descriptor, limit)
         except BlockingIOError:
             return b""
         except OSError:
@@ -178,30 +178,30 @@ class SerialLine:
         now_s = self._clock.now_s()
         if self.is_open and now_s - self._opened_at_s > _BACK_OFF_S[1]:
             self._back_off_s = _BACK_OFF_S[0]
-        self._descriptor, self._unsent, self.problem = None, b"", problem
+        self.descriptor, self._unsent, self.problem = None, b"", problem
         self._end.disconnect()
         self._retry_at_s = now_s + self._back_off_s
         self._back_off_s = min(2 * self._back_off_s, _BACK_OFF_S[1])
 
     def close(self) -> None:
-        self._descriptor, self._retry_at_s = None, float("inf")
+        self.descriptor, self._retry_at_s = None, float("inf")
         self._end.close()
 
     def _connect(self) -> bool:
         now_s = self._clock.now_s()
         try:
-            self._descriptor = self._end.connect(overdue=now_s > self._retry_at_s + _CONNECT_S)
+            self.descriptor = self._end.connect(overdue=now_s > self._retry_at_s + _CONNECT_S)
         except OSError as error:
             self.drop(self._explain(error))
-        if self._descriptor is not None:
+        if self.descriptor is not None:
             self._readable = select.poll()
-            self._readable.register(self._descriptor, select.POLLIN)
+            self._readable.register(self.descriptor, select.POLLIN)
             self.openings, self.problem, self._opened_at_s = self.openings + 1, None, now_s
         return self.is_open
 
     def _send(self, data: bytes) -> int:
         try:
-            return 0 if self._descriptor is None else os.write(self._descriptor, data)
+            return 0 if self.descriptor is None else os.write(self.descriptor, data)
         except BlockingIOError:
             return 0
         except OSError as error:

@@ -45,7 +45,9 @@ class Claims:
             os.close(descriptor)
 
     def _address(self, device: Driver) -> str | None:
-        """A bus has one master, so a node claims its whole bus."""
+        """A bus has one master, so a node claims its whole bus, and a channel its whole coupler."""
+        if coupler := self._buses.get(getattr(device, "coupler", "")):
+            return str(coupler.address)
         bus = self._buses.get(getattr(device, "bus", ""))
         if bus is None:
             return device.address(self._buses)

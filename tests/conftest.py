@@ -2,9 +2,12 @@ import os
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # before numpy loads; the tests run in parallel
 
+import contextlib
 import json
+import queue
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -87,3 +90,46 @@ def railloop(tmp_path):
         return json.loads(done.stdout) if "--json" in arguments and status != 2 else done
 
     return call
+
+
+@pytest.fixture
+def lockstep_workers(monkeypatch):
+    """Run each coupler's worker in a thread that takes one turn in each step of the loop's LockstepClock."""
+    from railloop.drivers.modbus import link, worker
+    from railloop.drivers.modbus.mailbox import Mailbox
+
+    class InTurn:
+        paced, pid = False, 2**22 + 1  # above any real one
+
+        def __init__(self, name, coupler, clock, end):
+            self.now_s, self._turn, self._done = clock.now_s, queue.SimpleQueue(), queue.SimpleQueue()
+            self._alive, step = True, clock._step
+            clock._step = lambda now_s: (self._give(True), step(now_s))
+            threading.Thread(target=self._run, args=(name, coupler, end), daemon=True).start()
+            self._done.get()
+
+        def _run(self, name, coupler, end):
+            try:
+                with end, contextlib.suppress(SystemExit):
+                    worker.serve(name, coupler, self, Mailbox(end))
+            finally:
+                self._alive = False
+                self._done.put(None)
+
+        def _give(self, go_on):
+            if self._alive:
+                self._turn.put(go_on)
+                self._done.get()
+
+        def sleep_until(self, time_s):
+            while self.now_s() < time_s:
+                self._done.put(None)
+                if not self._turn.get():
+                    raise SystemExit
+
+        def kill(self):
+            self._give(False)
+
+        wait = kill
+
+    monkeypatch.setattr(link, "start_worker", InTurn)

@@ -38,6 +38,19 @@ def open_end(port: str, network: Network) -> SerialEnd:
     return TcpEnd(address[1], network) if address else PtyEnd(Path(expand(port)))
 
 
+def listen(port: int, network: Network) -> socket.socket:
+    """Return a TCP listener that never waits, or raise DeviceError."""
+    try:
+        listener = socket.create_server((network.listen_on, port))
+    except OSError as error:
+        raise DeviceError(
+            f"Cannot listen on {network.listen_on}:{port}: {error.strerror}. "
+            "Stop the program that has it, or choose another port above 1023."
+        ) from error
+    listener.setblocking(False)
+    return listener
+
+
 class PtyEnd:
     def __init__(self, link: Path) -> None:
         self._link = link
@@ -89,14 +102,7 @@ class TcpEnd:
     """Serves one peer, the latest. `connections` rises with each."""
 
     def __init__(self, port: int, network: Network) -> None:
-        try:
-            self._listener = socket.create_server((network.listen_on, port))
-        except OSError as error:
-            raise DeviceError(
-                f"Cannot listen on {network.listen_on}:{port}: {error.strerror}. "
-                "Stop the program that has it, or choose another port above 1023."
-            ) from error
-        self._listener.setblocking(False)
+        self._listener = listen(port, network)
         self._peer: socket.socket | None = None
         self.connections = 0
 

@@ -1,0 +1,92 @@
+"""The loop's side of a coupler: it leaves commands for the worker and takes its reports."""
+
+import pickle
+import socket
+import subprocess
+from collections import Counter
+from collections.abc import Callable
+from contextlib import suppress
+from math import inf
+
+from railloop.drivers.driver import Host
+from railloop.drivers.modbus.mailbox import Mailbox, Report
+from railloop.drivers.modbus.settings import Coupler
+from railloop.hal.clock import Clock
+from railloop.hal.errors import DeviceError
+from railloop.hal.processes import lend_priority, start_helper
+
+_OPENING_S = 60.0  # mostly the worker's imports
+_ATTEMPTS = 3
+
+
+def start_worker(name: str, coupler: Coupler, clock: Clock, end: socket.socket) -> "subprocess.Popen[bytes]":
+    with end:
+        worker = start_helper(
+            "railloop.drivers.modbus.worker", [end.fileno()], stdin=subprocess.PIPE, stdout=subprocess.DEVNULL
+        )
+    assert worker.stdin
+    with suppress(BrokenPipeError), worker.stdin:
+        pickle.dump((name, coupler, clock), worker.stdin)
+    return worker
+
+
+class CouplerLink:
+    def __init__(self, name: str, coupler: Coupler, host: Host) -> None:
+        self._name, self._coupler, self._host, self._now_s = name, coupler, host, host.clock.now_s
+        ours, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+        self._mailbox, self._worker = Mailbox(ours), start_worker(name, coupler, host.clock, theirs)
+        self._armed_for, self._sent_at_s, self._lent = -1, -inf, False
+        self.outputs: list[tuple[bool, int, int]] = []
+        self.asked: list[int] = []
+        self.listeners: list[Callable[[Report], None]] = []
+        self.report = Report()
+
+    @property
+    def counts(self) -> Counter[str]:
+        return Counter(self.report.counts)
+
+    @property
+    def problem(self) -> str | None:
+        ended = f"{self._name}: its worker has ended. Start the loop again." if self._mailbox.closed else None
+        return self.report.problem or ended
+
+    def confirm(self, ready: Callable[[], object]) -> None:
+        """For opening: wait until the worker has got this far, or raise DeviceError."""
+
+        def failures() -> int:
+            return self.counts["exceptions"] + self.counts["failed polls"]
+
+        enough = failures() + _ATTEMPTS
+        self._host.wait_for(lambda: ready() or self._mailbox.closed or failures() >= enough, _OPENING_S)
+        if not ready():
+            raise DeviceError(self.problem or f"{self._name}: its worker does not answer. Try again.")
+
+    def arm(self) -> None:
+        self._armed_for = self.report.hold
+
+    def poll(self) -> None:
+        if message := self._mailbox.take():
+            self.report = Report._make(message)
+            for listener in self.listeners:
+                listener(self.report)
+        # Held outputs need no tick, so inputs can be read with no loop running.
+        if self._armed_for != self.report.hold and self._now_s() >= self._sent_at_s + 1.5 * self._host.tick_s:
+            self._send()
+
+    def flush(self) -> None:
+        self._send()
+        if not self._lent:  # the loop has its own priority only once it ticks
+            self._lent = True
+            lend_priority(self._worker.pid)
+
+    def close(self) -> None:
+        self._mailbox.end.shutdown(socket.SHUT_WR)
+        self._host.wait_for(lambda: self._mailbox.closed, 2 + 4 * self._coupler.max_age_s)
+        self._mailbox.closed = True
+        self._mailbox.end.close()
+        self._worker.kill()
+        self._worker.wait()
+
+    def _send(self) -> None:
+        self._sent_at_s = self._now_s()
+        self._mailbox.put((self._sent_at_s, self._armed_for, self.outputs, self.asked))

@@ -1,0 +1,56 @@
+"""Between the loop and a coupler's worker. Each message is the whole state, so only the last counts."""
+
+import marshal
+import socket
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+_MAX_BYTES = 65536
+
+
+class Command(NamedTuple):
+    sent_at_s: float
+    armed_for: int  # the hold that an operator has lifted
+    outputs: Sequence[tuple[bool, int, int]]  # whether it is a word, its index and its safe count
+    asked: Sequence[int]  # for each output
+
+
+class Report(NamedTuple):
+    hold: int = 0  # rises whenever the outputs are made safe, so that an old arming lifts no new hold
+    following: bool = False
+    written: Sequence[int] = ()  # for each output, as confirmed
+    written_at_s: float = 0.0
+    words: Sequence[int] = ()
+    bits: Sequence[int] = ()
+    read_at_s: float | None = None
+    identity: str = ""
+    problem: str | None = None  # now
+    held_by: str | None = None  # what ended the last arming
+    counts: dict[str, int] | None = None
+
+
+class Mailbox:
+    """One end of a socket pair. Nothing here waits."""
+
+    def __init__(self, end: socket.socket) -> None:
+        end.setblocking(False)
+        self.end, self.closed = end, False
+
+    def put(self, message: tuple[Any, ...]) -> None:
+        try:
+            self.end.send(marshal.dumps(message))
+        except OSError:  # it is full or has ended; either way, what the other side has grows old
+            return
+
+    def take(self) -> Any:
+        """Return the newest message, or None if none has come."""
+        newest = None
+        while not self.closed:
+            try:
+                data = self.end.recv(_MAX_BYTES)
+            except BlockingIOError:
+                break
+            except ConnectionResetError:  # it left messages unread, and its own last ones may follow
+                continue
+            newest, self.closed = data or newest, not data
+        return newest and marshal.loads(newest)

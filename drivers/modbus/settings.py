@@ -1,0 +1,187 @@
+"""The settings of an I/O coupler and of its channels."""
+
+from collections.abc import Mapping
+from math import ceil
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from pydantic import Field, model_validator
+
+from railloop.drivers.driver import Driver, Host, Role
+from railloop.drivers.serial_line import Parity, port_address, tcp_address
+from railloop.hal.errors import InputError
+from railloop.models.settings import Settings
+
+if TYPE_CHECKING:
+    from railloop.drivers.modbus.channels import InputChannel, OutputChannel
+
+_CHARACTER_BITS = 11
+_REACTION_S = 0.001  # allowed for each request when a poll period is chosen
+_MIN_RTU_PERIOD_S = 0.02
+_ROLES: dict[str, Role] = {
+    "input_word": "analog input",
+    "input_bit": "digital input",
+    "output_word": "analog output",
+    "output_bit": "digital output",
+}
+_NEEDS = {"input_word": {"counts", "range", "broken_wire"}, "output_word": {"counts", "range", "safe"}}
+
+
+class Coupler(Settings):
+    make: Literal["wago", "wago-pfc", "beckhoff"] = Field(description="whose registers and watchdog it has")
+    host: str | None = Field(None, pattern=r"^[\w.-]+$", max_length=253, description="for Modbus TCP")
+    port: int = Field(502, ge=1, le=65535, description="for Modbus TCP")
+    serial_port: str | None = Field(
+        None, min_length=1, description="for Modbus RTU: a path, runtime:NAME or socket://HOST:PORT"
+    )
+    baud: int = Field(19200, ge=1200, le=4_000_000, description="for Modbus RTU")
+    parity: Parity = Field("even", description="for Modbus RTU")
+    unit: int = Field(1, ge=1, le=255, description="its Modbus address")
+    # Each part of the image fits one request.
+    input_words: int = Field(ge=0, le=125, description="analog, on all its terminals, used or not")
+    output_words: int = Field(ge=0, le=123, description="analog, on all its terminals, used or not")
+    input_bits: int = Field(ge=0, le=512, description="digital, on all its terminals, used or not")
+    output_bits: int = Field(ge=0, le=512, description="digital, on all its terminals, used or not")
+    watchdog_s: float = Field(
+        0.2, ge=0.1, le=10, description="it drops its outputs after this long unwritten"
+    )
+    timeout_s: float = Field(0.05, ge=0.01, le=10, description="for each answer, beside its time on the line")
+    tick_timeout_s: float = Field(
+        0.05, ge=0.02, le=10, description="the outputs go safe when the loop has not ticked for this long"
+    )
+    poll_period_s: float | None = Field(
+        None, gt=0, le=1, description="by default each tick on TCP, and what the line can carry on RTU"
+    )
+
+    @model_validator(mode="after")
+    def _is_usable(self) -> "Coupler":
+        if (self.host is None) == (self.serial_port is None):
+            raise ValueError("set either host, for Modbus TCP, or serial_port, for Modbus RTU")
+        tcp_address(self.line)
+        if self.make != "beckhoff" and abs(self.watchdog_s * 10 - round(self.watchdog_s * 10)) > 1e-9:
+            raise ValueError("watchdog_s: a WAGO counts in steps of 0.1 s; choose a multiple of that")
+        if self.period_s < self._pass_s:
+            raise ValueError(
+                f"poll_period_s: a poll takes {self._pass_s:.3f} s on this line; raise it or baud"
+            )
+        if self.watchdog_s < 2 * self.period_s:
+            raise ValueError(
+                f"watchdog_s: make it two polls or more, of {self.period_s:g} s each, or poll faster"
+            )
+        return self
+
+    @property
+    def line(self) -> str:
+        return self.serial_port or f"socket://{self.host}:{self.port}"
+
+    @property
+    def address(self) -> str:
+        return port_address(self.line)
+
+    @property
+    def period_s(self) -> float:
+        """The least time from one poll to the next."""
+        if self.poll_period_s or self.host:
+            return self.poll_period_s or 0.0
+        return max(_MIN_RTU_PERIOD_S, ceil(self._pass_s * 200) / 200)
+
+    @property
+    def max_age_s(self) -> float:
+        """A sample that is older than this is stale."""
+        return self.timeout_s + 2 * self.period_s
+
+    @property
+    def gap_s(self) -> float:
+        """The silence that ends a frame."""
+        return 0.0 if self.host else max(self.line_s(3.5), 1.75e-3)
+
+    def line_s(self, characters: float) -> float:
+        return 0.0 if self.host else characters * _CHARACTER_BITS / self.baud
+
+    @property
+    def _pass_s(self) -> float:
+        parts = (
+            (17, 2 * self.output_words),
+            (17, ceil(self.output_bits / 8)),
+            (13, 2 * self.input_words),
+            (13, ceil(self.input_bits / 8)),
+        )
+        requests = [
+            self.line_s(frames + data) + 2 * self.gap_s + _REACTION_S for frames, data in parts if data
+        ]
+        return 0.0 if self.host else sum(requests)
+
+
+class Channel(Driver):
+    driver: Literal["modbus"] = Field("modbus", description="one channel of an I/O coupler")
+    coupler: str = Field("io", description="its name under couplers")
+    input_word: int | None = Field(None, ge=0, description="an analog input, counted from 0")
+    input_bit: int | None = Field(None, ge=0, description="a digital input, counted from 0")
+    output_word: int | None = Field(None, ge=0, description="an analog output, counted from 0")
+    output_bit: int | None = Field(None, ge=0, description="a digital output, counted from 0")
+    counts: list[Annotated[int, Field(ge=-0x8000, le=0xFFFF)]] | None = Field(
+        None, min_length=2, max_length=2, description="the terminal's lowest and highest; signed up to 32767"
+    )
+    range: list[Annotated[float, Field(ge=-1e12, le=1e12)]] | None = Field(
+        None, min_length=2, max_length=2, description="what those two counts stand for, in Pa, m or the like"
+    )
+    broken_wire: Literal["status_bits", "lowest_count", "unseen"] | None = Field(
+        None, description="how an analog input shows one"
+    )
+    safe: float | None = Field(None, description="an output's value when nothing may move; digital: 0")
+
+    @model_validator(mode="after")
+    def _is_whole(self) -> "Channel":
+        if sum(getattr(self, key) is not None for key in _ROLES) != 1:
+            raise ValueError(f"set exactly one of {', '.join(_ROLES)}")
+        given = {key for key in ("counts", "range", "broken_wire", "safe") if getattr(self, key) is not None}
+        needed = _NEEDS.get(self.kind, set())
+        if missing := needed - given:
+            raise ValueError(f"{min(missing)}: an {self.role} needs it; see docs/devices/modbus.md")
+        if extra := given - needed - ({"safe"} if self.kind == "output_bit" else set()):
+            raise ValueError(f"{min(extra)}: means nothing beside {self.kind}; remove it")
+        if self.counts and self.range:
+            low, high = self.counts
+            if low >= high or (low < 0 and high > 0x7FFF):
+                raise ValueError("counts: give the lower first, within -32768 to 32767 or 0 to 65535")
+            if self.range[0] == self.range[1]:
+                raise ValueError("range: give two different values")
+            if self.safe is not None and not min(self.range) <= self.safe <= max(self.range):
+                raise ValueError(f"safe: choose a value within the range, {self.range}")
+        elif self.safe not in (None, 0, 1):
+            raise ValueError("safe: a digital output takes 0 or 1")
+        return self
+
+    @property
+    def kind(self) -> str:
+        return next(key for key in _ROLES if getattr(self, key) is not None)
+
+    @property
+    def index(self) -> int:
+        return int(getattr(self, self.kind))
+
+    @property
+    def place(self) -> str:
+        return f"{self.kind} {self.index}"
+
+    @property
+    def role(self) -> Role:  # type: ignore[override]
+        return _ROLES[self.kind]
+
+    def coupler_in(self, buses: Mapping[str, Any]) -> Coupler:
+        coupler = buses.get(self.coupler)
+        if not isinstance(coupler, Coupler):
+            raise InputError(f"{self.place} is on the coupler {self.coupler!r}. Add that under couplers.")
+        if self.index >= (size := getattr(coupler, f"{self.kind}s")):
+            raise InputError(
+                f"{self.place}: couplers.{self.coupler}.{self.kind}s is {size}, and they count from 0. "
+                "Correct one of them."
+            )
+        return coupler
+
+    def address(self, buses: Mapping[str, Any]) -> str:
+        return f"{self.coupler_in(buses).address} {self.place}"
+
+    def open(self, name: str, host: Host) -> "InputChannel | OutputChannel":
+        from railloop.drivers.modbus.channels import open_channel
+
+        return open_channel(name, self, host)

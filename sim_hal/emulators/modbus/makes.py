@@ -1,0 +1,157 @@
+"""Each make's own registers and watchdog."""
+
+import struct
+
+from railloop.sim_hal.emulators.modbus.device import (
+    BAD_ADDRESS,
+    BAD_FUNCTION,
+    BAD_VALUE,
+    BUSY,
+    EXPIRED,
+    FAILURE,
+    OFF,
+    RUNNING,
+    WRITES,
+    Device,
+    Refusal,
+)
+
+
+class _WagoFamily(Device):
+    model: int
+    watchdog_registers: range
+
+    def power_on(self) -> None:
+        super().power_on()
+        self.tenths = 0
+
+    def admit(self, function: int, address: int, host: str) -> None:
+        if self.watchdog == EXPIRED and address not in self.watchdog_registers:
+            raise Refusal(FAILURE)
+
+    def feed(self) -> None:
+        self.watchdog, self.expires_at_s = RUNNING, self.now_s + self.tenths / 10
+
+    def registers(self) -> dict[int, int]:
+        return {
+            0x1020: 4 if self.bus_broken else 0,
+            0x1021: 0,
+            **dict(enumerate(self.sizes, 0x1022)),
+            0x2002: 0x1234,
+            0x2011: 750,
+            0x2012: self.model,
+        }
+
+
+class Wago(_WagoFamily):
+    """Its watchdog is off at power-on."""
+
+    model, watchdog_registers = 352, range(0x1000, 0x1009)
+
+    def power_on(self) -> None:
+        super().power_on()
+        self._mask = 0
+
+    def served(self, function: int, address: int, host: str) -> None:
+        if self.watchdog == RUNNING and self._mask >> function - 1 & 1:
+            self.feed()
+
+    def registers(self) -> dict[int, int]:
+        return {**super().registers(), 0x1000: self.tenths, 0x1001: self._mask, 0x1006: self.watchdog}
+
+    def set_register(self, address: int, value: int) -> None:
+        if address in (0x1000, 0x1001) and self.watchdog != OFF:
+            raise Refusal(BAD_VALUE)
+        if address == 0x1000:
+            self.tenths = value
+        elif address == 0x1001:
+            self._mask = value
+        elif address == 0x1003:
+            if value and self.tenths and self.watchdog != EXPIRED:
+                self.feed()
+        elif address == 0x1008:
+            self.watchdog = OFF if value == 0xAA55 else self.watchdog
+        else:
+            raise Refusal(BAD_ADDRESS)
+
+
+class WagoPfc(_WagoFamily):
+    """Any request feeds its watchdog, but for a read of that one's state."""
+
+    model, watchdog_registers = 8202, range(0x1100, 0x1105)
+
+    def served(self, function: int, address: int, host: str) -> None:
+        if self.watchdog == RUNNING and address != 0x1101:
+            self.feed()
+
+    def registers(self) -> dict[int, int]:
+        return {**super().registers(), 0x1101: self.watchdog if self.tenths else 0xFFFF, 0x1102: self.tenths}
+
+    def set_register(self, address: int, value: int) -> None:
+        if address == 0x1102:
+            if self.watchdog == RUNNING:
+                raise Refusal(BAD_FUNCTION)
+            self.tenths = value
+        elif address != 0x1100:
+            raise Refusal(BAD_ADDRESS)
+        elif self.watchdog == EXPIRED:
+            if value != 0xAAAA:
+                raise Refusal(BAD_FUNCTION)
+            self.watchdog = OFF
+        elif not self.tenths or value not in (0x5555, 0x55AA):
+            raise Refusal(BAD_VALUE)
+        else:
+            self.watchdog = RUNNING if value == 0x5555 else OFF  # `served` then feeds it
+
+
+class Beckhoff(Device):
+    """Its watchdog starts with the first write, and only that write's host feeds it."""
+
+    outputs_at = read_back_at = 0x0800
+    _milliseconds = 1000  # retained
+
+    def power_on(self) -> None:
+        super().power_on()
+        self._reads_feed, self._owner, self._key = int(not self.is_rtu), "", 0
+
+    def admit(self, function: int, address: int, host: str) -> None:
+        if address < 0x1000 and self.watchdog == EXPIRED:
+            raise Refusal(FAILURE)
+        if function in WRITES and self.watchdog == RUNNING and host != self._owner:
+            raise Refusal(BUSY)
+
+    def served(self, function: int, address: int, host: str) -> None:
+        writes = function == 23 or (function in WRITES and address < 0x1000)
+        if writes and self.watchdog == OFF and self._milliseconds:
+            self.watchdog, self._owner = RUNNING, host
+        if host == self._owner and (writes or self._reads_feed):
+            self.expires_at_s = self.now_s + self._milliseconds / 1000
+
+    def read_bits_from(self, function: int, address: int) -> tuple[list[int], int]:
+        return self.output_bits if function == 1 else self.input_bits, address
+
+    def registers(self) -> dict[int, int]:
+        name = struct.unpack("<7H", (b"BK7300" if self.is_rtu else b"BK9000").ljust(14, b"\0"))
+        return {
+            **dict(enumerate(name, 0x1000)),
+            0x100C: (self.watchdog == EXPIRED) << 15 | self.bus_broken,
+            **dict(enumerate(self.sizes, 0x1010)),
+            0x1120: self._milliseconds,
+            0x1122: self._reads_feed,
+        }
+
+    def set_register(self, address: int, value: int) -> None:
+        if address == 0x1120:
+            if self.watchdog != OFF:
+                raise Refusal(BAD_VALUE)
+            self._milliseconds = value
+        elif address == 0x1121:
+            self.watchdog = OFF if (self._key, value) == (0xBECF, 0xAFFE) else self.watchdog
+            self._key = value
+        elif address == 0x1122:
+            self._reads_feed = value & 1
+        else:
+            raise Refusal(BAD_ADDRESS)
+
+
+MAKES: dict[str, type[Device]] = {"wago": Wago, "wago-pfc": WagoPfc, "beckhoff": Beckhoff}
