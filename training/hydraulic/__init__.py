@@ -1,0 +1,1 @@
+"""Learning the hydraulic mode selector, and the optimum that it is judged by."""
