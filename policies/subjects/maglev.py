@@ -1,0 +1,50 @@
+"""The train, or the benchmark, that a maglev policy is for."""
+
+from typing import Any
+
+from pydantic import Field
+
+from railloop.models.maglev import Machine, Train
+from railloop.models.settings import Settings
+from railloop.policies.policy import Policy
+from railloop.policies.signals import MAGLEV
+from railloop.policies.subjects.subject import Subject
+
+
+class Tuning(Settings):
+    k1_per_s: float | None = Field(
+        None, gt=0, le=1e3, description="46 as printed; with the observer 40 on the benchmark, 3 on a train"
+    )
+    k2_per_s: float | None = Field(None, gt=0, le=1e3, description="by default the same")
+    learning: float | None = Field(
+        None, ge=0, le=1, description="the network's gamma, 0.1; or the observer's gain, 0.8 or 0.05"
+    )
+
+
+class MaglevSubject(Subject):
+    signals = MAGLEV
+    laws = ("barrier-observer", "barrier-rbf", "feedback")
+    tolerance = 0.25  # a train's mass changes with its load
+    remedy = "Use a policy made for this one, or `barrier-observer`, which is designed from the config."
+
+    vehicle: Machine = Field(default_factory=Train, description="as the controller believes it")
+    barrier_m: float = Field(0.1, gt=0, description="kb")
+    tuning: Tuning = Field(default_factory=Tuning, description="of the two barrier laws")
+
+    def law(self, name: str) -> Policy:
+        from railloop.policies.laws.barrier import BarrierObserver, BarrierRbf, Feedback, Gains
+
+        train = isinstance(self.vehicle, Train)
+        if name == "feedback":
+            gains = Gains(3.0, 3.0, 0.0, 0.015) if train else Gains(8.0, 52.0, 0.0, 0.0)
+            return Feedback(name, self.vehicle, self.barrier_m, gains)
+        tuned = self.tuning.model_dump(exclude_none=True)
+        if name == "barrier-rbf":
+            return BarrierRbf(
+                name, self.vehicle, self.barrier_m, Gains(46.0, 46.0, 1.0, 0.1)._replace(**tuned)
+            )
+        gains = Gains(3.0, 3.0, self.barrier_m**2, 0.05) if train else Gains(40.0, 40.0, 1.0, 0.8)
+        return BarrierObserver(name, self.vehicle, self.barrier_m, gains._replace(**tuned))
+
+    def outline(self) -> dict[str, Any]:
+        return {"kind": self.vehicle.kind, "mass_kg": self.vehicle.mass_kg}

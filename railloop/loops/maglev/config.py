@@ -1,0 +1,129 @@
+"""Everything that a maglev run can be told. The defaults are the five-car train on a level route."""
+
+from collections.abc import Mapping
+from typing import Any, Literal
+
+from pydantic import Field, ValidationInfo, field_validator, model_validator
+
+from railloop.config import CanConfig, Expectations, overlaid_on
+from railloop.models.maglev import Benchmark, Machine, Train
+from railloop.models.maglev_route import Route
+from railloop.policies.subjects.maglev import MaglevSubject, Tuning
+from railloop.registry import Simulated
+from railloop.runtime.loops.maglev.settings import Limits, Safety
+from railloop.sim_hal.devices import DRIVE_KINDS, SENSOR_KINDS
+
+_KINDS: dict[str, type[Machine]] = {"train": Train, "benchmark": Benchmark}
+_SIMULATED_ROLES = {"drive": ("drive",), "position": ("encoder",), "speed": ("speed sensor",)}
+_REAL_ROLES = {"drive": ("drive",), "position": ("encoder",), "drive_encoder": ("encoder",)}
+
+
+class MaglevExpectations(Expectations):
+    settling_time_s: float | None = Field(
+        None, ge=0, description="this and the rest are upper limits on the metrics"
+    )
+    max_error_mm: float | None = Field(None, ge=0)
+    stop_error_mm: float | None = Field(None, ge=0)
+    peak_force_kn: float | None = Field(None, ge=0)
+    coupler_force_kn: float | None = Field(None, ge=0)
+
+
+def _machine(keys: Any) -> Machine:
+    """Choose the model here, so that a mistake is reported once and under its own key."""
+    if isinstance(keys, Train | Benchmark):
+        return keys
+    if not isinstance(keys, dict):
+        return Train.model_validate(keys)
+    if not isinstance(kind := keys.get("kind", "train"), str) or kind not in _KINDS:
+        raise ValueError("kind must be train or benchmark")
+    for other, model in _KINDS.items():
+        if strays := keys.keys() & (model.model_fields.keys() - _KINDS[kind].model_fields.keys()):
+            raise ValueError(f"{min(strays)} is a key of the {other}, and this is the {kind}. Remove it")
+    return _KINDS[kind].model_validate(keys)
+
+
+class MaglevConfig(CanConfig):
+    loop: Literal["maglev"] = Field("maglev", description="which machine is controlled")
+    policy: str = Field(
+        "barrier-observer",
+        min_length=1,
+        description="barrier-observer, barrier-rbf, feedback, a policy file or file.py:Class",
+    )
+    route: Route = Field(default_factory=Route, description="Where a train runs, and how briskly.")
+    vehicle: Machine = Field(default_factory=Train, description="What the controller believes.")
+    plant: Machine = Field(
+        default_factory=lambda given: given.get("vehicle") or Train(),
+        description="Any keys of vehicle, changed for the simulator alone.",
+        examples=["delay_ticks: 2"],
+    )
+    tuning: Tuning = Field(default_factory=Tuning, description="The gains of the two barrier laws.")
+    safety: Safety = Field(default_factory=Safety, description="The supervisor's limits.")
+    expect: MaglevExpectations = Field(
+        default_factory=MaglevExpectations, description="What exit status 0 requires."
+    )
+
+    @field_validator("vehicle", mode="before")
+    @classmethod
+    def _choose(cls, keys: Any) -> Machine:
+        return _machine(keys)
+
+    @field_validator("plant", mode="before")
+    @classmethod
+    def _overlay(cls, changes: Any, info: ValidationInfo) -> Machine:
+        if (vehicle := info.data.get("vehicle")) is None:  # it has been refused already
+            return Train()
+        if isinstance(changes, dict) and changes.get("kind", vehicle.kind) != vehicle.kind:
+            raise ValueError("kind cannot differ from the vehicle's; set vehicle.kind instead")
+        return _machine(overlaid_on("vehicle")(changes, info))
+
+    @model_validator(mode="after")
+    def _check(self) -> "MaglevConfig":
+        real = self.real_devices
+        if self.calibration:
+            raise ValueError("calibration: the maglev loop takes none. Its scale is vehicle.travel_m_per_rad")
+        for index, order in enumerate(self.orders):
+            if order.kind not in ("stop", "estop"):
+                raise ValueError(f"orders.{index}.kind: the reference is fixed under way. Use stop or estop")
+        if self.benchmark and real:
+            raise ValueError(
+                f"devices.{real[0]}: the benchmark has no brake, so it is only simulated. Use a train"
+            )
+        if self.benchmark and self.route != Route():
+            raise ValueError("route: the benchmark follows sin t. Remove the route, or use a train")
+        if self.limits.braking_m_per_s2 <= 0:
+            raise ValueError(
+                f"vehicle.brake_n: it cannot hold the train on {self.route.steepest * 1000:g} per mille. "
+                "Raise it, or ease route.gradients"
+            )
+        if real and "drive" not in real:
+            raise ValueError(
+                f"devices.drive: a simulated drive cannot move the real {real[0]}. Give it a driver"
+            )
+        if real and "stops" not in self.route.model_fields_set:
+            raise ValueError("route.stops: missing. A real drive needs the route stated")
+        return self
+
+    @property
+    def benchmark(self) -> bool:
+        return isinstance(self.vehicle, Benchmark)
+
+    @property
+    def roles(self) -> Mapping[str, tuple[str, ...]]:
+        """A simulation has a speed sensor. With real devices, speed comes from the drive's encoder."""
+        driven = any(not isinstance(device, Simulated) for device in self.devices.values())
+        return _REAL_ROLES if driven or (self._logged and self._logged.real_devices) else _SIMULATED_ROLES
+
+    @property
+    def subject(self) -> MaglevSubject:
+        return MaglevSubject(vehicle=self.vehicle, barrier_m=self.safety.barrier_m, tuning=self.tuning)
+
+    @property
+    def endless(self) -> bool:
+        return self.benchmark
+
+    @property
+    def limits(self) -> Limits:
+        return Limits.of(self.safety, self.vehicle, self.route)
+
+    def fault_kinds(self, device: str) -> tuple[str, ...]:
+        return DRIVE_KINDS if device == "drive" else SENSOR_KINDS

@@ -1,0 +1,1 @@
+"""Keeps a maglev train within a barrier around its reference."""

@@ -1,0 +1,124 @@
+"""Where the machine should be at each moment, and what the operator has asked of it."""
+
+from bisect import bisect_right
+from dataclasses import dataclass
+from math import inf, isnan, nan
+
+from railloop.models.maglev import benchmark_reference
+from railloop.models.maglev_route import Hop, Route, Stop, plan_hop, reference_at
+from railloop.runtime.core.loop import Order
+from railloop.runtime.core.memory import Stateful, remembered
+
+Reference = tuple[float, float, float]
+_TARGET_DWELL_S = Stop.model_fields["dwell_s"].default
+
+
+@dataclass
+class SineJourney(Stateful):
+    """The benchmark's. It has no end, and nothing to set."""
+
+    departs_s: float = remembered(inf)
+    origin_m: float = remembered(0.0)  # the position at no travel
+    stops_made: int = remembered(0)
+    finished: bool = remembered(False)
+
+    def refusal(self, order: Order, under_way: bool) -> str | None:
+        return f"The benchmark follows sin t, and takes no {order.kind}."
+
+    def obey(self, order: Order, travel_m: float) -> None: ...
+
+    def lose_position(self) -> None: ...
+
+    def obstacle(self, position_m: float) -> str | None:
+        """Return why it cannot start from here."""
+        return None
+
+    def before_start(self, position_m: float) -> Reference:
+        return benchmark_reference(0.0)
+
+    def begin(self, position_m: float, departs_s: float) -> None:
+        self.departs_s = departs_s
+
+    def reference(self, now_s: float) -> Reference:
+        return benchmark_reference(now_s - self.departs_s)
+
+
+@dataclass
+class RouteJourney(SineJourney):
+    """Each start plans afresh from where the train stands. What the operator has set outlasts a reset."""
+
+    route: Route
+    barrier_m: float
+    position_known: bool = remembered(True)
+    top_m_per_s: float = remembered(inf)
+    target_m: float = remembered(nan)  # the next run goes there alone, and not along the stops
+    hop: Hop = remembered(())
+    leaves_s: float = remembered(inf)  # the end of the dwell after this hop
+    next_stop: int = remembered(0)
+
+    def __post_init__(self) -> None:
+        self._places_m, self.origin_m = [stop.at_m for stop in self.route.stops], self.route.start_m or 0.0
+
+    def refusal(self, order: Order, under_way: bool) -> str | None:
+        route = self.route
+        if order.kind == "jog":
+            return "A train does not jog. Give it a place with `railloop ctl target`, then start."
+        if under_way:
+            return "It is under way, and its reference is fixed. Stop it first."
+        if order.kind == "speed" and not 0.01 <= order.value <= route.speed_limit_m_per_s:
+            return f"The speed must be from 0.01 to {route.speed_limit_m_per_s:g} m/s (route.speed_limit_m_per_s)."
+        if order.kind != "speed" and not 0 <= order.value <= route.length_m:
+            return f"The position must be from 0 to {route.length_m:g} m."
+        return None
+
+    def obey(self, order: Order, travel_m: float) -> None:
+        if order.kind == "speed":
+            self.top_m_per_s = order.value
+        elif order.kind == "target":
+            self.target_m = order.value
+        elif order.kind == "zero":
+            self.origin_m, self.position_known = order.value - travel_m, True
+        elif order.kind == "forget_position":
+            self.lose_position()
+
+    def lose_position(self) -> None:
+        self.position_known = False
+
+    def obstacle(self, position_m: float) -> str | None:
+        if not self.position_known:
+            return "Its position is unknown. Tell it with `railloop ctl zero`."
+        if isnan(self.target_m) and position_m + self.barrier_m >= self.route.length_m:
+            return "It is at the end of the route. Send it back with `railloop ctl target 0`."
+        return None
+
+    def before_start(self, position_m: float) -> Reference:
+        return position_m, 0.0, 0.0
+
+    def begin(self, position_m: float, departs_s: float) -> None:
+        self.stops_made, self.finished = 0, False
+        if isnan(self.target_m):
+            self.next_stop = bisect_right(self._places_m, position_m + self.barrier_m)
+            self._go_on(position_m, departs_s)
+        else:
+            self._plan(position_m, self.target_m, _TARGET_DWELL_S, departs_s)
+            self.next_stop, self.target_m = len(self._places_m), nan
+
+    def reference(self, now_s: float) -> Reference:
+        if now_s >= self.leaves_s:
+            self.stops_made += 1
+            if self.next_stop < len(self._places_m):
+                self._go_on(self.hop[-1][1], now_s)
+            else:
+                self.finished, self.leaves_s = True, inf
+        return reference_at(self.hop, now_s - self.departs_s)
+
+    def _go_on(self, from_m: float, departs_s: float) -> None:
+        stop = self.route.stops[self.next_stop]
+        self.next_stop += 1
+        self._plan(from_m, stop.at_m, stop.dwell_s, departs_s)
+
+    def _plan(self, from_m: float, to_m: float, dwell_s: float, departs_s: float) -> None:
+        route = self.route
+        top_m_per_s = min(self.top_m_per_s, route.speed_limit_m_per_s)
+        self.hop = plan_hop(from_m, to_m, top_m_per_s, route.acceleration_m_per_s2, route.jerk_m_per_s3)
+        self.departs_s, self.leaves_s = departs_s, departs_s + self.hop[-1][0] + dwell_s

@@ -1,0 +1,212 @@
+"""The maglev loop's step: screen the samples, test the barrier, and only then let a law near the motor."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import copysign, inf, isfinite, nan
+from typing import Any
+
+from railloop.hal.devices import DriveMode
+from railloop.runtime.core.loop import Actuation, Order, State, Trip
+from railloop.runtime.core.memory import Stateful, remembered
+from railloop.runtime.loops.maglev import screens
+from railloop.runtime.loops.maglev.journeys import SineJourney
+from railloop.runtime.loops.maglev.rig import Measured
+from railloop.runtime.loops.maglev.settings import Limits
+
+_RULES = (
+    "emergency_stop",
+    "missed_deadlines",
+    "drive_fault",
+    "barrier",
+    "cannot_start",
+    "not_stopping",
+    "tracking_limit",
+    "force_limit",
+)
+# An enum's members are slow to look up.
+_STANDBY, _STOPPING, _STOPPED = State.STANDBY, State.STOPPING, State.STOPPED
+_OFF, _TORQUE, _BRAKE = DriveMode.OFF, DriveMode.TORQUE, DriveMode.QUICK_STOP
+_ENABLING_S = 2.0
+_LOOK_AHEAD_S = 0.3  # the motor needs about this long to reverse a push
+
+
+@dataclass
+class _Progress(Stateful):
+    now_s: float = remembered(inf)
+    state: State = remembered(_STANDBY)
+    mode: DriveMode = remembered(_OFF)  # as last sent
+    position_m: float = remembered(nan)
+    zero_m: float = remembered(nan)  # the travel, while it is usable and the train stands
+    stop_pressed: bool = remembered(False)
+    saturated: bool = remembered(False)
+    arming_since_s: float = remembered(inf)
+    reference_m_per_s: float = remembered(0.0)  # the last one followed
+    rest_due_s: float = remembered(inf)
+
+
+class MaglevLogic:
+    """The service brake is the drive's quick stop, and holds whenever the drive is not asked for torque."""
+
+    rules: tuple[str, ...] = (*screens.RULES, *_RULES)
+    status_columns: tuple[str, ...] = ("position_m", "reference_m", "stops_made")
+
+    def __init__(self, limits: Limits, journey: SineJourney, tick_s: float) -> None:
+        self.tick_s, self._limits, self._journey = tick_s, limits, journey
+        self._screen, self._standstill, self._progress = (
+            screens.Screen(limits),
+            screens.Standstill(limits),
+            _Progress(),
+        )
+        self._parts = (self._screen, self._standstill, self._progress, journey)
+
+    def refusal(self, order: Order) -> str | None:
+        progress = self._progress
+        if order.kind == "reset" and progress.stop_pressed:
+            return "The emergency stop is still pressed. Release it first."
+        if order.kind == "reset" and self._standstill.rolling:
+            return "The train is still moving. The brake stays on until it stands."
+        if order.kind == "start":
+            return self._journey.obstacle(progress.position_m)
+        if order.kind not in ("jog", "speed", "target", "zero"):
+            return None
+        under_way = _STANDBY < progress.state < _STOPPED or progress.mode == _TORQUE
+        refusal = self._journey.refusal(order, under_way)
+        if not refusal and order.kind == "zero" and not isfinite(progress.zero_m):
+            return "The train must stand, and its sensors answer, to take a position."
+        return refusal
+
+    def obey(self, order: Order) -> None:
+        self._journey.obey(order, self._progress.zero_m)
+
+    def observe(self, measured: Measured, now_s: float, state: State) -> list[float]:
+        progress, journey, limits = self._progress, self._journey, self._limits
+        tracking, gap_s = _STANDBY < state < _STOPPING, now_s - progress.now_s
+        trip = self._screen.flaw(measured, now_s, tracking or state == _STOPPING)
+        if self._screen.lost_count:
+            journey.lose_position()
+        travel_m, travel_at_s, speed, speed_at_s, _, enabled, faulted, pressed, _ = self._measured = measured
+        position_m = journey.origin_m + travel_m + speed * (now_s - travel_at_s)
+        progress.now_s, progress.state, progress.position_m = now_s, state, position_m
+        progress.stop_pressed = bool(pressed)
+        if tracking:
+            reference_m, reference_speed, acceleration = journey.reference(now_s)
+            self._reference_m, progress.reference_m_per_s = reference_m, reference_speed
+            if gap_s > limits.tick_gap_s:
+                trip = Trip("missed_deadlines", f"no tick ran for {gap_s * 1e3:.0f} ms")
+            elif not trip and (faulted or not enabled):
+                trip = Trip("drive_fault", "the drive reports a fault, or has switched off")
+        else:
+            self._standstill.update(measured, now_s)
+            progress.zero_m = nan if trip or self._standstill.rolling else travel_m
+            reference_m, reference_speed, acceleration = journey.before_start(position_m)
+            self._reference_m = nan
+        error_m = position_m - reference_m
+        speed_error = speed + acceleration * (now_s - speed_at_s) - reference_speed
+        if pressed:
+            trip = Trip("emergency_stop", "pressed at the drive")
+        elif not trip and state < _STOPPING and not abs(error_m) < limits.barrier_m:
+            trip = self._barrier(error_m)
+        if trip or state >= _STOPPING:  # so that no law is asked, and none adapts
+            error_m = speed_error = nan
+        self._trip, self._error_m, self._speed_error = trip, error_m, speed_error
+        return [error_m, speed_error, reference_m, reference_speed, acceleration]
+
+    def arm(self) -> bool:
+        """The brake is let off only once all else is well. A drive is enabled from off, not from a quick stop."""
+        progress, measured = self._progress, self._measured
+        progress.arming_since_s = min(progress.arming_since_s, progress.now_s)
+        if self._trip or self._journey.obstacle(progress.position_m):
+            return False
+        if progress.mode == _OFF and not self._standstill.rolling:
+            progress.mode = _TORQUE
+        if progress.mode != _TORQUE or measured.drive_faulted or not measured.drive_enabled:
+            return False
+        self._journey.begin(progress.position_m, progress.now_s + self.tick_s)  # this tick primes the delay
+        progress.arming_since_s = inf
+        self._standstill.reset()
+        return True
+
+    def reason_to_stop(self) -> Trip | None:
+        progress, trip = self._progress, self._trip
+        if progress.state == _STANDBY:
+            return self._reason_not_to_start()
+        if progress.now_s > progress.rest_due_s:
+            return trip or Trip("not_stopping", "the train still moves, long after the brake was applied")
+        if not trip and self._journey.finished:
+            return Trip("end_of_route", "reached", is_fault=False)
+        return trip
+
+    def reason_to_hand_over(self, requested: Sequence[float]) -> Trip | None:
+        ahead_m = self._error_m + _LOOK_AHEAD_S * self._speed_error
+        if abs(ahead_m) > self._limits.hand_over_m:
+            return Trip("tracking_limit", f"the error is heading for {abs(ahead_m) * 1e3:.0f} mm")
+        return None
+
+    def actuate(self, requested: Sequence[float], state: State) -> Actuation:
+        progress = self._progress
+        if not _STANDBY < state < _STOPPING:
+            return self._hold(state)
+        force_n = requested[0]
+        progress.saturated = saturated = abs(force_n) > self._limits.force_n
+        if saturated:
+            force_n = copysign(self._limits.force_n, force_n)
+        elif not isfinite(force_n):  # only a fallback that has overflowed can ask this
+            force_n = 0.0
+        return Actuation((force_n, _TORQUE), (force_n,), ("force_limit",) if saturated else ())
+
+    def is_safe(self) -> bool:
+        """With no sensor to go by, a stop is over once it has had ample time. The brake stays on regardless."""
+        progress = self._progress
+        if self._limits.braking_m_per_s2 == inf:
+            return True
+        return self._standstill.is_certain(progress.now_s) or progress.now_s > progress.rest_due_s
+
+    def status(self) -> list[float]:
+        return [self._progress.position_m, self._reference_m, self._journey.stops_made]
+
+    def snapshot(self) -> Any:
+        return [part.snapshot() for part in self._parts]
+
+    def restore(self, snapshot: Any) -> None:
+        for part, state in zip(self._parts, snapshot, strict=True):
+            part.restore(state)
+
+    def reset(self) -> None:
+        progress = self._progress
+        progress.arming_since_s = progress.rest_due_s = inf
+        progress.reference_m_per_s, progress.saturated = 0.0, False
+
+    def _barrier(self, error_m: float) -> Trip:
+        side = "behind" if error_m < 0 else "ahead of"
+        cause = ", with the motor at its limit" if self._progress.saturated else ""
+        limit_mm = self._limits.barrier_m * 1e3
+        return Trip(
+            "barrier", f"{abs(error_m) * 1e3:.1f} mm {side} the reference, against {limit_mm:g}{cause}"
+        )
+
+    def _reason_not_to_start(self) -> Trip | None:
+        """Devices may take a while to answer, but not once the brake is being let off."""
+        progress, trip = self._progress, self._trip
+        overdue = progress.now_s > progress.arming_since_s + _ENABLING_S
+        if trip:
+            return trip if overdue or progress.mode == _TORQUE or trip.rule not in screens.RULES else None
+        if obstacle := self._journey.obstacle(progress.position_m):
+            return Trip("cannot_start", obstacle)
+        if overdue:
+            cause = (
+                "the drive stays off, or has a fault"
+                if progress.mode == _TORQUE
+                else "the train does not stand"
+            )
+            return Trip("cannot_start", cause)
+        return None
+
+    def _hold(self, state: State) -> Actuation:
+        progress = self._progress
+        if state == _STOPPING and progress.rest_due_s == inf:
+            progress.rest_due_s = progress.now_s + self._limits.stopping_s(progress.reference_m_per_s)
+        if state != _STANDBY:
+            progress.mode = _BRAKE
+        elif progress.mode == _BRAKE:
+            progress.mode = _OFF
+        return Actuation((0.0, progress.mode), (0.0,), ())

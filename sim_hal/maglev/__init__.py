@@ -1,0 +1,1 @@
+"""The maglev plants and their simulated devices."""

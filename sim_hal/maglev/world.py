@@ -1,0 +1,111 @@
+"""A maglev plant and its devices, stepped together."""
+
+from collections.abc import Sequence
+from functools import partial
+from math import nan
+from typing import Any
+
+import numpy as np
+
+from railloop.hal.devices import DriveMode
+from railloop.hal.samples import DriveSample, EncoderSample, ValueSample
+from railloop.hal.world import Metrics
+from railloop.models.maglev import Benchmark, Machine
+from railloop.models.maglev_route import Route
+from railloop.sim_hal.devices import SimulatedDrive, SimulatedSensor, distort_angle
+from railloop.sim_hal.faults import Fault
+from railloop.sim_hal.maglev.plants import BenchmarkPlant, TrainPlant
+
+
+def _distort_speed(sample: ValueSample, fault: Fault) -> ValueSample:
+    return sample._replace(value=nan if fault.kind == "nan" else sample.value + fault.size_m)
+
+
+class MaglevWorld:
+    """The brake is spring-applied: it is off only while the drive follows torque commands."""
+
+    truth_columns: tuple[str, ...] = ("position_m", "speed_m_per_s", "force_n", "coupler_force_n")
+
+    def __init__(
+        self,
+        machine: Machine,
+        route: Route,
+        faults: Sequence[Fault],
+        *,
+        seed: int,
+        tick_s: float,
+        steps_per_tick: int = 1,
+    ) -> None:
+        self._machine, self._step_s = machine, tick_s / steps_per_tick
+        self.plant = (
+            BenchmarkPlant(machine, tick_s)
+            if isinstance(machine, Benchmark)
+            else TrainPlant(machine, route, tick_s, steps_per_tick)
+        )
+        self._start_m = self._origin_m = route.start_m or 0.0
+        self._noise = np.random.default_rng(seed).standard_normal
+        self._tick: int | None = None
+        self.script_origin_s = 0.0
+
+        def faults_of(*devices: str) -> list[Fault]:
+            return [fault for fault in faults if fault.device in devices]
+
+        distort = partial(distort_angle, machine.travel_m_per_rad)
+        self._drive = SimulatedDrive(faults_of("drive"), self._step_s)
+        self._own_encoder = SimulatedSensor(faults_of("drive", "drive_encoder"), self._step_s, distort)
+        self._position = SimulatedSensor(faults_of("position"), self._step_s, distort)
+        self._speed = SimulatedSensor(faults_of("speed"), self._step_s, _distort_speed)
+        self.devices: dict[str, Any] = {
+            "drive": self._drive,
+            "drive_encoder": self._own_encoder,
+            "position": self._position,
+            "speed": self._speed,
+        }
+        self._spoilers = [device.spoil for device in self.devices.values() if device.faults]
+
+    @property
+    def script_s(self) -> float:
+        return (self._tick or 0) * self._step_s - self.script_origin_s
+
+    def advance_to(self, tick: int, now_s: float) -> None:
+        plant, machine, drive, radius_m = (
+            self.plant,
+            self._machine,
+            self._drive,
+            self._machine.travel_m_per_rad,
+        )
+        force_n = drive.torque_nm(0.0) / radius_m if drive.mode == DriveMode.TORQUE else None
+        for _ in range(0 if self._tick is None else tick - self._tick):
+            plant.step(force_n)
+        self._tick, travel_m = tick, plant.position_m - self._origin_m
+        drive.sample = DriveSample(plant.force_n * radius_m, True, False, False, now_s)
+        self._own_encoder.sample = EncoderSample(travel_m / radius_m, now_s)
+        self._position.sample = EncoderSample(
+            (travel_m + machine.position_noise_m * self._noise()) / radius_m, now_s
+        )
+        self._speed.sample = ValueSample(
+            plant.speed_m_per_s + machine.speed_noise_m_per_s * self._noise(), now_s
+        )
+        for spoil in self._spoilers:
+            spoil(self.script_s)
+
+    def put_back(self) -> None:
+        self.place(self._start_m)
+
+    def place(self, position_m: float) -> None:
+        """Carry a train there, with no turn of its encoders. The benchmark has one place: its start."""
+        if isinstance(self.plant, BenchmarkPlant):
+            self.plant.put_back()
+        else:
+            self._origin_m += position_m - self.plant.position_m
+            self.plant.place(position_m)
+
+    def truth(self) -> list[float]:
+        plant = self.plant
+        return [plant.position_m, plant.speed_m_per_s, plant.force_n, plant.coupler_n]
+
+    def next_episode(self) -> bool:
+        return False
+
+    def metrics(self) -> Metrics:
+        return self.plant.score.metrics()
