@@ -67,10 +67,11 @@ class HydraulicPlant:
     def _balance(self, circuit: Circuit) -> float:
         """Set the pressures so that they bear the load, if any can. Return that of port A."""
         pressures_pa, areas_m2, tank_pa = self.pressures_pa, self._areas_m2, self._hydraulics.tank_pressure_pa
-        for chamber in range(4):
-            if chamber not in circuit.blocked:
-                pressures_pa[chamber] = tank_pa
         trapped = [chamber for chamber in circuit.blocked if areas_m2[chamber] > 0]
+        kept = circuit.blocked + circuit.supplied if trapped and not circuit.vented else circuit.blocked
+        for chamber in range(4):
+            if chamber not in kept:
+                pressures_pa[chamber] = tank_pa
         bearing = trapped or (() if circuit.vented else circuit.supplied)
         if (area_m2 := sum(areas_m2[chamber] for chamber in bearing)) > 0:
             borne_n = sum(map(float.__mul__, pressures_pa, areas_m2))

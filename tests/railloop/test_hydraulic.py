@@ -6,11 +6,13 @@ from pathlib import Path
 import pytest
 
 from railloop.assembly import Run
+from railloop.config import LoggedDevices
 from railloop.config_file import load_config
 from railloop.hal.errors import InputError
 from railloop.logs.logged_config import logged_config
 from railloop.logs.replaying import replay
 from railloop.loops import kit_of
+from railloop.loops.hydraulic.config import HydraulicConfig
 from railloop.runtime.core.journal import Listener
 from railloop.runtime.core.log_reader import Log
 from railloop.runtime.core.loop import Order
@@ -78,14 +80,14 @@ def test_the_duration_and_a_stop_end_the_whole_run():
 )
 def test_a_replay_is_exact(tmp_path, changes):
     summary = run(tmp_path / "run.mcap", **changes)
-    result = replay(Log(tmp_path / "run.mcap"), {})
+    result = replay(tmp_path / "run.mcap")
     assert (result["ticks"], result["max_command_difference"]) == (summary["ticks"], 0)
     assert result["overrides"] == summary["overrides"]
 
 
 def test_a_replay_with_another_policy_differs(tmp_path):
     run(tmp_path / "run.mcap")
-    assert replay(Log(tmp_path / "run.mcap"), {"policy": "conventional"})["max_command_difference"] == 1
+    assert replay(tmp_path / "run.mcap", ["conventional"])["max_command_difference"] == 1
 
 
 def test_the_sensors_and_a_cut_off_log_tell_the_same_loss_as_the_plant(tmp_path):
@@ -128,6 +130,18 @@ def test_each_run_of_a_service_takes_all_the_lifts():
 def test_a_bad_config_is_refused(changes, message):
     with pytest.raises(InputError, match=message):
         config_of(**changes)
+
+
+def test_real_outputs_need_real_sensors_and_stated_valve_times():
+    def real(names, **tree):
+        return HydraulicConfig.model_validate(tree, context=LoggedDevices(real_devices=list(names)))
+
+    names = [name for name in config_of().roles if name != "emergency_stop"]
+    with pytest.raises(ValueError, match=r"devices\.pressure_a: spool moves a real load"):
+        real(names[1:])
+    with pytest.raises(ValueError, match="valve_close_s: missing"):
+        real(names)
+    assert real(names, hydraulics={"valve_open_s": 0.02, "valve_close_s": 0.05}).script_m == []
 
 
 def test_the_manuals_config_meets_its_expectations(tmp_path):

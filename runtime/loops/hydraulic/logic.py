@@ -143,10 +143,9 @@ class HydraulicLogic:
             overrides.append(self._flaw.rule)
         elif driving:
             # While a policy is only late, the last decision stands.
-            if state != self._state or (
-                memory.now_s >= memory.decide_at_s and (self._answered or state > State.RUNNING)
-            ):
-                self._decide(requested)
+            due = memory.now_s >= memory.decide_at_s and (self._answered or state == State.DEGRADED)
+            if due or state != self._state:
+                self._decide(requested, state)
             if demand_m > 0:
                 mode = self._selector.permitted(memory.load_n, overrides)
             elif demand_m < 0:
@@ -227,7 +226,9 @@ class HydraulicLogic:
         if self._demand_m > 0 and not was_lifting:  # a decision made at rest says nothing of this lift
             memory.decide_at_s = -inf
 
-    def _decide(self, scores: Sequence[float]) -> None:
+    def _decide(self, scores: Sequence[float], state: State) -> None:
         memory = self._memory
-        self._selector.decide(scores, memory.load_n, self._motion.position_m)
+        # A new lift, a new policy and the fallback are not bound by the last switch.
+        present = memory.mode if memory.decide_at_s > -inf and state == self._state else CLOSED
+        self._selector.decide(scores, memory.load_n, self._motion.position_m, present)
         memory.decide_at_s = memory.now_s + self._decision_s

@@ -7,7 +7,9 @@ from math import inf
 from railloop.models.hydraulic import CLOSED, MODES, Hydraulics
 from railloop.runtime.core.memory import Stateful, remembered
 
-RULES = ("mode_too_weak", "overload")
+_TOO_WEAK = ("mode_too_weak", "overload")  # the mode, or every mode
+RULES = (*_TOO_WEAK, "mode_chatter")
+_STAY_DECISIONS = 3  # after a switch, none of these may undo it: two modes that cost alike would alternate
 _RELIEF = 1.03  # a refused mode is permitted again only with this much to spare, so noise cannot chatter
 
 
@@ -18,28 +20,37 @@ class Selector(Stateful):
     hydraulics: Hydraulics
     mode: int = remembered(MODES[0])
     weakest: int = remembered(MODES[-1])
-    refused: bool = remembered(False)  # the policy's wish, until the next decision
+    refusal: str | None = remembered(None)  # why the policy has not got its wish, until the next decision
+    left: int = remembered(CLOSED)  # the mode before this one
+    decisions: int = remembered(0)  # since then
 
     def __post_init__(self) -> None:
         self._capacities_n = {CLOSED: inf} | {mode: self.hydraulics.capacity_n(mode) for mode in MODES}
 
-    def decide(self, scores: Sequence[float], load_n: float, position_m: float) -> None:
+    def decide(self, scores: Sequence[float], load_n: float, position_m: float, present: int) -> None:
         ahead_n = self.hydraulics.load_ahead_n(load_n, position_m)
-        self.weakest = max(
-            self._weakest_for(ahead_n * _RELIEF), min(self.weakest, self._weakest_for(ahead_n))
-        )
-        self.mode = MODES[scores.index(max(scores))]
-        self.refused = self.mode > self.weakest
-        if self.refused:  # among equals, the nearest to its wish
+        still = min(self.weakest, self._weakest_for(ahead_n))
+        self.weakest = max(self._weakest_for(ahead_n * _RELIEF), still)
+        mode, self.refusal = MODES[scores.index(max(scores))], None
+        if mode > self.weakest:  # among equals, the nearest to its wish
             permitted = range(self.weakest, CLOSED, -1)
-            self.mode = max(permitted, key=lambda mode: scores[mode - MODES[0]], default=CLOSED)
+            mode = max(permitted, key=lambda each: scores[each - MODES[0]], default=CLOSED)
+            self.refusal = _TOO_WEAK[mode == CLOSED]
+        self.decisions += 1
+        undoes = mode == self.left and self.decisions <= _STAY_DECISIONS
+        if undoes and CLOSED < present <= self.weakest:
+            mode, self.refusal = present, "mode_chatter"
+        if mode != present:
+            self.left, self.decisions = present, 0
+        self.mode = mode
 
     def permitted(self, load_n: float, overrides: list[str]) -> int:
         if load_n > self._capacities_n[self.mode]:
+            self.left, self.decisions = self.mode, 0
             self.mode = self.weakest = self._weakest_for(load_n)
-            self.refused = True
-        if self.refused:
-            overrides.append("overload" if self.mode == CLOSED else "mode_too_weak")
+            self.refusal = _TOO_WEAK[self.mode == CLOSED]
+        if self.refusal:
+            overrides.append(self.refusal)
         return self.mode
 
     def _weakest_for(self, load_n: float) -> int:

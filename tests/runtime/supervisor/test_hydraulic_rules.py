@@ -1,5 +1,6 @@
 """The four rules, the valves' order and the operator's demand."""
 
+from itertools import permutations
 from math import inf, nan
 
 import pytest
@@ -50,7 +51,22 @@ def test_a_load_that_grows_between_decisions_gets_a_stronger_mode_and_keeps_it()
     bench.run(0.4)
     assert bench.sequence == [6, 5] and bench.metrics["max_load_drop_mm"] < 0.5
     bench.plant.load_kg = 40
-    assert bench.run(2).sequence == [6, 5, 6]
+    assert bench.run(3).sequence == [6, 5, 6]
+
+
+def test_a_switch_is_not_undone_for_three_decisions_unless_the_load_needs_it():
+    bench = Bench(Asks(4, 5, 4)).run(4.1)
+    assert (bench.modes[::80], bench.overrides) == ([4, 5, 5, 5, 5, 4], {"mode_chatter"})
+    assert Bench(Asks(5, 6, 5), Lift(load_kg=80, start_m=0.18)).run(1.7).modes[::80] == [5, 6, 5]
+    assert Bench(Asks(2, 5, [nan] * 5)).run(1.7).modes[::80] == [2, 5, 2]
+
+
+@pytest.mark.parametrize(("one", "other"), list(permutations(range(2, 7), 2)))
+def test_slow_valves_hold_the_load_through_every_switch(one, other):
+    bench = Bench(Asks(one, other), Lift(load_kg=80), hydraulics=SLOW_VALVES).run(1)
+    assert (bench.sequence, bench.overrides, bench.plant.circuit.mode) == ([one, other], set(), other)
+    assert (bench.metrics["rule_violations"], bench.metrics["max_load_drop_mm"]) == (0, 0)
+    assert all(15e5 <= round(pa) < 125e5 for step in bench.steps for pa in step.inputs[2:5])
 
 
 def test_a_load_that_no_mode_can_lift_is_held_and_can_be_lowered():
