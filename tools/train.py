@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 _DEFAULT_MINUTES = 5.0
 
 
-def _require_ready(out: Path, replace: bool, *packages: str) -> None:
+def require_ready(out: Path, replace: bool, *packages: str) -> None:
     if out.is_dir():
         raise InputError(f"{out} is a folder. Name a file with --out.")
     if out.exists() and not replace:
@@ -63,7 +63,7 @@ def steering_command(
         raise InputError(f"{out} exists. To train it further, keep --resume and add --force.")
     learning = learning_for(preset, tuned, fine_tuning=options["start"] is not None)
     comparing = ["stable_baselines3"] * (options["algorithm"] != "apex")
-    _require_ready(out, options["replace"], "torch", "gymnasium", "matplotlib", *comparing)
+    require_ready(out, options["replace"], "torch", "gymnasium", "matplotlib", *comparing)
     from railloop.training.learning.train import Job, train
 
     job = Job(configs, learning, out, shlex.join(["railloop", *sys.argv[1:]]), **options)
@@ -117,7 +117,7 @@ def distil_command(
     source: str, assignments: Sequence[str], out: Path, *, seed: int, steps: int | None, replace: bool
 ) -> None:
     config = load_config_as(SteeringConfig, source, parse_changes(assignments))
-    _require_ready(out, replace, "torch")
+    require_ready(out, replace, "torch")
     from railloop.training.distil import distil_steering
 
     with Progress(console=Console(stderr=True)) as progress:
@@ -135,7 +135,7 @@ def distil_command(
 
 def hinf_command(source: str, assignments: Sequence[str], out: Path, *, replace: bool) -> None:
     config = load_config_as(SteeringConfig, source, parse_changes(assignments))
-    _require_ready(out, replace, "control", "slycot")
+    require_ready(out, replace, "control", "slycot")
     from railloop.training.hinf.design import design_hinf
 
     made_by = design_hinf(config, out, replace=replace)

@@ -31,6 +31,7 @@ class Dqn(Settings):
     discount: float = Field(0.99, ge=0, le=1, description="gamma")
     return_steps: int = Field(1, ge=1, le=50, description="rewards summed before the network's estimate")
     double: bool = Field(True, description="the learning network picks the action that the target values")
+    masked: bool = Field(True, description="obey the environment's action masks")
     target_rate: float = Field(0.01, gt=0, le=1, description="how far the target moves; 1 copies")
     target_every: int = Field(1, ge=1, description="updates between the target's moves")
     rate: float = Field(1e-3, gt=0, le=1, description="Adam's learning rate")
@@ -65,14 +66,14 @@ def learn(
     observation, info = env.reset(seed=int(random.integers(2**63)))
     learner = _Learner(settings, len(observation), actions, random)
     for step in range(1, settings.steps + 1):
-        mask = info.get("action_mask", unmasked)
+        mask = info.get("action_mask", unmasked) if settings.masked else unmasked
         if random.random() < settings.exploration(step):
             action = int(random.choice(actions, p=odds * mask / (odds @ mask)))
         else:
             action = best_action(learner.live_layers, observation, mask)
         later, reward, terminated, truncated, info = env.step(action)
         learner.unfinished.append((observation, action, float(reward)))
-        later_mask = unmasked if terminated else info.get("action_mask", unmasked)
+        later_mask = info.get("action_mask", unmasked) if settings.masked and not terminated else unmasked
         learner.remember(later, later_mask, terminated=terminated, truncated=truncated)
         observation, info = env.reset() if terminated or truncated else (later, info)
         learner.catch_up(step)

@@ -82,3 +82,25 @@ def hinf(
     from railloop.tools.train import hinf_command
 
     hinf_command(config, changes or [], out, replace=force)
+
+
+@train.command()
+def hydraulic(
+    config: ConfigName = "hydraulic",
+    out: Annotated[Path, typer.Option(metavar="FILE", help="The policy file to write.")] = Path(
+        "hydraulic.onnx"
+    ),
+    preset: Annotated[str, typer.Option(metavar="NAME", help="default, or paper for Table 3.")] = "default",
+    tune: Annotated[
+        list[str] | None, typer.Option(metavar="KEY=YAML", help="Change the preset, such as steps=40000.")
+    ] = None,
+    seed: Annotated[int, typer.Option(metavar="N", min=0, max=2**32 - 1)] = 0,
+    changes: Changes = None,
+    force: Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")] = False,
+) -> None:
+    """Learn which mode the config's cylinder should lift in, by DQN."""
+    from railloop.tools.train_hydraulic import hydraulic_command
+
+    raise typer.Exit(
+        hydraulic_command(config, changes or [], preset, tune or [], out, seed=seed, replace=force)
+    )

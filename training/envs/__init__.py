@@ -12,3 +12,4 @@ for _name, _configs in {
     gymnasium.register(
         f"railloop/{_name}-v0", "railloop.training.envs.steering:SteeringEnv", kwargs={"config": _configs}
     )
+gymnasium.register("railloop/Hydraulic-v0", "railloop.training.envs.hydraulic:HydraulicEnv")

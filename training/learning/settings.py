@@ -1,13 +1,15 @@
 """How Ape-X DDPG learns, and the presets."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import Field, ValidationError
 
 from railloop.hal.errors import InputError
 from railloop.models.settings import Settings
 from railloop.policies.contract import first_problem
+
+Tuned = TypeVar("Tuned", bound=Settings)
 
 MAX_ACTORS = 256
 _Widths = Annotated[
@@ -86,12 +88,18 @@ _FINE_TUNING = {"actor_rate": 1e-5, "critic_lead": 6000, "anchor": 5.0, "noise":
 
 
 def learning_for(preset: str, changes: Mapping[str, Any], *, fine_tuning: bool = False) -> Learning:
-    if preset not in _PRESETS:
-        raise InputError(f"--preset {preset!r} is unknown. Use one of: {', '.join(_PRESETS)}.")
+    presets = {name: (_FINE_TUNING if fine_tuning else {}) | values for name, values in _PRESETS.items()}
+    return tuned(Learning, presets, preset, changes)
+
+
+def tuned(
+    model: type[Tuned], presets: Mapping[str, Mapping[str, Any]], preset: str, changes: Mapping[str, Any]
+) -> Tuned:
+    """Return what `--preset` and `--tune` ask for."""
+    if preset not in presets:
+        raise InputError(f"--preset {preset!r} is unknown. Use one of: {', '.join(presets)}.")
     try:
-        return Learning.model_validate(
-            (_FINE_TUNING if fine_tuning else {}) | _PRESETS[preset] | dict(changes)
-        )
+        return model.model_validate({**presets[preset], **changes})
     except ValidationError as error:
-        keys = ", ".join(Learning.model_fields)
+        keys = ", ".join(model.model_fields)
         raise InputError(f"--tune {first_problem(error)}. The keys are: {keys}.") from error
