@@ -54,7 +54,7 @@ def evaluate(
         list[str] | None, typer.Option(metavar="P", help="May repeat. By default each config's own.")
     ] = None,
     randomise: Annotated[
-        bool, typer.Option("--randomise", help="Vary mass, suspension, contact, noise and delay.")
+        bool, typer.Option("--randomise", help="Give each episode its own vehicle, loads or mass.")
     ] = False,
     plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Draw it: .png, .svg or .pdf.")] = None,
     force: Annotated[bool, typer.Option("--force", help="Replace the plot if it exists.")] = False,
