@@ -107,5 +107,12 @@ def test_init_lists_presets_and_prints_one_that_runs(railloop, tmp_path):
 
 def test_bench_reports_each_ratio(railloop):
     comparisons = railloop("bench", "--seconds", 0.3, "--json")["comparisons"]
-    assert {"latency_p50", "latency_p99", "wake_error_p50", "fast_tick"} <= set(comparisons)
+    assert {
+        "latency_p50",
+        "latency_p99",
+        "wake_error_p50",
+        "fast_tick",
+        "hydraulic_latency_p50",
+        "maglev_latency_p50",
+    } <= set(comparisons)
     assert all(row["baseline_us"] > 0 and row["railloop_us"] > 0 for row in comparisons.values())

@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,8 +16,8 @@ Frame = tuple[Sequence[tuple[Points, Points]], Sequence[float]]  # four scans an
 _HEAD_DEPTH_M = 3e-3
 
 
-class PlainController:
-    def __init__(self, policy_file: bytes, vehicle: Vehicle, tick_s: float) -> None:
+class PlainNetwork:
+    def __init__(self, policy_file: bytes | None) -> None:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1  # the faster setting for a network this small
         self._session = onnxruntime.InferenceSession(policy_file, options, providers=["CPUExecutionProvider"])
@@ -26,7 +26,15 @@ class PlainController:
         self._input_scales, self._output_scales = (
             np.array([signal["scale"] for signal in contract[side]]) for side in ("inputs", "outputs")
         )
-        self._vehicle, self._tick_s = vehicle, tick_s
+
+    def __call__(self, inputs: Any) -> Any:
+        feed = {self._input_name: (inputs / self._input_scales).astype(np.float32)[None]}
+        return self._session.run(None, feed)[0][0] * self._output_scales
+
+
+class PlainController:
+    def __init__(self, policy_file: bytes | None, vehicle: Vehicle, tick_s: float) -> None:
+        self._network, self._vehicle, self._tick_s = PlainNetwork(policy_file), vehicle, tick_s
         self._angles, self._pose = np.zeros(4), np.zeros((2, 3))
 
     def step(self, frame: Frame) -> Any:
@@ -40,9 +48,7 @@ class PlainController:
             np.hstack([pose, (pose - self._pose) / self._tick_s]), speeds.mean() * vehicle.wheel_radius_m
         )
         self._angles, self._pose = angles, pose
-        feed = {self._input_name: (inputs / self._input_scales).astype(np.float32)[None]}
-        torques_nm = self._session.run(None, feed)[0][0] * self._output_scales
-        return np.clip(torques_nm, -vehicle.torque_limit_nm, vehicle.torque_limit_nm)
+        return np.clip(self._network(inputs), -vehicle.torque_limit_nm, vehicle.torque_limit_nm)
 
 
 def _peak_m(x_m: Points, z_m: Points) -> float:
@@ -53,21 +59,26 @@ def _peak_m(x_m: Points, z_m: Points) -> float:
     return float(turns_mm[np.argmax(np.polyval(quartic, turns_mm))]) / 1e3
 
 
+def freshly_written(frame: Frame) -> Frame:
+    """The copy is in the cache, as the simulator's scans are."""
+    return [(x_m, z_m.copy()) for x_m, z_m in frame[0]], frame[1]
+
+
 def paced_us(
-    controller: PlainController, frames: Sequence[Frame], tick_s: float
+    step: Callable[[Any], Any], frames: Sequence[Any], tick_s: float, sense: Callable[[Any], Any] = list
 ) -> tuple[list[float], list[float]]:
     """Return each tick's latency and wake error, with a plain sleep to absolute deadlines."""
     latencies_us, wake_errors_us = [], []
     deadline_s = time.monotonic()
-    for scans, angles_rad in frames:
+    for recorded in frames:
         deadline_s += tick_s
         while deadline_s < time.monotonic():  # a missed tick is skipped, as railloop skips it
             deadline_s += tick_s
         time.sleep(max(0.0, deadline_s - time.monotonic()))
         wake_errors_us.append((time.monotonic() - deadline_s) * 1e6)
-        frame = [(x_m, z_m.copy()) for x_m, z_m in scans], angles_rad  # in the cache, as the simulator's are
+        frame = sense(recorded)
         sensed_s = time.monotonic()
-        controller.step(frame)
+        step(frame)
         latencies_us.append((time.monotonic() - sensed_s) * 1e6)
     return latencies_us, wake_errors_us
 

@@ -14,7 +14,7 @@ import onnxruntime
 
 from railloop.policies import load_network
 from railloop.policies.writer import dense_model
-from railloop.tools.bench.steering import compare
+from railloop.tools.bench.timing import compare
 
 _PAPER = (13, 200, 400, 400, 50, 2)
 _NETWORKS = (

@@ -9,6 +9,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from railloop.tools.bench.loops import measure_loops
 from railloop.tools.bench.networks import measure_networks
 from railloop.tools.bench.steering import measure
 
@@ -20,13 +21,16 @@ _LABELS = {
     "wake_error_p50": "wake error, median",
     "wake_error_p99": "wake error, 99%",
     "fast_tick": "whole --fast tick / hot controller",
+    **{f"{loop}_latency_p50": f"{loop}: sense to command, median" for loop in ("hydraulic", "maglev")},
+    **{f"{loop}_latency_p99": f"{loop}: sense to command, 99%" for loop in ("hydraulic", "maglev")},
 }
 
 
 def bench_command(seconds: float, *, as_json: bool) -> None:
-    print(f"Measuring for about {3.5 * seconds + 6:.0f} s. Leave the machine idle.", file=sys.stderr)
+    print(f"Measuring for about {7.5 * seconds + 8:.0f} s. Leave the machine idle.", file=sys.stderr)
     machine = f"{platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}"
     result = {"machine": machine, **measure(seconds), "networks": measure_networks()}
+    result["comparisons"] |= measure_loops(seconds)
     if as_json:
         print(json.dumps(result))
         return
@@ -40,6 +44,7 @@ def bench_command(seconds: float, *, as_json: bool) -> None:
     Console().print(table)
     print(
         "Baseline: four np.polyfit peaks and onnxruntime on the same scans and network, with a plain sleep.\n"
+        "For the other loops, their laws and rules in numpy and onnxruntime.\n"
         f"Loop process: {result['cpu_share']:.1%} of a core, drift {result['drift_us']:+.1f} µs, "
         f"{result['overruns']} ticks missed, engine {result['engine']} ({machine}).\n"
         f"With four RF627 streams at 485 Hz and four drives, all emulated: {result['drivers_cpu_share']:.1%} "

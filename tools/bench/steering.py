@@ -5,8 +5,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Sequence
-from pathlib import Path
+from collections.abc import Sequence
 from statistics import median
 from typing import Any
 
@@ -20,32 +19,16 @@ from railloop.hal.errors import DeviceError
 from railloop.hal.names import ENCODERS, PROFILERS
 from railloop.loops.steering.config import SteeringConfig
 from railloop.models.vehicle import Vehicle
-from railloop.runtime.core.journal import Listener
-from railloop.tools.bench.baseline import Frame, PlainController, hot_us, paced_us
+from railloop.tools.bench.baseline import Frame, PlainController, freshly_written, hot_us, paced_us
+from railloop.tools.bench.timing import Tap, compare, logged, rounds_of, tapped
 
-_ROUNDS = 3  # taking turns spreads the machine's moods over both sides
 _FAST_TICKS_PER_PACED_TICK = 20
 _MAX_ROUND_S = 20.0
-
-
-class _Tap(Listener):
-    """A listener that calls a function after each tick."""
-
-    def __init__(self, on_tick: Callable[[Sequence[float]], None]) -> None:
-        self._on_tick = on_tick
-
-    def tick(self, row: Sequence[float]) -> None:
-        self._on_tick(row)
 
 
 def _oval(seconds: float, *, fast: bool) -> Run:
     changes = {"duration_s": seconds, "simulation.start_speed_m_per_s": None, "safety.max_tick_gap_s": 10}
     return Run(load_config_as(SteeringConfig, "steering-oval", changes), fast=fast)
-
-
-def _logged(run: Run, taps: Sequence[_Tap] = ()) -> dict[str, Any]:
-    with tempfile.TemporaryDirectory() as folder:
-        return run.execute(Path(folder, "bench.mcap"), taps)
 
 
 def _frames(seconds: float) -> list[Frame]:
@@ -57,22 +40,15 @@ def _frames(seconds: float) -> list[Frame]:
             (scans, [sample.angle_rad for each in ENCODERS if (sample := run.devices[each].read())])
         )
 
-    run.execute(listeners=[_Tap(keep)])
+    run.execute(listeners=[Tap(keep)])
     return frames
 
 
 def _paced(run: Run) -> tuple[Any, dict[str, Any]]:
     """Return rows of latency, wake error, processor time, wall time and scan age, and the summary."""
-    rows = []
     names = ("latency_us", "wake_error_us", "clock_s", "measured_front_lead_scan_at_s")
-    latency, wake, now, scanned = map(run.ticker.columns.index, names)
-    tap = _Tap(
-        lambda row: rows.append(
-            (row[latency], row[wake], time.process_time(), time.monotonic(), row[now] - row[scanned])
-        )
-    )
-    summary = _logged(run, [tap])
-    return np.array(rows), summary
+    rows, summary = tapped(run, names, (time.process_time, time.monotonic))
+    return np.column_stack([rows[:, :2], rows[:, 4:], rows[:, 2] - rows[:, 3]]), summary
 
 
 def _through_drivers(seconds: float) -> tuple[Any, dict[str, Any]]:
@@ -98,31 +74,20 @@ def _through_drivers(seconds: float) -> tuple[Any, dict[str, Any]]:
                 emulator.terminate()
 
 
-def compare(ours: float, baseline: float) -> dict[str, float]:
-    return {
-        "railloop_us": round(ours, 2),
-        "baseline_us": round(baseline, 2),
-        "ratio": round(baseline / ours, 2),
-    }
-
-
 def measure(seconds: float) -> dict[str, Any]:
-    rounds = max(_ROUNDS, round(seconds / _MAX_ROUND_S))
-    round_s = seconds / rounds
+    round_s, *_ = rounds = rounds_of(seconds, _MAX_ROUND_S)
     frames = _frames(round_s)
     sample = _oval(round_s, fast=True)
-    policy_file = sample.ticker.controller.policy.source
-    assert policy_file
-    plain = PlainController(policy_file, Vehicle(), TICK_S)
+    plain = PlainController(sample.ticker.controller.policy.source, Vehicle(), TICK_S)
     hot_us(plain, frames[:20])
 
     ours, theirs, fast_us, plain_us, overruns = [], [], [], [], 0
-    for _ in range(rounds):
+    for _ in rounds:
         rows, summary = _paced(_oval(round_s, fast=False))
         ours.append(rows)
         overruns += summary["timing"]["overruns"]
-        theirs.append(np.array(paced_us(plain, frames, TICK_S)).T)
-        fast = _logged(_oval(round_s * _FAST_TICKS_PER_PACED_TICK, fast=True))
+        theirs.append(np.array(paced_us(plain.step, frames, TICK_S, freshly_written)).T)
+        fast = logged(_oval(round_s * _FAST_TICKS_PER_PACED_TICK, fast=True))
         fast_us.append(TICK_S * 1e6 / fast["timing"]["real_time_factor"])
         plain_us.append(hot_us(plain, frames * 5))
 
