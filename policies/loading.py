@@ -11,7 +11,7 @@ from railloop.policies.engines.tensorrt_process import refusing_lost_workers
 from railloop.policies.policy import Policy
 from railloop.policies.python_policy import PythonPolicy
 from railloop.policies.reading import read_file
-from railloop.policies.subjects import LOOPS, _present, loop_that_ships, subject_class
+from railloop.policies.subjects import LOOPS, loop_that_ships, subject_class
 from railloop.policies.subjects.subject import Subject
 
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 def shipped_names(loop: str | None = None) -> list[str]:
     """Those of one loop, or of all."""
-    return [name for each in ([loop] if loop else _present()) for name in subject_class(each).names()]
+    return [name for each in ([loop] if loop else LOOPS) for name in subject_class(each).names()]
 
 
 def is_network(name: str) -> bool:

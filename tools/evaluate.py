@@ -68,7 +68,7 @@ def _text(evaluation: Evaluation, summary: dict[str, Any]) -> str:
     for _, group in groupby(pairs, lambda pair: pair[0].config.loop):
         scores, results = zip(*group, strict=True)
         lines += [*_table(scores[0].rubric.columns, results), ""]
-    besides = ", besides the baselines'" if any(score.baseline for score in evaluation.scores) else ""
+    besides = ", not counting the baselines" if any(score.baseline for score in evaluation.scores) else ""
     lines.append(
         f"{summary['completed']} of {summary['episodes']} episodes completed{evaluation.varied}{besides}."
     )
@@ -94,9 +94,11 @@ def _table(columns: Mapping[str, str], of_one_loop: Sequence[dict[str, Any]]) ->
 def _cell(value: float | None, worst: float | None = None) -> str:
     if value is None:
         return "-"
+    if worst is None or isinstance(worst, int):
+        return f"{value:g}" if worst is None else f"{value:g} ({worst})"
     size = abs(value)
-    digits = 0 if size >= 100 or isinstance(worst, int) else 1 if size >= 10 else 2 if size >= 0.1 else 3
-    return f"{value:g}" if worst is None else f"{value:.{digits}f} ({worst:.{digits}f})"
+    digits = 0 if size >= 100 else 1 if size >= 10 else 2 if size >= 0.1 else 3
+    return f"{value:.{digits}f} ({worst:.{digits}f})"
 
 
 def _failure(result: dict[str, Any]) -> str:

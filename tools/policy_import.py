@@ -5,22 +5,21 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import fields
 from math import inf
 from pathlib import Path
-from shlex import join
 from typing import Any
 
 import numpy as np
 
-from railloop.config_file import DEFAULT_PRESET, load_config, parse_changes
+from railloop.config_file import load_config, parse_changes
 from railloop.hal.errors import InputError
 from railloop.loops import kit_of
 from railloop.policies.importing.adapter import Adapter
 from railloop.policies.importing.importer import import_policy
 from railloop.policies.importing.normaliser import Normaliser
 from railloop.policies.importing.recipe import Recipe
-from railloop.tools.policy_info import machine_row, print_rows
+from railloop.tools.policy_info import PRESETS, machine_row, print_rows, run_line
 
-_PRESETS = {"steering": DEFAULT_PRESET, "hydraulic": "hydraulic", "maglev": "maglev-train"}
 _MAX_LISTED = 16
+_MAX_ABOVE_OPTIMUM_PERCENT = 5.0
 _ADVICE = "Check the order, units and signs of its inputs, and its action's scale, before any real run."
 
 
@@ -35,22 +34,28 @@ def import_command(
     replace: bool,
     as_json: bool,
 ) -> None:
-    if loop not in _PRESETS:
-        raise InputError(f"--loop: there is no loop {loop!r}. Choose from: {', '.join(_PRESETS)}.")
+    if loop not in PRESETS:
+        raise InputError(f"--loop: there is no loop {loop!r}. Choose from: {', '.join(PRESETS)}.")
     if out.exists() and not replace:
         raise InputError(f"{out} exists. Name another file with --out, or replace it with --force.")
     if out.suffix == ".py":
         raise InputError(f"{out} would be taken for Python. Give --out a name that ends in .onnx.")
     recipe = Recipe(**{each.name: options[each.name] for each in fields(Recipe) if each.name in options})
-    config = load_config(preset := config_name or _PRESETS[loop], parse_changes(assignments))
+    config = load_config(preset := config_name or PRESETS[loop], changes := parse_changes(assignments))
     if config.loop != loop:
         raise InputError(
-            f"--config {preset} is for {config.loop}, not {loop}. Give one such as {_PRESETS[loop]}."
+            f"--config {preset} is for {config.loop}, not {loop}. Give one such as {PRESETS[loop]}."
         )
     imported = import_policy(source, out, config.subject, recipe, replace=replace)
     trial = config.model_copy(update={"engine": "auto"})
     finding = kit_of(trial).judge().policy("policy", str(out.absolute()), 0)
-    warnings = [] if finding.verdict == "ok" else [f"it does badly in simulation. {_ADVICE}"]
+    simulation = (
+        finding.text.partition(f"({imported.engine})")[2].lstrip(": ").partition(". ")[0] or finding.text
+    )
+    above = _above_optimum(preset, changes, out) if loop == "hydraulic" and not config.real_devices else None
+    simulation += "" if above is None else f", and loses {above:.1f}% more than the optimum"
+    badly = finding.verdict != "ok" or (above or 0) > _MAX_ABOVE_OPTIMUM_PERCENT
+    warnings = [f"it does badly in simulation. {_ADVICE}"] * badly
     if zeros := imported.adapter.network.zeros:
         warnings.append(
             f"{', '.join(zeros)} will always be zero. If that is the network's memory, use --state."
@@ -69,17 +74,27 @@ def import_command(
         ),
         "checked": f"within {imported.error:.1g} of onnxruntime on the original",
         "engine": f"auto takes {imported.engine}",
-        "simulation": finding.text.partition(f"({imported.engine}) ")[2].partition(". ")[0] or finding.text,
+        "simulation": simulation,
     }
     if as_json:
         result = {"out": str(out), "engine": imported.engine, "max_error": imported.error}
         print(json.dumps(result | {"stable": finding.verdict == "ok", "facts": facts, "warnings": warnings}))
         return
     changed = [word for assignment in assignments for word in ("--set", assignment)]
-    run = join(["railloop", "run", *[preset] * (preset != DEFAULT_PRESET), *changed, "--policy", str(out)])
+    run = run_line(preset, *changed, "--policy", str(out))
     print_rows(
         [*facts.items(), ("wrote", f"{out}. Try it: {run}"), *(("warning", each) for each in warnings)]
     )
+
+
+def _above_optimum(source: str, changes: Mapping[str, Any], out: Path) -> float | None:
+    """The rules let any network finish its lifts, so only its loss shows a wrong import."""
+    from railloop.training.evaluation.hydraulic import ABOVE_OPTIMUM
+    from railloop.training.evaluation.scores import evaluate
+
+    alone: dict[str, Any] = {**changes, "engine": "auto", "faults": [], "emulator": None}
+    (score,) = evaluate([source], [str(out.absolute())], episodes=1, changes=alone).scores
+    return next(iter(score.values(ABOVE_OPTIMUM)), None)
 
 
 def _assumed(option: object, what: str = "") -> str:

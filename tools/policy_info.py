@@ -5,15 +5,24 @@ import json
 from collections import Counter
 from collections.abc import Iterable
 from math import prod
+from shlex import join
 from typing import Any
 
+from railloop.config_file import DEFAULT_PRESET
 from railloop.hal.errors import InputError
 from railloop.policies.contract import Contract
 from railloop.policies.graph import operator_of, opset_of, portability_problem
 from railloop.policies.loading import is_network, load_policy, read_policy_file
 from railloop.policies.networks import PolicyFile
+from railloop.policies.subjects import loop_that_ships
 from railloop.policies.subjects.subject import shown
 from railloop.tools.text import printable
+
+PRESETS = {"steering": DEFAULT_PRESET, "hydraulic": "hydraulic", "maglev": "maglev-train"}
+
+
+def run_line(config: str, *options: str) -> str:
+    return join(["railloop", "run", *[config] * (config != DEFAULT_PRESET), *options])
 
 
 def print_rows(rows: Iterable[tuple[str, str]]) -> None:
@@ -29,9 +38,10 @@ def machine_row(contract: Contract) -> tuple[str, str]:
 
 def network_file(name: str) -> PolicyFile:
     if not is_network(name):
+        preset = PRESETS[loop_that_ships(name) or "steering"]
         raise InputError(
             f"{name} is not a network, so it has no contract or reference pairs. Give a policy file, "
-            f"or try it with: railloop run --fast --policy {name}"
+            f"or try it with: {run_line(preset, '--fast', '--policy', name)}"
         )
     return read_policy_file(name)
 

@@ -30,7 +30,8 @@ def expose_scores(model: onnx.ModelProto) -> dict[str, str]:
 def _type_of(model: onnx.ModelProto, name: str) -> onnx.TypeProto:
     for value in onnx.shape_inference.infer_shapes(model).graph.value_info:
         if value.name == name and value.type.tensor_type.HasField("shape"):
-            return value.type
+            kind: onnx.TypeProto = value.type
+            return kind
     return helper.make_tensor_type_proto(onnx.TensorProto.FLOAT, [None, None])
 
 

@@ -19,10 +19,4 @@ def loop_that_ships(name: str) -> str | None:
     """Shipped names are unique across loops, and none looks like a path."""
     if "." in name or "/" in name:
         return None
-    return next((loop for loop in _present() if name in subject_class(loop).names()), None)
-
-
-def _present() -> list[str]:
-    from importlib.util import find_spec
-
-    return [loop for loop in LOOPS if find_spec(f"{__name__}.{loop}")]
+    return next((loop for loop in LOOPS if name in subject_class(loop).names()), None)

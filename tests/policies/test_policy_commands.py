@@ -72,3 +72,23 @@ def test_verify_fails_a_file_whose_weights_changed(policy_file, railloop):
     model.graph.initializer[0].raw_data = bytes(len(model.graph.initializer[0].raw_data))
     onnx.save(model, path)
     assert "failed: " in railloop("policy", "verify", path, status=1).stdout
+
+
+@pytest.mark.system
+def test_a_wasteful_dqn_is_written_with_a_warning(railloop, tmp_path):
+    onnx.save(dense_model([(np.zeros((9, 5)), [1, 0, 0, 0, 0], "linear")]), tmp_path / "network.onnx")
+    command = [word.replace("steering", "hydraulic") for word in IMPORT]
+    said = railloop(*command).stdout
+    assert "loses 79." in said and "does badly" in said  # mode 2 throughout: 146.52 kJ against 81.60
+    assert "railloop run hydraulic --policy p.onnx" in said
+    assert "not hydraulic" in railloop(*command, "--force", "--config", "steering-scale", status=2).stderr
+
+
+@pytest.mark.system
+def test_a_maglev_network_in_its_own_units_holds_the_train(railloop, tmp_path):
+    onnx.save(dense_model([([[-4.0], [-1.5], [250.0]], [25.0], "linear")]), tmp_path / "network.onnx")
+    command = [word.replace("steering", "maglev") for word in IMPORT]
+    order = "error_m:mm,speed_error_m_per_s:mm/s,reference_m_per_s2"
+    assert railloop(*command, "--input-order", order, "--output-order", "force_n:kN", "--json")["stable"]
+    assert railloop("policy", "info", "p.onnx", "--json")["machine"]["kind"] == "train"
+    assert railloop("policy", "verify", "p.onnx", "--seconds", 0.1, "--engine", "native", "--json")["passed"]

@@ -90,3 +90,70 @@ def test_local_evaluation_needs_no_training_package():
     arguments = ["evaluate", "steering-scale", "--policy", "hinf", "--episodes", "1"]
     done = subprocess.run([sys.executable, "-c", code, *arguments], capture_output=True, text=True)
     assert "1 of 1 episodes completed" in done.stdout, done.stderr
+
+
+# The 120 kg lift against 60 bar, of which an independent model gives these losses.
+ONE_LIFT = {"policy": "strongest", "simulation.lifts": [{"load_kg": 120}]}
+CONVENTIONAL_KJ, OPTIMUM_KJ = 7.76, 5.65
+
+
+def hydraulic(*policies, changes=None, **options):
+    summary = evaluate(["hydraulic"], policies, changes=ONE_LIFT | (changes or {}), **options).summary()
+    return summary, {result["policy"]: result["median"] for result in summary["results"]}
+
+
+def test_a_hydraulic_policy_stands_beside_its_baselines():
+    summary, medians = hydraulic(episodes=1)
+    assert list(medians) == ["strongest", "conventional", "greedy", "optimum"]
+    assert (summary["episodes"], summary["completed"]) == (1, 1)
+    assert medians["optimum"]["energy_loss_kj"] == pytest.approx(OPTIMUM_KJ, rel=0.005)
+    assert medians["optimum"]["mode_switches"] == 2
+    above = medians["conventional"]["above_optimum_percent"]
+    assert above == pytest.approx(100 * (CONVENTIONAL_KJ / OPTIMUM_KJ - 1), abs=0.5)
+
+
+def test_randomised_loads_have_their_own_optimum():
+    (score,) = evaluate(["hydraulic"], ["greedy"], episodes=4, randomise=True, changes=ONE_LIFT).scores
+    losses_kj = score.values("energy_loss_kj")
+    assert len(set(losses_kj)) == 4  # with no noise, only the loads can differ
+    assert [-0.1 < above < 2 for above in score.values("above_optimum_percent")] == [True] * 4
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        SHORT,
+        {"orders": [{"at_s": 2, "kind": "stop"}]},
+        {"faults": [{"at_s": 2, "device": "position", "kind": "nan"}]},
+    ],
+)
+def test_a_lift_that_ends_early_does_not_beat_the_optimum(changes):
+    assert hydraulic("greedy", changes=changes, episodes=1)[1]["greedy"]["above_optimum_percent"] is None
+
+
+def test_an_unknown_optimum_is_left_out_unless_it_is_named():
+    assert "optimum" not in hydraulic(changes=SHORT, episodes=1)[1]
+    with pytest.raises(InputError, match="duration_s"):
+        hydraulic("optimum", changes=SHORT)
+
+
+def test_randomised_trains_need_other_forces():
+    def spread_kn(randomise):
+        (score,) = evaluate(
+            ["maglev-train"], episodes=4, randomise=randomise, changes={"duration_s": 5}
+        ).scores
+        return max(score.values("peak_force_kn")) - min(score.values("peak_force_kn"))
+
+    assert spread_kn(True) > 2 * spread_kn(False)
+
+
+def test_each_loop_has_its_own_table_and_pictures(railloop, tmp_path):
+    (tmp_path / "lift.yaml").write_text(
+        "extends: hydraulic\nsimulation: {lifts: [{load_kg: 120}]}\npolicy: greedy"
+    )
+    (tmp_path / "late.yaml").write_text("extends: maglev-case1\npolicy: barrier-rbf")
+    table = railloop("evaluate", "lift.yaml", "late.yaml", "--episodes", 1, "--plot", "out.svg").stdout
+    for text in ("above optimum", "tracking error", "1 of 2 episodes", "barrier-rbf on late.yaml: safe_stop"):
+        assert text in table
+    picture = (tmp_path / "out.svg").read_text()
+    assert "optimum: 1 of 1" in picture and "barrier-rbf: 0 of 1" in picture

@@ -62,10 +62,10 @@ def _run(batch: Batch, seed: int) -> Outcome:
     run = Run(config, fast=True)
     columns, traced = run.ticker.columns, [figure.column for figure in rubric.traces]
     traces = [_Trace(columns, traced)] if seed == batch.traced_seed else []
-    summary = run.execute(listeners=[*rubric.listeners(columns), *traces])
+    summary = run.execute(listeners=traces)
     failures = rubric.breaches(summary) | {
         "fallback": summary.get("fallback"),
         "safe_stop": summary.get("reason"),
     }
     happened = {kind: text for kind, text in failures.items() if text}
-    return Outcome(seed, summary["metrics"], happened, np.array(traces[0].rows) if traces else None)
+    return Outcome(seed, rubric.metrics(summary), happened, np.array(traces[0].rows) if traces else None)

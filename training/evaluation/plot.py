@@ -2,6 +2,7 @@
 
 import io
 import warnings
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -21,8 +22,11 @@ def draw(evaluation: Evaluation, file_format: str) -> bytes:
     papers = [scores[0].rubric.paper().get("Ape-X", {}) for scores in rows.values()]
     for axes, scores, paper in zip(grid, rows.values(), papers, strict=True):
         _draw_traces(axes[:2], scores)
-        for panel, metric in zip(axes[2:], scores[0].rubric.spreads, strict=True):
-            _draw_spread(panel, scores, metric, paper.get(metric))
+        for panel, metric in zip_longest(axes[2:], scores[0].rubric.spreads):
+            if metric:
+                _draw_spread(panel, scores, metric, paper.get(metric))
+            else:
+                panel.set_axis_off()
     drawn = ". ".join(dict.fromkeys(score.rubric.drawn for score in evaluation.scores))
     notes = f"{drawn}{evaluation.varied}. A dot is an episode, a cross one that failed and a bar the median."
     if any(papers):

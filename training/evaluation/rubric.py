@@ -9,17 +9,15 @@ import numpy as np
 from railloop.config import Config
 from railloop.loops import kit_of
 from railloop.loops.kit import Figure, LoopConfig
-from railloop.runtime.core.journal import Listener, Summary
+from railloop.runtime.core.journal import Summary
 
 Metrics = dict[str, Any]
 
 
 class Rubric(Generic[LoopConfig]):
-    baselines: ClassVar[tuple[str, ...]] = ()  # shown beside the config's policy, unless policies are named
     computed: ClassVar[tuple[str, ...]] = ()  # names that `compute` answers, with no run
     varied: ClassVar[str]  # what --randomise draws
     drawn: ClassVar[str]  # what the traces show
-    spreads: ClassVar[tuple[str, ...]]  # the metrics that a plot shows for each episode
     caveat: ClassVar[str] = ""  # on the paper's figures
 
     def __init__(self, config: LoopConfig) -> None:
@@ -29,6 +27,16 @@ class Rubric(Generic[LoopConfig]):
     def columns(self) -> Mapping[str, str]:
         """The table's heading for each metric."""
         return self.kit.metrics
+
+    @property
+    def baselines(self) -> Sequence[str]:
+        """Those shown beside the config's policy, unless policies are named."""
+        return ()
+
+    @property
+    def spreads(self) -> Sequence[str]:
+        """Up to three metrics, which a plot shows for each episode."""
+        raise NotImplementedError
 
     def label(self, metric: str) -> str:
         return self.columns[metric]
@@ -54,9 +62,8 @@ class Rubric(Generic[LoopConfig]):
         """Return the changes that give an episode a plant of its own."""
         raise NotImplementedError
 
-    def listeners(self, columns: Sequence[str]) -> list[Listener]:
-        """Return those that add metrics to an episode's summary."""
-        return []
+    def metrics(self, summary: Summary) -> Metrics:
+        return dict(summary["metrics"])
 
     def breaches(self, summary: Summary) -> dict[str, str | None]:
         """Return what, besides a fallback or a safety stop, keeps an episode from being completed."""

@@ -33,7 +33,6 @@ _FIGURES: dict[str, dict[str, tuple[float | None, ...]]] = {
 class SteeringRubric(Rubric[SteeringConfig]):
     varied = "vehicles"
     drawn = "The front wheelset"
-    spreads = tuple(_SPREADS)
     caveat = (
         "The paper used a multibody simulator and a real 1:5 vehicle, and this is a lateral model: "
         "its figures are a guide, not a like-for-like comparison."
@@ -42,6 +41,10 @@ class SteeringRubric(Rubric[SteeringConfig]):
     @property
     def columns(self) -> Mapping[str, str]:
         return _COLUMNS
+
+    @property
+    def spreads(self) -> Sequence[str]:
+        return list(_SPREADS)
 
     def label(self, metric: str) -> str:
         return _SPREADS[metric]
