@@ -68,7 +68,10 @@ class HydraulicLogic:
         self._memory, self._screen = _Memory(), screen.Screen(hydraulics, safety, channels)
         self._motion, self._load = Motion(hydraulics, tick_s), Load(hydraulics)
         self._demand = demand.Demand(hydraulics, safety.travel_m(hydraulics), script_m)
-        self._selector, self._valves = selector.Selector(hydraulics), Valves(hydraulics, safety.max_dropout_s)
+        self._selector, self._valves = (
+            selector.Selector(hydraulics, safety.stay_decisions),
+            Valves(hydraulics, safety.max_dropout_s),
+        )
         self._watch = watch.Watch(hydraulics, safety, tick_s)
         self._fresh = (self._memory, self._screen, self._motion, self._load, self._selector, self._watch)
         self._parts = (*self._fresh, self._demand, self._valves)

@@ -9,7 +9,6 @@ from railloop.runtime.core.memory import Stateful, remembered
 
 _TOO_WEAK = ("mode_too_weak", "overload")  # the mode, or every mode
 RULES = (*_TOO_WEAK, "mode_chatter")
-_STAY_DECISIONS = 3  # after a switch, none of these may undo it: two modes that cost alike would alternate
 _RELIEF = 1.03  # a refused mode is permitted again only with this much to spare, so noise cannot chatter
 
 
@@ -18,6 +17,7 @@ class Selector(Stateful):
     """Modes grow weaker with their number, so those permitted are 2 up to `weakest`."""
 
     hydraulics: Hydraulics
+    stay_decisions: int
     mode: int = remembered(MODES[0])
     weakest: int = remembered(MODES[-1])
     refusal: str | None = remembered(None)  # why the policy has not got its wish, until the next decision
@@ -37,7 +37,7 @@ class Selector(Stateful):
             mode = max(permitted, key=lambda each: scores[each - MODES[0]], default=CLOSED)
             self.refusal = _TOO_WEAK[mode == CLOSED]
         self.decisions += 1
-        undoes = mode == self.left and self.decisions <= _STAY_DECISIONS
+        undoes = mode == self.left and self.decisions <= self.stay_decisions
         if undoes and CLOSED < present <= self.weakest:
             mode, self.refusal = present, "mode_chatter"
         if mode != present:

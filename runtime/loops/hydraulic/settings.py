@@ -27,11 +27,23 @@ class Safety(Settings):
     max_frozen_travel_m: float = Field(
         0.015, gt=0, description="over this much travel, the position and port A's pressures must change"
     )
-    max_sample_age_s: float = Field(0.05, ge=0.01, le=0.5, description="an older sample is stale")
+    max_sample_age_s: float = Field(
+        0.05, ge=0.01, le=0.5, description="an older sample is stale; a slower coupler raises the default"
+    )
     max_dropout_s: float = Field(
         0.2, ge=0.02, le=2, description="mode 1 waits this long for good samples before a stop"
     )
     max_tick_gap_s: float = Field(0.1, ge=0.02, le=10, description="a longer pause between ticks is a stop")
+
+    def highest_pa(self, hydraulics: Hydraulics) -> float:
+        return self.max_pressure_pa or 1.5 * hydraulics.pump_limit_pa
+
+    stay_decisions: int = Field(
+        3,
+        ge=0,
+        le=100,
+        description="this many may not undo a switch, lest two modes that cost alike alternate",
+    )
 
     def travel_m(self, hydraulics: Hydraulics) -> tuple[float, float]:
         return self.min_position_m, self.max_position_m or hydraulics.stroke_m - _END_MARGIN_M
