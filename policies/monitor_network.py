@@ -1,0 +1,126 @@
+"""A monitor's network: one ONNX file, with its scaling and origin in the metadata.
+
+Released files must load for ever, so a change in what a file computes needs a new FORMAT.
+"""
+
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+from numpy.typing import ArrayLike
+from pydantic import Field, JsonValue, ValidationError
+
+from railloop.hal.errors import InputError
+from railloop.models.kernel import Floats
+from railloop.models.settings import Settings
+from railloop.policies.contract import MAX_CONTRACT_CHARACTERS, Reference, Signal, first_problem
+from railloop.policies.engines.onnx_runtime import open_session
+from railloop.policies.graph import Graph, external_weights, parse_model
+from railloop.policies.reading import one_line, read_file
+
+METADATA_KEY = "railloop.monitor"
+FORMAT = 1
+_TOLERANCE = 1e-3  # on the network's own scale, where float32 sums in another order differ by about 1e-6
+_REFERENCE_COUNT = 8
+
+
+class Column(Signal):
+    offset: float = Field(description="the SI value of the network's 0")
+
+
+class Card(Settings):
+    format: int = Field(ge=1, le=FORMAT, description="the version of this layout")
+    task: str = Field(description="what the network is for")
+    inputs: list[Column] = Field(description="in the order of the network's input")
+    outputs: list[Column] = Field(description="in the order of the network's output")
+    made_by: dict[str, JsonValue] = Field(description="how it was made; free-form, and never acted on")
+    references: list[Reference] = Field(min_length=1, max_length=256, description="checked at each load")
+
+
+def columns(names: Sequence[str], offsets: ArrayLike, scales: ArrayLike) -> list[Column]:
+    each = (np.broadcast_to(np.asarray(part, np.float64), len(names)).tolist() for part in (offsets, scales))
+    return [
+        Column(name=name, offset=offset, scale=scale)
+        for name, offset, scale in zip(names, *each, strict=True)
+    ]
+
+
+class ScaledNetwork:
+    """A function from SI inputs to SI outputs, along the last axis of any array."""
+
+    def __init__(self, graph: Graph, inputs: Sequence[Column], outputs: Sequence[Column]) -> None:
+        self._session, self._name = open_session(graph, "CPUExecutionProvider", {}), graph.inputs[0].name
+        (self.input_offsets, self.input_scales), (self._offsets, self._scales) = (
+            np.array([(column.offset, column.scale) for column in side]).T for side in (inputs, outputs)
+        )
+
+    def __call__(self, inputs: ArrayLike) -> Floats:
+        scaled = (np.asarray(inputs, np.float64) - self.input_offsets) / self.input_scales
+        rows = scaled.reshape(-1, scaled.shape[-1]).astype(np.float32)
+        answers = self._session.run(None, {self._name: rows})[0]
+        return np.asarray(
+            answers.reshape(*scaled.shape[:-1], len(self._scales)) * self._scales + self._offsets
+        )
+
+
+class MonitorNetwork(ScaledNetwork):
+    """Refuses a file that is damaged, or made for another task or other inputs."""
+
+    def __init__(self, path: Path, task: str, inputs: Sequence[str], outputs: Sequence[str]) -> None:
+        remedy = f"Give the {task} as `railloop train` writes it."
+        model = parse_model(path, read_file(path, remedy))
+        try:
+            self.card = card = _card_of(path, model)
+            if card.task != task:
+                raise ValueError(f"it holds the {card.task}")
+            for given, names in ((card.inputs, inputs), (card.outputs, outputs)):
+                if [column.name for column in given] != list(names):
+                    raise ValueError(f"it does not have {', '.join(names)}, in that order")
+            super().__init__(Graph.of(path, model), card.inputs, card.outputs)
+            answers = self([pair.inputs for pair in card.references])
+            errors = np.abs(answers - [pair.outputs for pair in card.references]) / self._scales
+            if not (errors <= _TOLERANCE).all():
+                raise ValueError("it fails its reference pairs, so it was edited or damaged")
+        except InputError:
+            raise
+        except Exception as error:  # onnxruntime's errors share no other base
+            cause = first_problem(error) if isinstance(error, ValidationError) else one_line(error)
+            raise InputError(f"{path} cannot be used: {cause}. {remedy}") from error
+
+
+def _card_of(path: Path, model: onnx.ModelProto) -> Card:
+    text = next((entry.value for entry in model.metadata_props if entry.key == METADATA_KEY), "")
+    if not text:
+        raise ValueError(f"its metadata lacks {METADATA_KEY}, so its inputs and their scaling are unknown")
+    if len(text) > MAX_CONTRACT_CHARACTERS:
+        raise ValueError(f"its metadata has over {MAX_CONTRACT_CHARACTERS} characters")
+    if external_weights(model):
+        raise ValueError("it keeps its weights in another file")
+    fields = json.loads(text)
+    version = fields.get("format") if isinstance(fields, dict) else None
+    if isinstance(version, int) and version > FORMAT:
+        raise InputError(
+            f"{path} has format {version}; this railloop reads up to {FORMAT}. Upgrade railloop."
+        )
+    return Card.model_validate(fields)
+
+
+def monitor_content(
+    model: onnx.ModelProto, task: str, inputs: list[Column], outputs: list[Column], made_by: Mapping[str, Any]
+) -> bytes:
+    """Stamp what `dense_model` built, and let it take many rows at once."""
+    for value in (*model.graph.input, *model.graph.output):
+        value.type.tensor_type.shape.dim[0].dim_param = "rows"
+    network = ScaledNetwork(Graph.of(Path(task), model), inputs, outputs)
+    draws = np.random.default_rng(0).standard_normal((_REFERENCE_COUNT, len(inputs)))
+    rows = network.input_offsets + network.input_scales * draws
+    pairs = zip(rows.tolist(), network(rows).tolist(), strict=True)
+    references = [Reference(inputs=row, outputs=answer) for row, answer in pairs]
+    card = Card(
+        format=FORMAT, task=task, inputs=inputs, outputs=outputs, made_by=dict(made_by), references=references
+    )
+    onnx.helper.set_model_props(model, {METADATA_KEY: card.model_dump_json()})
+    return bytes(model.SerializeToString())
