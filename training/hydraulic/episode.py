@@ -1,9 +1,11 @@
 """One lift of the simulated plant behind the runtime's own step, which pauses at each decision."""
 
+from collections.abc import Sequence
+
 from railloop.config import TICK_S
 from railloop.hal.names import HYDRAULIC_INPUTS
 from railloop.loops.hydraulic.config import HydraulicConfig
-from railloop.models.hydraulic import MODES, Lift
+from railloop.models.hydraulic import CLOSED, MODES, Lift
 from railloop.policies.signals import HYDRAULIC
 from railloop.runtime.core.loop import Order, State
 from railloop.runtime.loops.hydraulic.logic import HydraulicLogic
@@ -12,7 +14,7 @@ from railloop.sim_hal.hydraulic.settings import Simulation
 from railloop.sim_hal.hydraulic.world import HydraulicWorld
 
 _DEMAND, _POSITION = map(HYDRAULIC.inputs.index, ("demand_m", "position_m"))
-_LOAD = HydraulicLogic.status_columns.index("load_n")
+_MODE, _LOAD = map(HydraulicLogic.status_columns.index, ("mode", "load_n"))
 _PATIENCE_TICKS = 500
 
 
@@ -37,10 +39,12 @@ class Episode:
         channels = [name for name in (*HYDRAULIC_INPUTS, "spool", *hydraulics.valves) if name not in unused]
         self._rig = HydraulicRig({name: self.world.devices[name] for name in channels})
         script_m = [] if speed_share else [lift.target_m]
-        self._logic = HydraulicLogic(hydraulics, config.safety, channels, script_m=script_m, tick_s=TICK_S)
+        # The guard against chatter acts on a history that no policy sees, and would falsify what it learns.
+        safety = config.safety.model_copy(update={"stay_decisions": 0})
+        self._logic = HydraulicLogic(hydraulics, safety, channels, script_m=script_m, tick_s=TICK_S)
         self._release_m = lift.target_m - hydraulics.arrival_m if speed_share else float("inf")
         if last_mode != MODES[0]:
-            for pattern in (hydraulics.pattern(last_mode), hydraulics.pattern(1)):
+            for pattern in (hydraulics.pattern(last_mode), hydraulics.pattern(CLOSED)):
                 for _ in range(
                     round(max(config.plant.valve_open_s, config.plant.valve_close_s) / TICK_S) + 1
                 ):
@@ -66,11 +70,12 @@ class Episode:
         return hydraulics.permitted_modes(hydraulics.load_ahead_n(load_n, self.inputs[_POSITION]))
 
     def decide(self, mode: int) -> tuple[int, bool]:
-        """Run on to the next decision. Return the mode that the rules made of it, and if they stepped in."""
+        """Run on to the next decision. Return the mode that the rules made of it, and whether rule 2 did."""
         self._scores = _preferring(mode)
-        applied = self._tick()
+        overrides = self._tick()
+        applied = int(self._logic.status()[_MODE])
         self._run_to_decision()
-        return applied, applied != mode
+        return applied, "mode_too_weak" in overrides
 
     def _run_to_decision(self) -> None:
         for _ in range(_PATIENCE_TICKS):
@@ -79,15 +84,15 @@ class Episode:
             self._tick()
         self.stop = "no_demand"
 
-    def _tick(self) -> int:
-        """Finish this tick and begin the next. Return the mode that was commanded."""
+    def _tick(self) -> Sequence[str]:
+        """Finish this tick and begin the next. Return the rules that stepped in."""
         logic = self._logic
         logic.reason_to_hand_over(self._scores)
-        self._rig.write(logic.actuate(self._scores, State.RUNNING).command)
+        command, _, overrides = logic.actuate(self._scores, State.RUNNING)
+        self._rig.write(command)
         self.ticks += 1
-        mode = int(logic.status()[0])
         self._observe(State.RUNNING)
-        return mode
+        return overrides
 
     def _observe(self, state: State) -> None:
         self.world.advance_to(self.ticks, self.ticks * TICK_S)

@@ -37,7 +37,7 @@ _PRESETS: dict[str, dict[str, Any]] = {
         "discount": 0.5,
         "masked": False,
         "rate": 3e-3,
-        "updates_per_step": 3.0,
+        "updates_per_step": 2.0,
         "last_exploration": 0.15,
         "exploration_share": 0.5,
     },
