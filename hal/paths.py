@@ -6,6 +6,7 @@ from pathlib import Path
 from railloop.hal.errors import InputError
 
 SERVICE_DIR = Path("/run/railloop")
+SERVICE_HOME = Path("/var/lib/railloop")
 
 
 def runtime_dir() -> Path:
@@ -32,6 +33,11 @@ def runtime_dirs() -> list[Path]:
         return [runtime_dir(), SERVICE_DIR]
     except InputError:  # no loop of ours can be in there, and it must not keep a stop from the service
         return [SERVICE_DIR]
+
+
+def wear_dir(home: Path | None = None) -> Path:
+    """Return where a user's wear records are. It heeds no variable but HOME, so cron finds the same ones."""
+    return (home or Path.home()) / ".local/state/railloop/wear"
 
 
 def expand(port: str) -> str:

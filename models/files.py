@@ -1,9 +1,11 @@
 """Whole-or-nothing file writes."""
 
+import fcntl
+import glob
 import os
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -20,6 +22,9 @@ def atomic_file(path: Path, *, replace: bool = False) -> Iterator[BinaryIO]:
         if not replace:
             path.touch(exist_ok=False)
         draft.replace(path)
+        # The new name must outlast a power cut too. Not every file system can promise that.
+        with suppress(OSError), _opened(path.parent) as folder:
+            os.fsync(folder)
     finally:
         draft.unlink(missing_ok=True)
 
@@ -27,3 +32,22 @@ def atomic_file(path: Path, *, replace: bool = False) -> Iterator[BinaryIO]:
 def write_atomically(path: Path, content: bytes, *, replace: bool = False) -> None:
     with atomic_file(path, replace=replace) as file:
         file.write(content)
+
+
+@contextmanager
+def locked_for_update(path: Path) -> Iterator[None]:
+    """Let one process at a time read, change and replace a file, and clear the drafts of killed ones."""
+    with _opened(path.parent) as folder:  # the file itself is replaced, and would take its lock along
+        fcntl.flock(folder, fcntl.LOCK_EX)
+        for draft in path.parent.glob(f".{glob.escape(path.name)}.{'[0-9a-f]' * 8}"):
+            draft.unlink()
+        yield
+
+
+@contextmanager
+def _opened(folder: Path) -> Iterator[int]:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)

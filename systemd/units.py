@@ -7,9 +7,10 @@ from math import ceil
 from pathlib import Path
 
 from railloop.hal.errors import InputError
+from railloop.hal.paths import SERVICE_HOME
 from railloop.systemd.realtime import MAX_PRIORITY
 
-SERVICE, USER, STATE = "railloop.service", "railloop", Path("/var/lib/railloop")
+SERVICE, USER, STATE = "railloop.service", "railloop", SERVICE_HOME
 INTERFACE_NAME = re.compile(r"\w[\w.-]{0,14}", re.ASCII)
 _PLAIN = re.compile(r"[\w./+-]+", re.ASCII)
 _CLOSING_S = 30  # for the drives and the log, after braking

@@ -51,6 +51,8 @@ def print_summary(summary: dict[str, Any], config: Config) -> None:
         f"Overrides  {printable(overrides) or 'none'}\n"
         f"Log        {printable(summary['log'] or 'none')}"
     )
+    if wear := summary.get("monitors", {}).get("wear"):
+        console.print(printable(f"Wear       {_wear(wear)}"))
     if "cut_off" in summary:
         cause = "was cut off" if summary["cut_off"] else f"goes on in {summary['next_part']}"
         console.print(printable(f"The log {cause}. These figures are rebuilt from its ticks."), style="red")
@@ -63,3 +65,12 @@ def print_summary(summary: dict[str, Any], config: Config) -> None:
     if config.expect.model_fields_set:
         for line in summary["unmet"]:
             console.print(f"Not as expected: {line}", style="red")
+
+
+def _wear(found: dict[str, Any]) -> str:
+    if "failure" in found:
+        return f"not counted: {found['failure']}"
+    wheel, most = max(found["wheels"].items(), key=lambda item: item[1]["friction_work_j"])
+    kept = found.get("trouble") or (found["record"] and f"added to {found['record']}")
+    line = f"about {most['friction_work_j']:.2g} J of friction work in {most['distance_m']:.1f} m"
+    return f"{line}, at the worst wheel ({wheel}){f'; {kept}' if kept else ''}"

@@ -9,8 +9,10 @@ from pydantic import Field, ValidationInfo, field_validator, model_validator
 from railloop.calibration.rail_fit import RailFitSettings
 from railloop.config import TICK_S, CanConfig, Expectations, overlaid_on
 from railloop.hal.names import ENCODERS, PROFILERS, WHEELS
+from railloop.models.settings import Settings
 from railloop.models.track import Track
 from railloop.models.vehicle import Vehicle
+from railloop.models.wear import Wheel
 from railloop.policies.laws import Course
 from railloop.policies.subjects.steering import SteeringSubject
 from railloop.runtime.loops.steering.settings import Limits, Safety
@@ -37,6 +39,23 @@ class SteeringExpectations(Expectations):
     flange_contacts: int | None = Field(None, ge=0)
 
 
+class WearSettings(Settings):
+    enabled: bool = Field(True, description="count each wheel's distance and friction work")
+    vehicle: str | None = Field(
+        None, pattern=r"^\w[\w -]{0,59}$", description="names its record; by default its drives tell it apart"
+    )
+    folder: str | None = Field(
+        None,
+        pattern=r"^~?/[^\x00]*$",
+        description="the full path of where records are, if not the usual place",
+    )
+    wear_m3_per_j: float = Wheel.model_fields["wear_m3_per_j"]  # type: ignore[assignment]
+
+
+class Monitors(Settings):
+    wear: WearSettings = Field(default_factory=WearSettings, description="see docs/wear.md")
+
+
 class SteeringConfig(CanConfig):
     loop: Literal["steering"] = Field("steering", description="which machine is controlled")
     policy: str = Field(
@@ -56,6 +75,7 @@ class SteeringConfig(CanConfig):
     rail_fit: RailFitSettings = Field(default_factory=RailFitSettings, description="From scans to offsets.")
     safety: Safety = Field(default_factory=Safety, description="The supervisor's limits.")
     simulation: Simulation = Field(default_factory=Simulation, description="The start, and the scans' flaws.")
+    monitors: Monitors = Field(default_factory=Monitors, description="What watches the run, and never acts.")
     expect: SteeringExpectations = Field(
         default_factory=SteeringExpectations, description="What exit status 0 requires."
     )

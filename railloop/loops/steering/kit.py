@@ -13,6 +13,7 @@ from railloop.loops.kit import Figure, Kit, Remeasured
 from railloop.loops.steering.config import SteeringConfig
 from railloop.loops.steering.rig import build_rig, load_calibration
 from railloop.loops.steering.simulators import Simulators
+from railloop.loops.steering.wear import wear_recipe
 from railloop.models.kernel import Floats
 from railloop.models.track import Track
 from railloop.runtime.core.journal import Listener
@@ -22,6 +23,7 @@ from railloop.runtime.loops.steering.logic import SteeringLogic
 from railloop.runtime.loops.steering.measured import Measured
 from railloop.runtime.loops.steering.measured_score import MeasuredScore
 from railloop.runtime.loops.steering.rig import SteeringRig
+from railloop.runtime.monitors.monitor import Recipe
 from railloop.sim_hal.emulators.remote import Remote
 from railloop.sim_hal.steering.world import SteeringWorld
 
@@ -110,6 +112,12 @@ class SteeringKit(Kit[SteeringConfig]):
         self, columns: Sequence[str], world: SteeringWorld | None, remote: Remote | None
     ) -> list[Listener]:
         return [Simulators(world, remote, columns)]
+
+    def monitors(self) -> list[Recipe]:
+        config, recipes = self.config, []
+        if config.monitors.wear.enabled:
+            recipes.append(wear_recipe(config, self.load_calibration()))
+        return recipes
 
     def scans(self, rig: SteeringRig) -> Sequence[Scan | None]:
         return rig.scans

@@ -1,11 +1,14 @@
 """A real vehicle's metrics, from what its sensors tell."""
 
 from collections.abc import Sequence
+from functools import partial
 from math import isfinite
 from operator import itemgetter
 
 from railloop.calibration.wheelset import wheelset_pose
+from railloop.models.contact import wear_number_n
 from railloop.models.geometry import bend_m, track_pieces
+from railloop.models.kernel import Floats
 from railloop.models.score import add_sample, metrics_of, new_score
 from railloop.models.track import Track
 from railloop.models.vehicle import Vehicle
@@ -29,6 +32,8 @@ class MeasuredScore(Listener):
     def __init__(self, columns: Sequence[str], vehicle: Vehicle, track: Track, speed_m_per_s: float) -> None:
         self._pick = itemgetter(*map(columns.index, _COLUMNS))
         self._vehicle, self._pieces = vehicle, track_pieces(track, vehicle)
+        self._centred = partial(centred_pose, self._pieces, vehicle.profiler_spacing_m)
+        self._grip_n = vehicle.friction * vehicle.wheel_load_n
         self._lap_m = track.lap_m if track.closed else None
         self._blank = new_score(vehicle, track, speed_m_per_s)
         self.begin("")
@@ -56,16 +61,12 @@ class MeasuredScore(Listener):
         front_chord_m, chord_yaw_rad = self._centred(at_m)
         y_m = front_m - front_chord_m, rear_m - self._centred(at_m - 2 * vehicle.half_wheelbase_m)[0]
         yaw_rad -= chord_yaw_rad
-        # No sensor gives creep, so this is the steady state's, from torque and yaw.
-        wear_n = (
-            2 * (torque_nm / vehicle.wheel_radius_m) ** 2 / vehicle.f11_n + 2 * vehicle.f22_n * yaw_rad**2
-        )
+        force_n = torque_nm / vehicle.wheel_radius_m
+        wear_n = 2 * wear_number_n(force_n, yaw_rad, vehicle.f11_n, vehicle.f22_n, self._grip_n)
         add_sample(self._score, self._pieces, position_m, y_m, yaw_rad, torque_nm, wear_n)
 
-    def _centred(self, axle_m: float) -> tuple[float, float]:
-        spacing_m = self._vehicle.profiler_spacing_m
-        lead_m, trail_m = (
-            bend_m(self._pieces, axle_m, spacing_m / 2),
-            bend_m(self._pieces, axle_m, -spacing_m / 2),
-        )
-        return wheelset_pose(lead_m, trail_m, spacing_m)
+
+def centred_pose(pieces: Floats, spacing_m: float, axle_m: float) -> tuple[float, float]:
+    """Return the offset and yaw that a centred, radial wheelset's profilers read there."""
+    lead_m, trail_m = bend_m(pieces, axle_m, spacing_m / 2), bend_m(pieces, axle_m, -spacing_m / 2)
+    return wheelset_pose(lead_m, trail_m, spacing_m)

@@ -1,0 +1,61 @@
+"""What the wear monitor must know of a config."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from railloop.calibration.record import Calibration
+from railloop.hal.paths import wear_dir
+from railloop.loops.steering.config import SteeringConfig
+from railloop.models.geometry import track_pieces
+from railloop.models.wear import Wheel, archard_loss_m
+from railloop.runtime.loops.steering.measured_score import centred_pose
+from railloop.runtime.monitors.monitor import Recipe
+
+_EMULATED = "vendor 0x0 product 0x192 "  # in the identity of the emulator's drives
+_CHORD_SAMPLES = 17
+
+
+def wear_recipe(config: SteeringConfig, calibration: Calibration | None = None) -> Recipe:
+    """With no calibration, as for a log, it keeps no record."""
+    vehicle, track = config.vehicle, config.track
+    wheel = Wheel(
+        radius_m=vehicle.wheel_radius_m,
+        tread_band_m=Wheel().tread_band_m * vehicle.scale,
+        wear_m3_per_j=config.monitors.wear.wear_m3_per_j,
+    )
+    settings = {
+        "wheel_radius_m": vehicle.wheel_radius_m,
+        "wheelbase_m": 2 * vehicle.half_wheelbase_m,
+        "creep_n": (vehicle.f11_n, vehicle.f22_n),
+        "grip_n": vehicle.friction * vehicle.wheel_load_n,
+        "tread_m_per_j": float(archard_loss_m(wheel, 1.0)[0]),
+        "lap_m": track.lap_m if track.closed else None,
+        "chord_yaw": _chord_yaw(config),
+        "record": calibration and _record(config, calibration),
+    }
+    return Recipe("wear", "railloop.runtime.monitors.wear:WearMonitor", settings)
+
+
+def _chord_yaw(config: SteeringConfig) -> list[list[float]]:
+    """Places, and the yaw that a radial wheelset reads there. It changes only where two pieces meet."""
+    if config.centreline:
+        return [[0.0], [0.0]]
+    pieces, spacing_m = track_pieces(config.track, config.vehicle), config.vehicle.profiler_spacing_m
+    places_m = np.unique(pieces[:, :1] + spacing_m * np.linspace(-0.5, 0.5, _CHORD_SAMPLES)).tolist()
+    return [places_m, [centred_pose(pieces, spacing_m, at_m)[1] for at_m in places_m]]
+
+
+def _record(config: SteeringConfig, calibration: Calibration) -> dict[str, Any] | None:
+    """Only a vehicle that is real throughout has one. Its drives are the calibrated ones, or it cannot run."""
+    drives = [each.drive_identity for each in calibration.wheels.values()]
+    if (
+        config.emulator
+        or {*config.roles} - {*config.real_devices}
+        or any(_EMULATED in each for each in drives)
+    ):
+        return None
+    wear = config.monitors.wear
+    folder = Path(wear.folder).expanduser() if wear.folder else wear_dir()
+    return {"folder": str(folder), "name": wear.vehicle, "drives": drives}

@@ -1,0 +1,95 @@
+"""Each wheel's distance and friction work, as far as the sensors tell. Its imports stay light."""
+
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from railloop.hal.errors import InputError
+from railloop.hal.names import AXLES, WHEELS
+from railloop.models.contact import wear_number_n
+from railloop.runtime.core.supervisor import Event
+from railloop.runtime.monitors.monitor import Findings, Floats, Monitor
+
+if TYPE_CHECKING:
+    from railloop.runtime.monitors.wear_record import Ledger
+
+COLUMNS = (
+    "time_s",
+    "status_position_m",
+    "input_speed_m_per_s",
+    *(f"input_{axle}_yaw_rad" for axle in AXLES),
+    *(f"measured_{wheel}_torque_nm" for wheel in WHEELS),
+)
+TOTALS = ("distance_m", "friction_work_j", "tread_wear_m")
+SAVE_EVERY_S = 5.0
+_LONGEST_GAP_S = 1.0
+_REST_M_PER_S = 0.02  # below this, an encoder may only be flickering between two counts
+
+
+class WearMonitor(Monitor):
+    def __init__(self, settings: Mapping[str, Any]) -> None:
+        self._settings = settings
+        self._chord = np.array(settings["chord_yaw"])
+        self._unsaved = np.zeros((len(WHEELS), len(TOTALS)))
+        self._ledger: Ledger | None = None
+        if settings["record"]:
+            from railloop.runtime.monitors import wear_record
+
+            self._ledger = wear_record.Ledger(**settings["record"])
+        self.begin()
+
+    def begin(self) -> None:
+        self._totals = np.zeros_like(self._unsaved)
+        self._time_s, self._save_at_s, self._trouble = np.nan, -np.inf, ""
+
+    def take(self, ticks: Mapping[str, Floats]) -> Iterable[Event]:
+        gained = self._gained(ticks)
+        self._totals += gained
+        self._unsaved += gained
+        if self._time_s < self._save_at_s:
+            return ()
+        self._save_at_s, told = self._time_s + SAVE_EVERY_S, self._trouble
+        self._save()
+        if self._trouble in ("", told):
+            return ()
+        return [{"event": "wear_record", "level": "warning", "time_s": self._time_s, "detail": self._trouble}]
+
+    def end(self) -> None:
+        self._save()
+
+    def findings(self) -> Findings:
+        totals = (dict(zip(TOTALS, row, strict=True)) for row in self._totals.tolist())
+        return {
+            "wheels": dict(zip(WHEELS, totals, strict=True)),
+            "record": self._ledger and str(self._ledger.path),
+            **({"trouble": self._trouble} if self._trouble else {}),
+        }
+
+    def _gained(self, ticks: Mapping[str, Floats]) -> Floats:
+        """What a sensor did not tell counts as nothing."""
+        settings = self._settings
+        time_s, position_m, speed_m_per_s, *rest = (ticks[name] for name in COLUMNS)
+        gaps_s = np.diff(time_s, prepend=self._time_s).clip(0, _LONGEST_GAP_S)
+        self._time_s = float(time_s[-1])
+        travel_m = _known(np.where(abs(speed_m_per_s) > _REST_M_PER_S, abs(speed_m_per_s), 0) * gaps_s)
+        front_m = position_m % settings["lap_m"] if settings["lap_m"] else position_m
+        chord_rad = np.interp([front_m, front_m - settings["wheelbase_m"]], *self._chord)
+        yaw_rad = _known(np.array(rest[:2]) - chord_rad).repeat(2, axis=0)
+        force_n = _known(np.array(rest[2:])) / settings["wheel_radius_m"]
+        work_j = wear_number_n(force_n, yaw_rad, *settings["creep_n"], settings["grip_n"]) @ travel_m
+        distance_m = np.full_like(work_j, travel_m.sum())
+        return np.column_stack([distance_m, work_j, work_j * settings["tread_m_per_j"]])
+
+    def _save(self) -> None:
+        """A vehicle at rest writes nothing. What cannot be saved waits for the next try."""
+        if self._ledger and self._unsaved.any():
+            try:
+                self._trouble = self._ledger.add(dict(zip(WHEELS, self._unsaved.tolist(), strict=True)))
+                self._unsaved[:] = 0
+            except InputError as error:
+                self._trouble = str(error)
+
+
+def _known(values: Floats) -> Floats:
+    return np.where(np.isfinite(values), values, 0.0)

@@ -1,0 +1,126 @@
+"""A real vehicle's totals on disk. Every writer adds to what it finds there, under a lock."""
+
+import hashlib
+import json
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from datetime import datetime, timezone
+from pathlib import Path
+from typing import Literal, TypeVar
+
+from pydantic import Field, ValidationError
+
+from railloop.hal.errors import InputError
+from railloop.models.files import locked_for_update, write_atomically
+from railloop.models.settings import Settings
+
+MAX_BYTES = 16 << 20
+
+
+class Versioned(Settings):
+    format_version: Literal[1] = 1
+
+
+class Totals(Settings):
+    distance_m: float = Field(0.0, ge=0, description="rolled, either way")
+    friction_work_j: float = Field(0.0, ge=0, description="in the contact with the rail")
+    tread_wear_m: float = Field(0.0, ge=0, description="by Archard's law")
+
+
+class Reprofiling(Totals):
+    wheel: str = Field(description="whose totals these were, until then")
+    at: str = Field(description="ISO 8601")
+
+
+class WearRecord(Versioned):
+    vehicle: str = Field(description="its name")
+    drives: list[str] = Field(description="the identities that its drives last gave")
+    wheels: dict[str, Totals] = Field(description="since each was last reprofiled")
+    reprofilings: list[Reprofiling] = Field(description="the oldest first")
+
+
+Stored = TypeVar("Stored", bound=Versioned)
+
+
+class Unreadable(InputError):
+    """The file is there, and must stay as it is."""
+
+
+def read_stored(path: Path, model: type[Stored]) -> Stored:
+    try:
+        with path.open("rb") as file:
+            return model.model_validate(json.loads(file.read(MAX_BYTES)))
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}. Check its name and who may read it.") from error
+    except ValidationError as error:
+        first = error.errors()[0]
+        if first["loc"] == ("format_version",):
+            raise Unreadable(f"{path} is from a newer railloop. Upgrade railloop.") from error
+        cause = ": ".join(filter(None, (".".join(map(str, first["loc"])), first["msg"])))
+    except (ValueError, RecursionError) as error:
+        cause = str(error)
+    raise Unreadable(f"{path} is damaged, or another kind of file ({cause}). Mend it, or move it away.")
+
+
+def write_stored(path: Path, stored: Versioned) -> None:
+    write_atomically(path, stored.model_dump_json(indent=1).encode() + b"\n", replace=True)
+
+
+@contextmanager
+def updating(path: Path) -> Iterator[Path]:
+    """Yield the file itself, behind any link."""
+    try:
+        (path := path.resolve()).parent.mkdir(parents=True, exist_ok=True)
+        with locked_for_update(path):
+            yield path
+    except OSError as error:
+        raise InputError(f"{path}: not saved: {error.strerror}. Make its folder writable.") from error
+
+
+def record_reprofiling(path: Path, wheels: Collection[str]) -> None:
+    at = datetime.now(timezone.utc).isoformat(timespec="seconds")
+    with updating(path) as target:
+        record = read_stored(target, WearRecord)
+        for wheel in wheels:
+            record.reprofilings.append(Reprofiling(wheel=wheel, at=at, **record.wheels[wheel].model_dump()))
+            record.wheels[wheel] = Totals()
+        write_stored(target, record)
+
+
+class Ledger:
+    """Finds a vehicle's record, and adds to it."""
+
+    def __init__(self, folder: str, name: str | None, drives: list[str]) -> None:
+        self._drives = drives
+        self._vehicle = name or _known_by_drives(Path(folder), drives)
+        self.path = self._usual = Path(folder) / f"{self._vehicle}.json"
+
+    def add(self, gained: Mapping[str, Sequence[float]]) -> str:
+        """Return a warning or nothing, once it is saved. After an InputError, nothing was."""
+        try:
+            self._add(self._usual, gained)
+        except Unreadable as error:
+            self._add(self._usual.with_suffix(".continued.json"), gained)
+            return f"{error} Meanwhile the count goes on in {self.path.name}."
+        return ""
+
+    def _add(self, path: Path, gained: Mapping[str, Sequence[float]]) -> None:
+        with updating(path) as target:
+            blank = WearRecord(vehicle=self._vehicle, drives=[], wheels={}, reprofilings=[])
+            record = read_stored(target, WearRecord) if target.exists() else blank
+            record.drives[:] = self._drives
+            for wheel, more in gained.items():
+                before = zip(record.wheels.get(wheel, Totals()), more, strict=True)
+                record.wheels[wheel] = Totals(**{key: value + added for (key, value), added in before})
+            write_stored(target, record)
+        self.path = path
+
+
+def _known_by_drives(folder: Path, drives: Sequence[str]) -> str:
+    """It stays the same vehicle when one drive is replaced."""
+    for path in sorted(folder.glob("vehicle-*.json")):
+        with suppress(InputError):
+            record = read_stored(path, WearRecord)
+            if 2 * len({*record.drives} & {*drives}) > len({*drives}):
+                return path.name.partition(".")[0]
+    return f"vehicle-{hashlib.sha256(json.dumps(sorted(drives)).encode()).hexdigest()[:8]}"
