@@ -3,21 +3,35 @@
 import csv
 import re
 from array import array
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import webencodings
+from numpy.typing import NDArray
 
 from railloop.calibration.table_cells import Numbers, Row, find_delimiter, header_cells, rows
 from railloop.hal.errors import InputError
-from railloop.models.kernel import Floats
+
+Floats = NDArray[np.float64]
 
 MAX_BYTES = 100 << 20
 MAX_LINES = 2_000_000
 MAX_LINE_LENGTH = 10_000
-_HEAD_LINES = 200  # where the header is looked for
+HEAD_LINES = 200  # where the header is looked for
 _ABOUT_A_VALUE = {"error", "err", "std", "sd", "sigma", "uncertainty", "quality", "index"}
 _BRACKETED = re.compile(r"[(\[]\s*[^\W\d_]+\s*[)\]]")
+
+MILLIMETRES = {
+    **dict.fromkeys(("mm", "millimetres", "millimeters"), 1.0),
+    **dict.fromkeys(("m", "metres", "meters"), 1e3),
+    **dict.fromkeys(("um", "µm", "μm", "microns"), 1e-3),
+    **dict.fromkeys(("inch", "inches", "in"), 25.4),
+    "cm": 10.0,
+    "nm": 1e-6,
+}
 
 
 class Column(NamedTuple):
@@ -28,25 +42,44 @@ class Column(NamedTuple):
 
 def read_columns(content: bytes, name: str, columns: Sequence[Column]) -> list[Floats]:
     """Return these columns, with NaN for blanks. With no header, the table must hold just these, in order."""
-    if b"\0" in content:
-        raise InputError(f"{name}: not UTF-8 text. Save it as CSV UTF-8.")
+    with opened(content, name) as lines:
+        return _read(lines, columns)
+
+
+def file_content(path: Path, remedy: str) -> bytes:
+    """Return enough of a file to tell whether it is too large."""
+    try:
+        with path.open("rb") as file:
+            return file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}. {remedy}") from error
+
+
+@contextmanager
+def opened(content: bytes, name: str) -> Iterator[list[str]]:
+    """Yield a table's lines. A ValueError in the block becomes an InputError that names the file."""
     if len(content) > MAX_BYTES or max(content.count(b"\n"), content.count(b"\r")) > MAX_LINES:
         raise InputError(f"{name}: over {MAX_BYTES >> 20} MB or {MAX_LINES:,} lines. Split it.")
-    lines = re.split(r"\r\n?|\n", content.decode("utf-8-sig", errors="replace"))
+    text = webencodings.decode(content, "utf-8")[0]  # a byte-order mark overrides that
+    if "\0" in text:
+        raise InputError(f"{name}: not UTF-8 text. Save it as CSV UTF-8.")
+    lines = re.split(r"\r\n?|\n", text)
     if max(map(len, lines)) > MAX_LINE_LENGTH:
         raise InputError(
             f"{name}: a line has over {MAX_LINE_LENGTH:,} characters. Lay the values out in columns."
         )
     try:
-        return _read(lines, columns)
+        yield lines
     except (ValueError, csv.Error) as error:
         raise InputError(f"{name}: {error}") from error
 
 
 def _read(lines: list[str], columns: Sequence[Column]) -> list[Floats]:
-    delimiter = find_delimiter(lines[:_HEAD_LINES])
-    header, places, start = _layout(lines[:_HEAD_LINES], delimiter, columns)
-    factors = [_factor(header, place, column) for place, column in zip(places, columns, strict=True)]
+    delimiter = find_delimiter(lines[:HEAD_LINES])
+    header, places, start = _layout(lines[:HEAD_LINES], delimiter, columns)
+    factors = [
+        unit_factor(header, place, column) or 1.0 for place, column in zip(places, columns, strict=True)
+    ]
     width, values, numbers = len(header.cells), array("d"), Numbers()
     # With spaces between the columns, a gap can be placed only if there are no others to choose from.
     may_be_short = delimiter != " " or width == len(places)
@@ -54,7 +87,7 @@ def _read(lines: list[str], columns: Sequence[Column]) -> list[Floats]:
     for line, cells in rows(lines, delimiter, start):
         try:
             if len(cells) != width:
-                cells = _resized(line, cells, width, may_be_short)
+                cells = resized(line, cells, width, may_be_short)
             row = [numbers.read(cells[place], line) for place in places]
         except ValueError as error:
             if Row(line, cells).numbers():
@@ -71,7 +104,7 @@ def _read(lines: list[str], columns: Sequence[Column]) -> list[Floats]:
     return list((np.frombuffer(values).reshape(-1, len(columns)) * factors).T)
 
 
-def _resized(line: int, cells: list[str], width: int, may_be_short: bool) -> list[str]:
+def resized(line: int, cells: list[str], width: int, may_be_short: bool) -> list[str]:
     if "".join(cells[width:]).strip() or (len(cells) < width and not may_be_short):
         raise ValueError(
             f"line {line} has {len(cells)} values, but the table has {width} columns. "
@@ -87,7 +120,7 @@ def _layout(lines: Sequence[str], delimiter: str, columns: Sequence[Column]) -> 
     ]
     if not data:
         raise ValueError(
-            f"no rows of plain numbers in its first {_HEAD_LINES} lines. "
+            f"no rows of plain numbers in its first {HEAD_LINES} lines. "
             f"Give columns of {' and '.join(each.title for each in columns)}, with any units in a header."
         )
     # A title may hold numbers too, so a header with the right names counts also a little below one.
@@ -126,40 +159,46 @@ def _headers(lines: Sequence[str], delimiter: str, columns: Sequence[Column]) ->
     return found
 
 
-def _words(cell: str) -> list[str]:
+def header_words(cell: str) -> list[str]:
     return re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", cell).lower())
+
+
+def place_of(header: Row, column: Column, named: Sequence[Sequence[str]]) -> int | None:
+    """Where a column is, given each cell's words. A name of several words needs them all."""
+    matches = ([at for at, words in enumerate(named) if {*name.split()} <= {*words}] for name in column.words)
+    found: list[int] = next(filter(None, matches), [])
+    # "z (mm)" is meant, rather than "z raw (mm)".
+    lengths = [len([word for word in named[at] if word not in column.units]) for at in found]
+    found = [at for at, length in zip(found, lengths, strict=True) if length == min(lengths)]
+    if len(found) > 1:
+        both = " and ".join(repr(header.cells[at].strip()) for at in found[:2])
+        raise ValueError(f"line {header.line}: {both} could each be the {column.title}. Rename one.")
+    return found[0] if found else None
 
 
 def _places(header: Row, columns: Sequence[Column]) -> list[int] | None:
     """Where each column is, if the header says. The last one may be left to elimination."""
-    named = [_words(cell) for cell in header.cells]
+    named = [header_words(cell) for cell in header.cells]
     named = [words if _ABOUT_A_VALUE.isdisjoint(words) else [] for words in named]
     places: list[int | None] = []
     for column in columns:
-        matches = (
-            [at for at, words in enumerate(named) if word in words and at not in places]
-            for word in column.words
+        places.append(
+            place_of(header, column, [[] if at in places else each for at, each in enumerate(named)])
         )
-        found: list[int] = next(filter(None, matches), [])
-        # "z (mm)" is meant, rather than "z raw (mm)".
-        lengths = [len([word for word in named[at] if word not in column.units]) for at in found]
-        found = [at for at, length in zip(found, lengths, strict=True) if length == min(lengths)]
-        if len(found) > 1:
-            both = " and ".join(repr(header.cells[at].strip()) for at in found[:2])
-            raise ValueError(f"line {header.line}: {both} could each be the {column.title}. Rename one.")
-        places.append(found[0] if found else None)
     spare = [at for at, words in enumerate(named) if words and at not in places]
     if places.count(None) == len(spare) == 1:
         places[places.index(None)] = spare[0]
     return None if None in places else [place for place in places if place is not None]
 
 
-def _factor(header: Row, place: int, column: Column) -> float:
+def unit_factor(header: Row, place: int, column: Column) -> float | None:
+    """None where the header states no unit."""
     cell = header.cells[place]
-    words = _words(re.sub(r"\bin (?=\w)", "", cell))  # "height in mm" has no inches
+    words = header_words(re.sub(r"\bin (?=\w)", "", cell))  # "height in mm" has no inches
     if units := [word for word in words if word in column.units]:
         return column.units[units[-1]]
-    if _BRACKETED.search(cell):
+    names = {word for name in column.words for word in name.split()}
+    if any(names.isdisjoint(header_words(each)) for each in _BRACKETED.findall(cell)):
         usual = next(iter(column.units))
         raise ValueError(f"line {header.line}: {cell.strip()!r} has an unknown unit. Use {usual}.")
-    return 1.0
+    return None

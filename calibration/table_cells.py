@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 _DELIMITERS = "\t;| ,"  # the comma comes last, as it may be a decimal mark
 _COMMENT = ("#", "%", "//")
-_MISSING = {"", "-", "--", "na", "n/a", "#n/a", "null", "none"}
+MISSING = {"", "-", "--", "na", "n/a", "#n/a", "null", "none"}
 _NUMBER = re.compile(r"\s*[+\-−]?(?:(?:\d+(?:\.\d*|,\d+)?|\.\d+)(?:e[+\-]?\d+)?|nan|inf)\s*", re.IGNORECASE)
 _GROUPED = re.compile(r"[+\-−]?[1-9]\d{0,2},\d{3}")
 _ROWS_SAMPLED = 20
@@ -24,7 +24,7 @@ class Row(NamedTuple):
 
     def looks_like_data(self) -> bool:
         """True also with a mistyped number, which must not pass for a title."""
-        filled = [cell for cell in self.cells if cell.strip().lower() not in _MISSING]
+        filled = [cell for cell in self.cells if cell.strip().lower() not in MISSING]
         numeric = all(re.search(r"\d", cell) or _NUMBER.fullmatch(cell) for cell in filled)
         return len(self.cells) > 1 and numeric and self.numbers() > 0
 
@@ -74,7 +74,7 @@ class Numbers:
             return float(cell)
         except ValueError:
             text = cell.strip()
-        if text.lower() in _MISSING:
+        if text.lower() in MISSING:
             return nan
         if not _NUMBER.fullmatch(text):
             raise ValueError(f"line {line}: {text[:40]!r} is not a plain number. Correct or remove it.")

@@ -5,23 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from railloop.calibration.table import MAX_BYTES, Column, read_columns
+from railloop.calibration.table import MILLIMETRES, Column, file_content, read_columns
 from railloop.drivers.profilers.rf627_codec import decode_packet, is_packet
 from railloop.hal.errors import InputError
 from railloop.hal.samples import Points
 from railloop.models.kernel import Floats
 
-_MM = {
-    **dict.fromkeys(("mm", "millimetres", "millimeters"), 1.0),
-    **dict.fromkeys(("m", "metres", "meters"), 1e3),
-    **dict.fromkeys(("um", "µm", "μm", "microns"), 1e-3),
-    **dict.fromkeys(("inch", "inches", "in"), 25.4),
-    "cm": 10.0,
-    "nm": 1e-6,
-}
 _COLUMNS = (
-    Column("lateral position", ("x", "lateral", "across", "y", "position"), _MM),
-    Column("height", ("z", "height", "vertical", "y", "h"), _MM),
+    Column("lateral position", ("x", "lateral", "across", "y", "position"), MILLIMETRES),
+    Column("height", ("z", "height", "vertical", "y", "h"), MILLIMETRES),
 )
 _FARTHEST_MM = 1e6
 _MAX_FITTED_POINTS = 4096
@@ -47,11 +39,7 @@ class SavedScan(NamedTuple):
 
 
 def read_scan(path: Path) -> SavedScan:
-    try:
-        with path.open("rb") as file:
-            content = file.read(MAX_BYTES + 1)
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}. Give a table or an RF627 packet.") from error
+    content = file_content(path, "Give a table or an RF627 packet.")
     packet = is_packet(content)
     try:
         x_mm, z_mm = decode_packet(content) if packet else read_columns(content, str(path), _COLUMNS)

@@ -145,7 +145,7 @@ def test_tables_as_people_save_them(tmp_path, text):
         (b"x (px),z (px)\n1,2\n", "line 1: .* unknown unit"),
         (b"n x z\n1 2 3\n2 3\n", "line 3 has 2 values"),
         (b"1,2\n3,1e300\n", "no point of a scan"),
-        ("1,2\n".encode("utf-16"), "UTF-8"),
+        ("1,2\n".encode("utf-16-le"), "UTF-8"),
         pytest.param(b"\n" * (MAX_LINES + 1), "lines. Split it", id="long"),
         (b"\x11\x00\x73\x02" + bytes(80), "RF627|packet"),
     ],
