@@ -25,7 +25,7 @@ def require_ready(out: Path, replace: bool, *packages: str) -> None:
     if out.is_dir():
         raise InputError(f"{out} is a folder. Name a file with --out.")
     if out.exists() and not replace:
-        raise InputError(f"{out} exists. Name another file with --out, or replace it with --force.")
+        raise InputError(f"{out} exists. Name another with --out, or replace it with --force.")
     if not out.parent.is_dir():
         raise InputError(
             f"{out}: the folder {out.parent} does not exist. Make it, or name another with --out."
@@ -38,6 +38,18 @@ def require_ready(out: Path, replace: bool, *packages: str) -> None:
         raise InputError(
             f"Training needs {missing[0]}. In the checkout, run: pip install -c constraints.txt '.[train]'"
         )
+
+
+def require_ready_folder(out: Path, names: Sequence[str], replace: bool, *packages: str) -> None:
+    """Make the folder if need be, for files of these names."""
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(
+            f"{out} cannot be made a folder: {error.strerror}. Name another with --out."
+        ) from error
+    for name in names:
+        require_ready(out / name, replace, *packages)
 
 
 def steering_command(

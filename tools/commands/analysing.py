@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from railloop.tools.commands.evaluating import ConfigsOrMonitor
 from railloop.tools.commands.options import AsJson, Changes
 
 app = typer.Typer()
@@ -45,7 +46,7 @@ def scenarios(
     raise typer.Exit(scenarios_command(configs, changes or [], junit, replace=force, as_json=as_json))
 
 
-@app.command()
+@app.command(cls=ConfigsOrMonitor)
 def evaluate(
     configs: Annotated[list[str], typer.Argument(metavar="CONFIG...")],
     episodes: Annotated[int, typer.Option(metavar="N", min=1, help="Of each policy on each config.")] = 10,
@@ -65,7 +66,10 @@ def evaluate(
     changes: Changes = None,
     as_json: AsJson = False,
 ) -> None:
-    """Score policies over many simulated episodes, through the whole loop."""
+    """Score policies over many simulated episodes, through the whole loop.
+
+    `evaluate adhesion` and `evaluate wear` score a monitor instead, and each has its own --help.
+    """
     from railloop.tools.evaluate import evaluate_command
 
     options = {"episodes": episodes, "seed": seed, "randomise": randomise, "workers": workers}

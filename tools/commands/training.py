@@ -104,3 +104,20 @@ def hydraulic(
     raise typer.Exit(
         hydraulic_command(config, changes or [], preset, tune or [], out, seed=seed, replace=force)
     )
+
+
+@train.command()
+def wear(
+    out: Annotated[Path, typer.Option(metavar="FOLDER", help="For predictor.onnx and advisor.onnx.")] = Path(
+        "wear-models"
+    ),
+    seed: Annotated[int, typer.Option(metavar="N", min=0, max=2**32 - 1)] = 0,
+    steps: Annotated[
+        int | None, typer.Option(metavar="N", min=1, max=10**7, help="The DQN's stages.")
+    ] = None,
+    force: Annotated[bool, typer.Option("--force", help="Replace the files if they exist.")] = False,
+) -> None:
+    """Fit the wheel wear predictor, and learn the reprofiling advisor by DQN."""
+    from railloop.tools.train_wear import train_wear_command
+
+    train_wear_command(out, seed=seed, steps=steps, replace=force)

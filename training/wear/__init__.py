@@ -1,0 +1,1 @@
+"""Trains and scores the wear predictor and the reprofiling advisors."""
