@@ -6,6 +6,7 @@ FOLDERS := calibration drivers hal models policies runtime sim_hal systemd tools
 SUPERVISOR := $(addprefix runtime/core/,controller.py shadow.py supervisor.py) $(addprefix runtime/loops/steering/,\
 	guidance.py journey.py logic.py motion.py rules.py screens.py settings.py steering_torque.py traction.py)
 SUPERVISOR += $(wildcard runtime/loops/hydraulic/*.py)
+SUPERVISOR += $(addprefix runtime/loops/maglev/,journeys.py logic.py screens.py settings.py)
 
 .PHONY: supervisor-coverage mutation run test test-system lint links clean
 

@@ -1,4 +1,4 @@
-"""The multi-mass train's equations. A state holds each car's travel, then each one's speed, then the motor's force."""
+"""The multi-mass train's equations. A state holds the cars' travels, their speeds and the motor's force."""
 
 from math import tanh
 from typing import NamedTuple
@@ -116,7 +116,7 @@ def advance(
     steps: int,
     scratch: Floats,
 ) -> float:
-    """Take RK4 steps in place, and return the largest coupler force. The brake is dry friction, so it holds."""
+    """Take RK4 steps in place. Return the largest coupler force. The brake is dry friction, so it holds."""
     cars, size, trial, rates, mean = train.cars, len(state), scratch[0], scratch[1], scratch[2]
     for _ in range(steps):
         way = _mean_speed(cars, state)

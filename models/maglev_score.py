@@ -7,7 +7,7 @@ _TRANSIENT_S = 1.0
 
 
 class Score:
-    """A benchmark run starts off its reference, so it has a settling time, and its first second is left out."""
+    """The benchmark starts off its reference, so it has a settling time and its first second is left out."""
 
     def __init__(self, *, benchmark: bool) -> None:
         self._benchmark = benchmark

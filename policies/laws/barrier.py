@@ -1,4 +1,4 @@
-"""The maglev loop's laws. They are one backstepping law, with three ways to learn the force that it must cancel."""
+"""The maglev loop's laws: one backstepping law, with three ways to learn the force that it must cancel."""
 
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -128,8 +128,8 @@ class BarrierObserver(_Law):
 class Feedback(_Law):
     """PID with the reference's acceleration fed forward.
 
-    Its integral is a slow mean of what was applied beyond that. So it cannot wind up, and it knows
-    the load when it takes over from another policy.
+    Its integral is a slow mean of the applied force that did not go into acceleration. So it cannot
+    wind up, and it knows the load when it takes over, even from a policy that was pushing wrongly.
     """
 
     def reset(self) -> None:
@@ -137,10 +137,12 @@ class Feedback(_Law):
 
     def act(self, inputs: Floats) -> Floats:
         error_m, speed_error, _, _, acceleration = inputs.tolist()
-        return self._force(error_m, speed_error, acceleration + self._state[0])
+        return self._force(error_m, speed_error, acceleration + self._load(speed_error))
 
     def advance(self, inputs: Floats, applied: Sequence[float]) -> None:
-        error_m, _, _, _, acceleration = inputs.tolist()
-        if isfinite(error_m):
-            load = self._state[0]
-            self._state = (load + self.gains.learning * (applied[0] / self._mass_kg - acceleration - load),)
+        _, speed_error, _, _, acceleration = inputs.tolist()
+        if isfinite(surplus := applied[0] / self._mass_kg - acceleration - self._load(speed_error)):
+            self._state = (self._state[0] + self.gains.learning * surplus,)
+
+    def _load(self, speed_error: float) -> float:
+        return self._state[0] - self.gains.learning * speed_error / _TICK_S

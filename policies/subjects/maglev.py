@@ -15,7 +15,7 @@ class Tuning(Settings):
     k1_per_s: float | None = Field(
         None, gt=0, le=1e3, description="46 as printed; with the observer 40 on the benchmark, 3 on a train"
     )
-    k2_per_s: float | None = Field(None, gt=0, le=1e3, description="by default the same")
+    k2_per_s: float | None = Field(None, gt=0, le=1e3, description="the same defaults")
     learning: float | None = Field(
         None, ge=0, le=1, description="the network's gamma, 0.1; or the observer's gain, 0.8 or 0.05"
     )

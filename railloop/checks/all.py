@@ -69,7 +69,7 @@ def check(config: Config, clock: Clock, only: Sequence[str] = (), seconds: float
 
 def _judge_calibration(config: Config, calibration: Any, found: dict[str, str]) -> Finding:
     if calibration is None:
-        return Finding("calibration", "ok", "none needed in simulation")
+        return Finding("calibration", "ok", "none needed" if found else "none needed in simulation")
     if mismatches := calibration.mismatches(found):
         return Finding("calibration", "fail", f"{' '.join(mismatches)} {REMEDY}")
     matched = f"{len(found)} of {len(config.real_devices)} devices matched"

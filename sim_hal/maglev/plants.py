@@ -14,7 +14,7 @@ _RK4_REACH = 1.0  # of a step times the fastest rate; it turns unstable at 2.8
 
 
 class BenchmarkPlant:
-    """It waits at its start for a first command, which primes the delay. It stands still once its run is over."""
+    """It waits at its start for a first command, which primes the delay. It freezes when its run ends."""
 
     coupler_n = nan
 

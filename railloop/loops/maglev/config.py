@@ -36,9 +36,11 @@ def _machine(keys: Any) -> Machine:
         return Train.model_validate(keys)
     if not isinstance(kind := keys.get("kind", "train"), str) or kind not in _KINDS:
         raise ValueError("kind must be train or benchmark")
-    for other, model in _KINDS.items():
-        if strays := keys.keys() & (model.model_fields.keys() - _KINDS[kind].model_fields.keys()):
-            raise ValueError(f"{min(strays)} is a key of the {other}, and this is the {kind}. Remove it")
+    own, shared = Benchmark.model_fields, Train.model_fields
+    if kind == "benchmark" and (strays := [key for key in keys if key not in own]):
+        raise ValueError(f"the benchmark has no key {strays[0]!r}. Use one of: {', '.join(own)}")
+    if kind == "train" and (strays := [key for key in keys if key in own and key not in shared]):
+        raise ValueError(f"{strays[0]} is a key of the benchmark. Remove it, or set kind to benchmark")
     return _KINDS[kind].model_validate(keys)
 
 

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 
 class _Carrier(Listener):
-    """Puts a modelled train where `zero` says that it is, and the benchmark back at its start on a `reset`."""
+    """Puts a modelled train where `zero` says it is, or the benchmark back at its start on a `reset`."""
 
     def __init__(self, kind: str, world: MaglevWorld | None, remote: Remote | None) -> None:
         self._kind, self._world, self._remote = kind, world, remote
@@ -68,7 +68,11 @@ class MaglevKit(Kit[MaglevConfig]):
 
     def logic(self, calibration: None) -> MaglevLogic:
         config = self.config
-        journey = SineJourney() if config.benchmark else RouteJourney(config.route, config.safety.barrier_m)
+        journey = (
+            SineJourney()
+            if config.benchmark
+            else RouteJourney(route=config.route, barrier_m=config.safety.barrier_m)
+        )
         if config.real_devices and config.route.start_m is None:
             journey.lose_position()
         return MaglevLogic(config.limits, journey, TICK_S)

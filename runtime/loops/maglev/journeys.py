@@ -43,7 +43,7 @@ class SineJourney(Stateful):
         return benchmark_reference(now_s - self.departs_s)
 
 
-@dataclass
+@dataclass(kw_only=True)
 class RouteJourney(SineJourney):
     """Each start plans afresh from where the train stands. What the operator has set outlasts a reset."""
 
@@ -51,7 +51,7 @@ class RouteJourney(SineJourney):
     barrier_m: float
     position_known: bool = remembered(True)
     top_m_per_s: float = remembered(inf)
-    target_m: float = remembered(nan)  # the next run goes there alone, and not along the stops
+    target_m: float = remembered(nan)  # until it has got there, runs go there and not along the stops
     hop: Hop = remembered(())
     leaves_s: float = remembered(inf)  # the end of the dwell after this hop
     next_stop: int = remembered(0)
@@ -66,7 +66,7 @@ class RouteJourney(SineJourney):
         if under_way:
             return "It is under way, and its reference is fixed. Stop it first."
         if order.kind == "speed" and not 0.01 <= order.value <= route.speed_limit_m_per_s:
-            return f"The speed must be from 0.01 to {route.speed_limit_m_per_s:g} m/s (route.speed_limit_m_per_s)."
+            return f"The speed must be from 0.01 to the route's limit, {route.speed_limit_m_per_s:g} m/s."
         if order.kind != "speed" and not 0 <= order.value <= route.length_m:
             return f"The position must be from 0 to {route.length_m:g} m."
         return None
@@ -101,7 +101,7 @@ class RouteJourney(SineJourney):
             self._go_on(position_m, departs_s)
         else:
             self._plan(position_m, self.target_m, _TARGET_DWELL_S, departs_s)
-            self.next_stop, self.target_m = len(self._places_m), nan
+            self.next_stop = len(self._places_m)
 
     def reference(self, now_s: float) -> Reference:
         if now_s >= self.leaves_s:
@@ -109,7 +109,7 @@ class RouteJourney(SineJourney):
             if self.next_stop < len(self._places_m):
                 self._go_on(self.hop[-1][1], now_s)
             else:
-                self.finished, self.leaves_s = True, inf
+                self.finished, self.leaves_s, self.target_m = True, inf, nan
         return reference_at(self.hop, now_s - self.departs_s)
 
     def _go_on(self, from_m: float, departs_s: float) -> None:

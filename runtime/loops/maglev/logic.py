@@ -27,7 +27,7 @@ _RULES = (
 _STANDBY, _STOPPING, _STOPPED = State.STANDBY, State.STOPPING, State.STOPPED
 _OFF, _TORQUE, _BRAKE = DriveMode.OFF, DriveMode.TORQUE, DriveMode.QUICK_STOP
 _ENABLING_S = 2.0
-_LOOK_AHEAD_S = 0.3  # the motor needs about this long to reverse a push
+_LOOK_AHEAD_S = 0.6  # a train's motor needs about this long to take back a push
 
 
 @dataclass
@@ -112,7 +112,7 @@ class MaglevLogic:
         return [error_m, speed_error, reference_m, reference_speed, acceleration]
 
     def arm(self) -> bool:
-        """The brake is let off only once all else is well. A drive is enabled from off, not from a quick stop."""
+        """Let the brake off once all else is well. A drive is enabled from off, not from a quick stop."""
         progress, measured = self._progress, self._measured
         progress.arming_since_s = min(progress.arming_since_s, progress.now_s)
         if self._trip or self._journey.obstacle(progress.position_m):
@@ -155,7 +155,7 @@ class MaglevLogic:
         return Actuation((force_n, _TORQUE), (force_n,), ("force_limit",) if saturated else ())
 
     def is_safe(self) -> bool:
-        """With no sensor to go by, a stop is over once it has had ample time. The brake stays on regardless."""
+        """With no sensor to go by, a stop is over once it has had ample time. The brake stays on."""
         progress = self._progress
         if self._limits.braking_m_per_s2 == inf:
             return True

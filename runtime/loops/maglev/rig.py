@@ -29,7 +29,7 @@ class Measured(NamedTuple):
 
 
 class Tachometer:
-    """Speed from a drive's encoder: an alpha-beta-gamma filter that is told the drive's force, so does not lag it.
+    """Speed from a drive's encoder, by an alpha-beta-gamma filter that knows the force, so does not lag it.
 
     A plain difference would not do: at 5 m/s, a time stamp that is 0.2 ms off makes it 0.1 m/s wrong.
     """

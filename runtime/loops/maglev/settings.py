@@ -59,5 +59,5 @@ class Limits:
         )
 
     def stopping_s(self, speed_m_per_s: float) -> float:
-        """Return ample time to brake to rest: for a motor that first has to let go, and a train half again as heavy."""
+        """Return ample time to brake, even if the train is half again as heavy and still being pushed."""
         return 1.5 * (abs(speed_m_per_s) + 1.0) / self.braking_m_per_s2 + 2.0

@@ -1,0 +1,300 @@
+"""The maglev rules, on hand-made readings."""
+
+import json
+from math import inf, isnan, nan
+
+import numpy as np
+import pytest
+
+from railloop.hal.devices import DriveMode
+from railloop.models.maglev import Benchmark, Train
+from railloop.models.maglev_route import Route
+from railloop.policies.policy import Policy
+from railloop.policies.signals import MAGLEV
+from railloop.runtime.core.controller import Controller
+from railloop.runtime.core.loop import Order, State
+from railloop.runtime.loops.maglev.journeys import RouteJourney, SineJourney
+from railloop.runtime.loops.maglev.logic import MaglevLogic
+from railloop.runtime.loops.maglev.rig import Measured
+from railloop.runtime.loops.maglev.settings import Limits, Safety
+
+BRAKE, OFF = (0.0, DriveMode.QUICK_STOP), (0.0, DriveMode.OFF)
+# So gentle that a train which stands is on its reference for the first second.
+GENTLE = {"stops": [{"at_m": 100}], "jerk_m_per_s3": 0.001}
+
+
+class Constant(Policy):
+    name, engine, signals, asked = "constant", "test", MAGLEV, 0
+
+    def __init__(self, force_n):
+        self.force_n = force_n
+
+    def act(self, inputs):
+        self.asked += 1
+        return np.array([self.force_n])
+
+
+class Loop:
+    def __init__(self, machine=None, route=GENTLE, **safety):
+        machine, route = machine or Train(), Route(**route)
+        journey = RouteJourney(route=route, barrier_m=0.1) if machine.kind == "train" else SineJourney()
+        self.logic = MaglevLogic(Limits.of(Safety(**safety), machine, route), journey, 0.01)
+        self.policy, self.fallback = Constant(1000.0), Constant(7.0)
+        self.controller = Controller(self.logic, self.policy, self.fallback)
+        self.now_s, self.travel_m = 0.0, 0.0
+
+    def tick(self, *orders, ticks=1, gap_s=0.01, **changes):
+        for _ in range(ticks):
+            now_s = self.now_s = self.now_s + gap_s
+            reading = Measured(self.travel_m, now_s, 0.0, now_s, 0.0, True, False, False, now_s)
+            queue = [Order(order) if isinstance(order, str) else order for order in orders]
+            self.step, orders = self.controller.step(reading._replace(**changes), now_s, queue), ()
+        return self.step
+
+    def follow(self, *orders):
+        """Be exactly on the reference until the run ends."""
+        self.tick(*orders)
+        references_m = []
+        while self.step.state == State.RUNNING:
+            snapshot = self.logic.snapshot()
+            self.travel_m, speed, _ = self.logic._journey.reference(self.now_s + 0.01)
+            self.logic.restore(snapshot)
+            references_m.append(self.tick(speed_m_per_s=speed).inputs[2])
+        self.tick(ticks=60)
+        return np.array(references_m)
+
+    def refusal(self, kind, value=0.0):
+        return self.controller.refusal(Order(kind, value))
+
+    @property
+    def fault(self):
+        return self.controller.supervisor.fault
+
+
+def running(*arguments, **keys):
+    loop = Loop(*arguments, **keys)
+    assert loop.tick("start", ticks=3).command == (1000.0, DriveMode.TORQUE)
+    return loop
+
+
+def test_in_standby_the_drive_is_off_and_no_policy_is_asked():
+    loop = Loop()
+    assert (loop.tick(ticks=3).command, loop.policy.asked) == (OFF, 0)
+
+
+@pytest.mark.parametrize(
+    ("changes", "fault"),
+    [
+        ({"travel_m": nan}, "not_finite: position"),
+        ({"speed_m_per_s": inf}, "not_finite: speed"),
+        ({"force_n": nan}, "not_finite: drive"),
+        ({"travel_at_s": -0.011}, "stale_sample: position"),
+        ({"speed_at_s": -0.011}, "stale_sample: speed"),
+        ({"drive_at_s": nan}, "stale_sample: drive"),
+        ({"travel_m": 0.051, "speed_m_per_s": 0.001}, "jumping_sample: position and speed disagree by 51 mm"),
+        ({"speed_m_per_s": -0.29}, "jumping_sample: speed changed by -0.29"),
+        ({"travel_m": -0.051}, "frozen_sample: speed"),
+        ({"drive_faulted": True}, "drive_fault"),
+        ({"drive_enabled": False}, "drive_fault"),
+        ({"emergency_stop": True}, "emergency_stop"),
+        ({"gap_s": 0.11}, "missed_deadlines: no tick ran for 110 ms"),
+    ],
+    ids=str,
+)
+def test_a_bad_reading_latches_the_brake_in_its_tick_before_the_law_is_asked(changes, fault):
+    loop = running()
+    asked = loop.policy.asked
+    assert loop.tick(**changes).command == BRAKE
+    assert loop.fault.startswith(fault)
+    assert (loop.tick(ticks=60).state, loop.step.command) == (State.STOPPED, BRAKE)
+    assert loop.policy.asked == asked
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [{"travel_at_s": -0.01}, {"travel_m": 0.049}, {"speed_m_per_s": 0.27}, {"gap_s": 0.1}],
+    ids=str,
+)
+def test_just_inside_each_limit_it_runs_on(changes):
+    assert running(hand_over_share=1).tick(**changes).state == State.RUNNING
+
+
+def test_a_position_that_stands_while_the_speed_says_otherwise_is_frozen():
+    loop = running(hand_over_share=1)
+    loop.tick(speed_m_per_s=0.19, ticks=100)
+    assert not loop.fault
+    loop.tick(speed_m_per_s=0.22, ticks=30)
+    assert loop.fault == "frozen_sample: position repeats one value"
+
+
+def test_an_old_sample_is_carried_forward_to_now():
+    loop = running()
+    assert loop.tick(speed_m_per_s=0.1, travel_at_s=0.02).inputs[0] == pytest.approx(0.002, abs=1e-6)
+
+
+@pytest.mark.parametrize(("way", "side"), [(1, "ahead of"), (-1, "behind")])
+@pytest.mark.parametrize(("force_n", "cause"), [(0.0, ""), (4e5, ", with the motor at its limit")])
+def test_the_barrier(way, side, force_n, cause):
+    loop = running(hand_over_share=1)
+    loop.policy.force_n = force_n
+    for travel_m in np.linspace(0, 0.099, 100):
+        assert loop.tick(travel_m=way * travel_m).state == State.RUNNING
+    asked = loop.policy.asked
+    assert (loop.tick(travel_m=way * 0.101).command, loop.policy.asked) == (BRAKE, asked)
+    assert loop.fault.startswith("barrier: 10") and loop.fault.endswith(
+        f"{side} the reference, against 100{cause}"
+    )
+
+
+@pytest.mark.parametrize(("asked", "sent"), [(350e3, 350e3), (350001, 350e3), (-1e300, -350e3), (nan, 7.0)])
+def test_the_force_stays_within_its_limit(asked, sent):
+    loop = running()
+    loop.policy.force_n = asked
+    assert loop.tick().command == (sent, DriveMode.TORQUE)
+    assert ("force_limit" in loop.step.overrides) == (abs(asked) > 350e3)
+
+
+def test_a_fallback_that_overflows_gives_no_force():
+    loop = running()
+    loop.policy.force_n = loop.fallback.force_n = nan
+    assert loop.tick().command == (0.0, DriveMode.TORQUE)
+
+
+def test_the_fallback_takes_over_when_the_error_heads_for_half_the_barrier():
+    loop = running()
+    assert loop.tick(travel_m=0.02, speed_m_per_s=0.049).state == State.RUNNING
+    assert loop.tick(travel_m=0.02, speed_m_per_s=0.051).command == (7.0, DriveMode.TORQUE)
+    assert loop.step.overrides == ["tracking_limit"]
+
+
+def test_the_brake_is_latched_until_a_reset_at_standstill():
+    loop = running()
+    loop.tick("estop", speed_m_per_s=0.03, ticks=300)
+    assert loop.step.state == State.STOPPING
+    assert loop.tick(speed_m_per_s=0.03, ticks=60).state == State.STOPPED
+    assert "still moving" in loop.refusal("reset") and "reset" in loop.refusal("start")
+    loop.tick(emergency_stop=True)
+    assert "still pressed" in loop.refusal("reset")
+    loop.tick()
+    assert loop.tick("reset", "start").command == OFF
+    assert loop.tick().state == State.RUNNING
+
+
+def test_a_brake_that_does_not_stop_the_train_is_a_fault():
+    loop = running()
+    loop.tick("stop", speed_m_per_s=0.1, ticks=360)
+    assert (loop.step.command, loop.fault[:12]) == (BRAKE, "not_stopping")
+
+
+@pytest.mark.parametrize(
+    ("lost", "ticks"), [(["travel_m"], 51), (["speed_m_per_s"], 51), (["travel_m", "speed_m_per_s"], 352)]
+)
+def test_one_sensor_is_enough_to_end_a_stop_and_with_none_it_gets_ample_time(lost, ticks):
+    loop, changes = running(), dict.fromkeys(lost, nan)
+    assert loop.tick(ticks=ticks - 1, **changes).state == State.STOPPING
+    assert loop.tick(ticks=3, **changes).state == State.STOPPED
+
+
+@pytest.mark.parametrize(
+    ("changes", "command", "fault"),
+    [
+        ({"travel_at_s": -inf}, OFF, "stale_sample: position sends nothing new"),
+        ({"speed_m_per_s": 0.03}, OFF, "cannot_start: the train does not stand"),
+        (
+            {"drive_enabled": False},
+            (0.0, DriveMode.TORQUE),
+            "cannot_start: the drive stays off, or has a fault",
+        ),
+        (
+            {"drive_faulted": True},
+            (0.0, DriveMode.TORQUE),
+            "cannot_start: the drive stays off, or has a fault",
+        ),
+    ],
+)
+def test_a_start_waits_two_seconds_for_all_to_be_well(changes, command, fault):
+    loop = Loop()
+    assert (loop.tick("start", ticks=199, **changes).command, loop.fault) == (command, None)
+    assert (loop.tick(ticks=4, **changes).command, loop.fault) == (BRAKE, fault)
+
+
+def test_a_sensor_lost_while_the_brake_is_let_off_is_a_stop_at_once():
+    loop = Loop()
+    loop.tick("start", drive_enabled=False)
+    assert "under way" in loop.refusal("target", 1.0)
+    assert loop.tick(drive_enabled=False, travel_m=nan).command == BRAKE
+
+
+def test_a_start_past_the_last_stop_never_lets_the_brake_off():
+    loop = Loop()
+    assert loop.tick("start", travel_m=99.95).command == BRAKE
+    assert "end of the route" in loop.fault
+
+
+def test_a_run_calls_at_each_stop_ahead_and_a_target_brings_it_back():
+    stops = [{"at_m": at_m, "dwell_s": 0.5} for at_m in (1, 2, 3)]
+    loop = Loop(route={"stops": stops, "jerk_m_per_s3": 10})
+    loop.travel_m = 0.95
+    references_m = loop.follow("start")
+    assert [49 <= np.sum(references_m == at_m) <= 53 for at_m in (1, 2, 3)] == [False, True, True]
+    assert (references_m[0], loop.logic.status()[2], loop.fault) == (pytest.approx(0.95), 2, None)
+    loop.tick("reset")
+    assert "end of the route" in loop.refusal("start")
+    loop.tick(Order("target", 2.5), Order("speed", 0.25), "start", "stop", ticks=60)
+    loop.tick("reset")
+    references_m = loop.follow("start")
+    assert (references_m[-1], np.diff(references_m).min()) == pytest.approx((2.5, -0.0025))
+    loop.tick("reset")
+    assert loop.follow("start")[-1] == 3
+
+
+def test_what_an_operator_cannot_ask():
+    loop = Loop()
+    assert "must stand" in loop.refusal("zero")
+    loop.tick()
+    assert [loop.refusal(*order) for order in (("zero", 100), ("target", 0), ("speed", 50))] == [None] * 3
+    assert all(
+        "must be from" in loop.refusal(*order)
+        for order in (("zero", -1), ("target", 101), ("speed", 51), ("speed", 0))
+    )
+    assert "does not jog" in loop.refusal("jog", 1)
+    loop.tick(speed_m_per_s=0.03)
+    assert "must stand" in loop.refusal("zero")
+    assert "under way" in running().refusal("speed", 1)
+
+
+@pytest.mark.parametrize("cause", ["restart", "outage"])
+def test_an_unknown_position_must_be_told_before_a_start(cause):
+    loop = Loop()
+    loop.tick(*["forget_position"] * (cause == "restart"))
+    loop.tick(travel_m=nan, ticks=10)
+    loop.travel_m = 5.0 * (cause == "outage")
+    loop.tick(ticks=2)
+    assert "ctl zero" in loop.refusal("start")
+    assert loop.tick(Order("zero", 40.0), "start").inputs == [0, 0, 40, 0, 0]
+    assert loop.step.state == State.RUNNING
+
+
+def test_an_outage_at_rest_loses_nothing():
+    loop = Loop()
+    loop.tick(), loop.tick(travel_m=nan, ticks=10), loop.tick()
+    assert loop.refusal("start") is None
+
+
+def test_the_benchmark_starts_only_inside_its_barrier_and_stops_at_once():
+    loop = Loop(Benchmark(), barrier_m=0.31)
+    assert loop.tick("start", travel_m=0.31).state == State.STOPPED
+    assert (loop.fault[:7], loop.policy.asked, isnan(loop.step.inputs[0])) == ("barrier", 0, True)
+    loop.tick("reset", "forget_position")
+    assert "takes no target" in loop.refusal("target")
+    assert loop.tick("start", travel_m=0.3, ticks=2).inputs == pytest.approx([0.3, -1, 0, 1, 0])
+    assert (loop.tick(travel_m=0.1).state, loop.step.command) == (State.STOPPED, BRAKE)
+
+
+def test_a_snapshot_holds_all_state():
+    loop, twin = running(), Loop()
+    twin.controller.restore(json.loads(json.dumps(loop.controller.snapshot())))
+    twin.now_s = loop.now_s
+    for changes in ({"travel_m": 0.01}, {"travel_m": 0.07}, {}):
+        assert repr(loop.tick(**changes).inputs) == repr(twin.tick(**changes).inputs)
+        assert (loop.step.command, loop.fault) == (twin.step.command, twin.fault)
