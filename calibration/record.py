@@ -2,8 +2,9 @@
 
 import json
 from collections.abc import Mapping
+from datetime import datetime, timezone
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, TypeVar
 
 import numpy as np
 from pydantic import AfterValidator, Field, ValidationError
@@ -47,19 +48,15 @@ class WheelCalibration(Settings):
     torque_sign: Literal[1, -1] = Field(description="-1 if positive torque turns the wheel backward")
 
 
-class Calibration(Settings):
+class Record(Settings):
+    """What every loop's calibration has."""
+
     format_version: Literal[1] = 1
     made_at: str = Field(description="ISO 8601")
-    profilers: dict[str, ProfilerCalibration]
-    wheels: dict[str, WheelCalibration]
 
     def identities(self) -> dict[str, str]:
         """Return the unit that each device was when calibrated, by the device's name."""
-        return {
-            **{name: each.identity for name, each in self.profilers.items()},
-            **{name: each.drive_identity for name, each in self.wheels.items()},
-            **{f"{name}_encoder": each.encoder_identity for name, each in self.wheels.items()},
-        }
+        raise NotImplementedError
 
     def mismatches(self, found: Mapping[str, str]) -> list[str]:
         """Return a sentence for each device that is not the unit that was calibrated."""
@@ -71,6 +68,21 @@ class Calibration(Settings):
         ]
 
 
+LoopRecord = TypeVar("LoopRecord", bound=Record)
+
+
+class Calibration(Record):
+    profilers: dict[str, ProfilerCalibration]
+    wheels: dict[str, WheelCalibration]
+
+    def identities(self) -> dict[str, str]:
+        return {
+            **{name: each.identity for name, each in self.profilers.items()},
+            **{name: each.drive_identity for name, each in self.wheels.items()},
+            **{f"{name}_encoder": each.encoder_identity for name, each in self.wheels.items()},
+        }
+
+
 def point_fitter(baseline_m: float) -> RailFitter:
     """A point sensor's scan is its distance to the rail's side."""
 
@@ -80,7 +92,15 @@ def point_fitter(baseline_m: float) -> RailFitter:
     return fit
 
 
+def now() -> str:
+    return datetime.now(timezone.utc).isoformat(timespec="seconds")
+
+
 def read_calibration(path: Path) -> Calibration:
+    return read_record(path, Calibration)
+
+
+def read_record(path: Path, model: type[LoopRecord]) -> LoopRecord:
     try:
         with path.open("rb") as file:
             content = json.loads(file.read(MAX_BYTES))
@@ -94,7 +114,7 @@ def read_calibration(path: Path) -> Calibration:
     if isinstance(version, int) and version > FORMAT_VERSION:
         raise InputError(f"{path}: format_version {version} is from a newer railloop. Upgrade railloop.")
     try:
-        return Calibration.model_validate(content)
+        return model.model_validate(content)
     except ValidationError as error:
         first = error.errors()[0]
         raise InputError(f"{path}: {'.'.join(map(str, first['loc']))}: {first['msg']}. {REMEDY}") from error

@@ -1,5 +1,6 @@
 """Opens a config's devices: the real ones through their drivers, and the rest on a physics model."""
 
+from pathlib import Path
 from typing import Any
 
 from railloop.calibration.record import REMEDY
@@ -26,6 +27,13 @@ class _Mirrored:
         sent_nm = self._real.write(torque_nm, mode)
         self._simulated.write(sent_nm * self._sign, mode)
         return sent_nm
+
+
+def calibration_path(config: Config) -> Path | None:
+    """Return None where everything is simulated and no calibration is named."""
+    if config.calibration is None and config.real_devices:
+        raise InputError(f"calibration: real devices need one. Set it to a file's name. {REMEDY}")
+    return Path(config.calibration).expanduser() if config.calibration else None
 
 
 class Devices:

@@ -10,6 +10,7 @@ from typing import Any
 
 from railloop.config import TICK_S, Config
 from railloop.drivers.canopen.settings import Cia402, Cia406
+from railloop.drivers.modbus.settings import Channel
 from railloop.hal.errors import InputError
 from railloop.hal.names import PROFILERS
 from railloop.hal.world import World
@@ -18,6 +19,8 @@ from railloop.sim_hal.emulators import wire
 from railloop.sim_hal.emulators.canopen import CanBusEmulator
 from railloop.sim_hal.emulators.emulator import STEP_S, Emulator, Network
 from railloop.sim_hal.emulators.keyence import KeyenceEmulator
+from railloop.sim_hal.emulators.modbus.coupler import CouplerEmulator
+from railloop.sim_hal.emulators.modbus.terminals import Terminal
 from railloop.sim_hal.emulators.remote import RemoteEnd
 from railloop.sim_hal.emulators.rf602 import Rf602Emulator
 from railloop.sim_hal.emulators.rf627 import Rf627Emulator
@@ -66,7 +69,7 @@ class Hands:
 
 
 class Bench:
-    """The emulated machine. Its fault script counts from the moment that a run enables the drives."""
+    """The emulated machine. Its fault script counts from the moment that a run takes its outputs."""
 
     def __init__(
         self,
@@ -93,6 +96,7 @@ class Bench:
         self.hands = kit.hands(self.world, self.served)
         self._steps, self._now_s = 0, 0.0
         self._buses: dict[str, CanBusEmulator] = {}
+        self.couplers: dict[str, CouplerEmulator] = {}
         self._emulators: list[Emulator] = []
         self.world.advance_to(0, 0.0)
         with ExitStack() as self._open:
@@ -121,6 +125,7 @@ class Bench:
         stepped_s = time.monotonic()
         while not done():
             buses = [descriptor for bus in self._buses.values() for descriptor in bus.filenos()]
+            buses += [descriptor for coupler in self.couplers.values() for descriptor in coupler.filenos()]
             select.select(buses, [], [], max(0.0, stepped_s + STEP_S - time.monotonic()))
             now_s = time.monotonic()
             if steps := int((now_s - stepped_s) / STEP_S):
@@ -143,17 +148,33 @@ class Bench:
         self.hands.service(now_s)
         if self.world.script_origin_s == inf and self._is_driven():
             self.world.script_origin_s = self._steps * STEP_S
-            self._on_event("drives enabled")
+            self._on_event("watchdog armed" if self.couplers else "drives enabled")
 
     def _is_driven(self) -> bool:
+        if self.couplers:
+            return any(coupler.is_driven for coupler in self.couplers.values())
         buses = self._buses.values()
         return any(bus.any_enabled for bus in buses) if buses else self.hands.driving
 
     def _on_the_wire(self, fault: Any) -> bool:
-        return fault.device in self.served and fault.kind in wire.KINDS
+        of_a_channel = isinstance(self._config.devices.get(fault.device), Channel)
+        return fault.device in self.served and (
+            fault.kind in wire.KINDS or (of_a_channel and fault.kind == "fault")
+        )
 
     def _keep(self, part: Any) -> Any:
         return self._open.enter_context(closing(part))
+
+    def _serve_coupler(self, name: str) -> CouplerEmulator:
+        """Its channels share its wire, and so their faults there."""
+        config = self._config
+        own = [each for each, device in config.devices.items() if getattr(device, "coupler", None) == name]
+        faults = [fault for fault in config.faults if fault.device in own and self._on_the_wire(fault)]
+        line: wire.Wire[Any] = wire.Wire(faults, lambda: self.world.script_s, config.seed)
+        self.couplers[name] = coupler = CouplerEmulator(config.connections[name], line, self._network)
+        coupler.device.on_event = self._on_event
+        self._emulators.append(self._keep(coupler))
+        return coupler
 
     def _serve(self, name: str) -> None:
         config, settings = self._config, self._config.devices[name]
@@ -179,6 +200,9 @@ class Bench:
                 )
             else:
                 bus.add_encoder(settings, self.world.devices[name], line, serial, name=name)
+        elif isinstance(settings, Channel):
+            coupler = self.couplers.get(settings.coupler) or self._serve_coupler(settings.coupler)
+            coupler.terminals.append(Terminal(settings, self.world.devices[name], coupler.device))
         elif settings.driver in _PROFILER_EMULATORS:
             emulator = _PROFILER_EMULATORS[settings.driver](
                 settings, self.world.devices[name], line, self._network, serial

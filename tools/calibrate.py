@@ -3,21 +3,28 @@
 import json
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from railloop.calibrating.operators import Command, Operator, Person
 from railloop.calibrating.procedure import Amounts, calibrate
 from railloop.calibrating.store import destination, save
-from railloop.calibration.record import Calibration
-from railloop.config_file import load_config_as, parse_changes
+from railloop.calibration.hydraulic import HydraulicCalibration
+from railloop.calibration.record import Calibration, Record
+from railloop.config import Config
+from railloop.config_file import load_config, parse_changes
+from railloop.hal.clock import Clock
 from railloop.hal.errors import DeviceError, InputError
+from railloop.loops.hydraulic import calibrating as hydraulic
+from railloop.loops.hydraulic.config import HydraulicConfig
 from railloop.loops.steering.config import SteeringConfig
 from railloop.runtime.core.clocks import MonotonicClock, SimulatedClock
 from railloop.tools.text import printable
 
 _BASELINES = {"profilers": {"__all__": {"baseline_x_m", "baseline_z_m"}}}
+_DEFAULT_REFERENCES = hydraulic.References()
 
 
 class Attendance(NamedTuple):
@@ -25,6 +32,14 @@ class Attendance(NamedTuple):
     allow_torque: bool
     command: str | None
     pause_s: float | None
+
+
+class _Job(NamedTuple):
+    record: type[Record]
+    run: Callable[[Clock, Operator], tuple[Record, list[str]]]
+    findings: Callable[[Any], list[str]]
+    motion: str
+    consent: str  # the option that allows it
 
 
 def checked_amounts(shift_mm: float, push_mm: float, pulse_share: float) -> Amounts:
@@ -42,16 +57,16 @@ def calibrate_command(
     attendance: Attendance,
     *,
     as_json: bool,
+    references: hydraulic.References = _DEFAULT_REFERENCES,
 ) -> None:
-    config = load_config_as(SteeringConfig, source, parse_changes(assignments))
-    path, operator = destination(config.calibration, out), _operator(config, attendance)
+    config = load_config(source, parse_changes(assignments))
+    job = _job(config, source, amounts, references)
+    path, operator = destination(config.calibration, out, job.record), _operator(config, attendance, job)
     waits = config.real_devices or isinstance(operator, Person | Command)
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)  # so that a pulse ends with the brakes on
     try:
-        calibration, notes = calibrate(
-            config, MonotonicClock() if waits else SimulatedClock(), operator, amounts
-        )
+        calibration, notes = job.run(MonotonicClock() if waits else SimulatedClock(), operator)
     except (DeviceError, KeyboardInterrupt) as error:
         problem = str(error) or "Interrupted."
         if as_json:
@@ -69,10 +84,29 @@ def calibrate_command(
         )
     else:
         saved = f"Wrote {path}." + (f" The one before it is {kept.name}." if kept else "")
-        print(printable("\n".join([*_findings(calibration), saved, *notes])))
+        print(printable("\n".join([*job.findings(calibration), saved, *notes])))
 
 
-def _operator(config: SteeringConfig, attendance: Attendance) -> Operator:
+def _job(config: Config, source: str, amounts: Amounts, references: hydraulic.References) -> _Job:
+    if isinstance(config, SteeringConfig):
+        if references != _DEFAULT_REFERENCES:
+            raise InputError("--pressures-bar and --positions-mm are for a hydraulic rig. Leave them out.")
+        return _Job(
+            Calibration,
+            lambda clock, operator: calibrate(config, clock, operator, amounts),
+            _findings,
+            "turns the wheels",
+            "--allow-torque",
+        )
+    if not isinstance(config, HydraulicConfig):
+        raise InputError(f"{source}: the {config.loop} loop needs no calibration. Run `railloop check`.")
+    if amounts != Amounts():
+        raise InputError("--shift-mm, --push-mm and --pulse-share are for steering. Leave them out.")
+    run = partial(hydraulic.calibrate, config, references=hydraulic.checked_references(config, references))
+    return _Job(HydraulicCalibration, run, _hydraulic_findings, "moves the piston", "--allow-motion")
+
+
+def _operator(config: Config, attendance: Attendance, job: _Job) -> Operator:
     no_prompts, allow_torque, command, pause_s = attendance
     if command is not None and pause_s is not None:
         raise InputError("--operator and --pause are two ways to make the same moves. Give one.")
@@ -80,12 +114,12 @@ def _operator(config: SteeringConfig, attendance: Attendance) -> Operator:
         return Person()
     if config.real_devices and not config.emulator and command is None and pause_s is None:
         raise InputError(
-            "Someone must move the vehicle. Run this at a terminal with prompts, "
+            "Someone must make the moves. Run this at a terminal with prompts, "
             "or give --operator CMD or --pause S."
         )
     if not allow_torque:
         raise InputError(
-            "The last step turns the wheels, and there are no prompts to ask by. Give --allow-torque."
+            f"The last step {job.motion}, and there are no prompts to ask by. Give {job.consent}."
         )
     if pause_s is not None:
         _check_range("--pause", pause_s, 0, 600)
@@ -109,4 +143,21 @@ def _findings(calibration: Calibration) -> list[str]:
             for name, each in calibration.wheels.items()
         ),
         *(line(name, "torque sign", each.torque_sign, "+d") for name, each in calibration.wheels.items()),
+    ]
+
+
+def _hydraulic_findings(calibration: HydraulicCalibration) -> list[str]:
+    def line(name: str, zero: float, span: float) -> str:
+        factor, unit = (
+            (1e-5, " bar") if "pressure" in name else (1e3, " mm") if name == "position" else (1, "")
+        )
+        return (
+            f"{name:20} zero {f'{zero * factor:+.3f}{unit}':14} span {span:+.4f}{', reversed' * (span < 0)}"
+        )
+
+    spool = calibration.spool
+    return [
+        *(line(name, each.zero, each.span) for name, each in calibration.sensors.items()),
+        f"{'spool':20} overlap {spool.lifting_overlap_m * 1e3:.2f} mm lifting, "
+        f"{spool.lowering_overlap_m * 1e3:.2f} mm lowering",
     ]

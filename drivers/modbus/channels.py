@@ -16,10 +16,13 @@ class _Channel:
         self._name, self._place, self._link = name, settings.place, link
         self._index, self._is_word, self._scale = settings.index, bool(settings.counts), Scale(settings)
         self._sample: ValueSample | None = None
+        ends = [*(settings.counts or ()), *(settings.range or ())]
+        self._scaling = " ({}..{} is {:g}..{:g})".format(*ends) if ends else ""
 
     @property
     def identity(self) -> str:
-        return f"{self._link.report.identity} {self._place}"
+        """Terminals have no serial numbers. The scale is part of it, as a calibration holds for only one."""
+        return f"{self._link.report.identity} {self._place}{self._scaling}"
 
     @property
     def counts(self) -> Counter[str]:

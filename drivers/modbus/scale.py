@@ -12,7 +12,7 @@ class Scale:
 
     def __init__(self, channel: Channel) -> None:
         self._low, self._high = channel.counts or (0, 1)
-        self._origin, end = channel.range or (0.0, 1.0)
+        self._origin, end = channel.range or ((1.0, 0.0) if channel.inverted else (0.0, 1.0))
         self._step = (end - self._origin) / (self._high - self._low)
         self._sign_bit = 0x8000 if self._high <= 0x7FFF else 0
         self._status_bits = channel.broken_wire == "status_bits"

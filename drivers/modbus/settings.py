@@ -24,6 +24,7 @@ _ROLES: dict[str, Role] = {
     "output_bit": "digital output",
 }
 _NEEDS = {"input_word": {"counts", "range", "broken_wire"}, "output_word": {"counts", "range", "safe"}}
+_MAY_HAVE = {"input_bit": "inverted", "output_bit": "safe"}
 
 
 class Coupler(Settings):
@@ -127,17 +128,22 @@ class Channel(Driver):
     broken_wire: Literal["status_bits", "lowest_count", "unseen"] | None = Field(
         None, description="how an analog input shows one"
     )
+    inverted: bool | None = Field(None, description="a digital input that reads 1 while its circuit is open")
     safe: float | None = Field(None, description="an output's value when nothing may move; digital: 0")
 
     @model_validator(mode="after")
     def _is_whole(self) -> "Channel":
         if sum(getattr(self, key) is not None for key in _ROLES) != 1:
             raise ValueError(f"set exactly one of {', '.join(_ROLES)}")
-        given = {key for key in ("counts", "range", "broken_wire", "safe") if getattr(self, key) is not None}
+        given = {
+            key
+            for key in ("counts", "range", "broken_wire", "inverted", "safe")
+            if getattr(self, key) is not None
+        }
         needed = _NEEDS.get(self.kind, set())
         if missing := needed - given:
             raise ValueError(f"{min(missing)}: an {self.role} needs it; see docs/devices/modbus.md")
-        if extra := given - needed - ({"safe"} if self.kind == "output_bit" else set()):
+        if extra := given - needed - {_MAY_HAVE.get(self.kind)}:
             raise ValueError(f"{min(extra)}: means nothing beside {self.kind}; remove it")
         if self.counts and self.range:
             low, high = self.counts

@@ -80,7 +80,6 @@ class Worker:
         if self._outputs:  # or nothing would feed it
             make.start_watchdog(client, self._coupler.watchdog_s)
         self._started_on = self._connection
-        self._count("start-ups")
         self._tell(identity=identity)
 
     def _identify(self) -> str:
@@ -121,10 +120,10 @@ class Worker:
                 runs[-1][1].append(count)
             else:
                 runs.append((index, [count]))
+        for index, words in runs:  # first, so that a spool is shut before the valves behind it
+            self._client.write_words(self._make.outputs_at + index, words)
         if bits:  # in one request, so that the valves never show half of a change
             self._client.write_bits(min(bits), [bits.get(at, 0) for at in range(min(bits), max(bits) + 1)])
-        for index, words in runs:
-            self._client.write_words(self._make.outputs_at + index, words)
         self._tell(written=counts, written_at_s=self._clock.now_s())
 
     def _give_up(self) -> None:
@@ -153,6 +152,7 @@ class Worker:
 
     def _hold(self, cause: str) -> None:
         if self.report.following:
+            self._count("holds")
             self._tell(held_by=f"{self._name}: the outputs are held safe until the next start, as {cause}")
         self._tell(hold=self.report.hold + 1, following=False)
 

@@ -1,4 +1,4 @@
-"""Whoever moves the vehicle in a calibration."""
+"""Whoever moves the machine in a calibration."""
 
 import os
 import select
@@ -6,46 +6,26 @@ import shlex
 import shutil
 import subprocess
 import sys
-from typing import Literal, NamedTuple
+from collections.abc import Callable, Mapping
+from typing import Protocol
 
-from railloop.calibrating.session import Session
+from railloop.calibrating.ticking import Ticking
 from railloop.calibration.estimates import CalibrationError
 from railloop.hal.errors import InputError
-from railloop.sim_hal.steering.world import PUSH_M_PER_S
 
 _COMMAND_TIMEOUT_S = 600.0
-_INSTRUCTIONS = {
-    "centre": "Centre both wheelsets on straight, level track, square to the body.",
-    "shift": "Move the whole vehicle {mm:g} mm to the left of centre.",
-    "turn": "Put the rear wheelset on the centre, and the front one {mm:g} mm to the left of it.",
-    "push": "Mark where the vehicle stands, and push it {mm:g} mm forward, keeping it centred.",
-}
 
 
-class Move(NamedTuple):
-    name: Literal["centre", "shift", "turn", "push"]
-    amount_m: float = 0.0
+class Move(Protocol):
+    @property
+    def name(self) -> str: ...
 
     @property
-    def instruction(self) -> str:
-        return _INSTRUCTIONS[self.name].format(mm=self.amount_m * 1e3)
+    def amount(self) -> float:
+        """In the unit of the instruction."""
 
-
-def move_models(session: Session, move: Move) -> None:
-    """Make the move in the simulator and in the emulator, where there are such."""
-    world, remote = session.devices.world, session.remote
-    if move.name == "push":
-        if world:
-            world.push(move.amount_m)
-        if remote:
-            remote.send("push", move.amount_m)
-        session.pause(move.amount_m / PUSH_M_PER_S if world or remote else 0.0)
-        return
-    places_m = move.amount_m, move.amount_m if move.name == "shift" else 0.0
-    if world:
-        world.plant.place(*places_m)
-    if remote:
-        remote.send("place", *places_m)
+    @property
+    def instruction(self) -> str: ...
 
 
 class Operator:
@@ -57,21 +37,33 @@ class Operator:
     def say(self, text: str) -> None:
         print(text, file=sys.stderr, flush=True)
 
-    def move(self, session: Session, move: Move) -> None:
+    def guide(self, session: Ticking, steps: Mapping[str, Callable[[], None]]) -> None:
+        """Take the steps in order, each until it succeeds or is given up."""
+        for number, (title, step) in enumerate(steps.items(), 1):
+            self.say(f"Step {number} of {len(steps)}: {title}")
+            while True:
+                try:
+                    step()
+                    break
+                except CalibrationError as error:
+                    if not self.retries(session, error):
+                        raise
+
+    def move(self, session: Ticking, move: Move) -> None:
         self.say(move.instruction + (f" You have {self._pause_s:g} s." if self._pause_s else ""))
         session.pause(self._pause_s)
 
-    def allows_torque(self, session: Session, warning: str) -> bool:
+    def allows_torque(self, session: Ticking, warning: str) -> bool:
         self.say(warning)
         session.pause(self._pause_s)
         return True
 
-    def retries(self, session: Session, error: CalibrationError) -> bool:
+    def retries(self, session: Ticking, error: CalibrationError) -> bool:
         return False
 
 
 class Command(Operator):
-    """A program that is given each move's name and millimetres, and exits when the move is made."""
+    """A program that is given each move's name and amount, and exits when the move is made."""
 
     def __init__(self, command: str) -> None:
         super().__init__()
@@ -82,9 +74,9 @@ class Command(Operator):
         if not (self._words and shutil.which(self._words[0])):
             raise InputError(f"--operator {command}: no such program. Give the path of one that can be run.")
 
-    def move(self, session: Session, move: Move) -> None:
+    def move(self, session: Ticking, move: Move) -> None:
         self.say(move.instruction)
-        words = [*self._words, move.name, f"{move.amount_m * 1e3:g}"]
+        words = [*self._words, move.name, f"{move.amount:g}"]
         try:
             process = subprocess.Popen(words, stdout=2)  # standard output is for the result
         except OSError as error:
@@ -105,16 +97,16 @@ class Command(Operator):
 class Person(Operator):
     """Someone at the terminal."""
 
-    def move(self, session: Session, move: Move) -> None:
+    def move(self, session: Ticking, move: Move) -> None:
         self._ask(session, f"{move.instruction} Then press Enter.")
 
-    def allows_torque(self, session: Session, warning: str) -> bool:
+    def allows_torque(self, session: Ticking, warning: str) -> bool:
         return self._ask(session, f"{warning} Type yes to go on:") == "yes"
 
-    def retries(self, session: Session, error: CalibrationError) -> bool:
+    def retries(self, session: Ticking, error: CalibrationError) -> bool:
         return self._ask(session, f"{error}\nTry this step again? [y/N]") in ("y", "yes")
 
-    def _ask(self, session: Session, question: str) -> str:
+    def _ask(self, session: Ticking, question: str) -> str:
         keyboard = sys.stdin.fileno()
 
         def typed() -> bool:

@@ -2,18 +2,18 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing
-from datetime import datetime, timezone
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from railloop.calibrating.operators import Move, Operator, move_models
+from railloop.calibrating.moves import Move, move_models
+from railloop.calibrating.operators import Operator
 from railloop.calibrating.pulse import ENOUGH_TRAVEL_M, MAX_PULSE_S, Pulser
 from railloop.calibrating.session import Session
 from railloop.calibration import estimates
 from railloop.calibration.estimates import CalibrationError
 from railloop.calibration.rail_fit import RailFitter
-from railloop.calibration.record import Calibration, ProfilerCalibration, WheelCalibration
+from railloop.calibration.record import Calibration, ProfilerCalibration, WheelCalibration, now
 from railloop.calibration.wheelset import wheelset_pose
 from railloop.devices import Devices
 from railloop.hal.clock import Clock
@@ -89,9 +89,7 @@ class _Procedure:
             "encoders' signs and scales": self._push,
             "drives' signs and places": self._pulse,
         }
-        for number, (title, step) in enumerate(steps.items(), 1):
-            self._operator.say(f"Step {number} of {len(steps)}: {title}")
-            self._attempt(step)
+        self._operator.guide(self._session, steps)
         profilers = {
             name: self._baselines[name].model_copy(update={"scale": scale})
             for name, scale in zip(PROFILERS, self._scales.tolist(), strict=True)
@@ -105,16 +103,7 @@ class _Procedure:
             )
             for name, encoder, scale in zip(WHEELS, ENCODERS, self._angle_scales.tolist(), strict=True)
         }
-        made_at = datetime.now(timezone.utc).isoformat(timespec="seconds")
-        return Calibration(made_at=made_at, profilers=profilers, wheels=wheels), self._notes
-
-    def _attempt(self, step: Callable[[], None]) -> None:
-        while True:
-            try:
-                return step()
-            except CalibrationError as error:
-                if not self._operator.retries(self._session, error):
-                    raise
+        return Calibration(made_at=now(), profilers=profilers, wheels=wheels), self._notes
 
     def _centre(self) -> None:
         self._move(Move("centre"))

@@ -49,7 +49,7 @@ class Pulser:
             self._guard()
             return [name for name in WHEELS if not self._session.samples[name].enabled]
 
-        if not self._session.wait_for(lambda: not waiting(), _ENABLE_TIMEOUT_S, DriveMode.TORQUE):
+        if not self._session.wait_for(lambda: not waiting(), _ENABLE_TIMEOUT_S, mode=DriveMode.TORQUE):
             raise self._session.failure(waiting()[0], "did not enable")
 
     def _drive(self, wheel: int, torque_nm: float) -> Response:
@@ -102,6 +102,8 @@ class Pulser:
             return self._motion()[1] < _AT_REST_M_PER_S and session.now_s > earliest_s
 
         session.wait_for(
-            lambda: all(map(session.is_fresh, ENCODERS)) and at_rest(), _STOP_TIMEOUT_S, DriveMode.QUICK_STOP
+            lambda: all(map(session.is_fresh, ENCODERS)) and at_rest(),
+            _STOP_TIMEOUT_S,
+            mode=DriveMode.QUICK_STOP,
         )
         session.tick()

@@ -6,13 +6,13 @@ from itertools import count
 from pathlib import Path
 
 import railloop
-from railloop.calibration.record import Calibration, read_calibration
+from railloop.calibration.record import Record, read_record
 from railloop.hal.errors import InputError
 from railloop.models.files import write_atomically
 
 
-def destination(configured: str | None, out: Path | None) -> Path:
-    """Refuse a bad place now, before anyone has moved the vehicle."""
+def destination(configured: str | None, out: Path | None, model: type[Record]) -> Path:
+    """Refuse a bad place now, before anyone has moved the machine."""
     if not (name := out or configured):
         raise InputError("calibration: the config names no file for the record. Set it, or give --out FILE.")
     path = Path(os.path.realpath(os.path.expanduser(name)))  # noqa: PTH111 (Path's raises on an unknown user)
@@ -28,7 +28,7 @@ def destination(configured: str | None, out: Path | None) -> Path:
         # A damaged record must be replaceable, but a slip such as --out vehicle.yaml must not be obeyed.
         if path.exists() and path.suffix != ".json":
             try:
-                read_calibration(path)
+                read_record(path, model)
             except InputError as error:
                 raise InputError(
                     f"{path} exists and is no calibration record. Give another --out."
@@ -38,7 +38,7 @@ def destination(configured: str | None, out: Path | None) -> Path:
     return path
 
 
-def save(calibration: Calibration, path: Path) -> Path | None:
+def save(calibration: Record, path: Path) -> Path | None:
     """Write the record, and return where its predecessor now is."""
     kept = None
     try:

@@ -13,11 +13,11 @@ from railloop.models.hydraulic_score import Scorecard
 from railloop.sim_hal.faults import Fault
 from railloop.sim_hal.hydraulic.channels import SimulatedInput, SimulatedOutput
 from railloop.sim_hal.hydraulic.plant import HydraulicPlant
-from railloop.sim_hal.hydraulic.settings import Simulation
+from railloop.sim_hal.hydraulic.settings import ChannelError, Simulation
 
 
 class HydraulicWorld:
-    """`joystick` and `stop_pressed` are for hands. Unless `scripted`, there is only the first lift's load."""
+    """Hands set `joystick`, `stop_pressed` and `test_pump`. Unless `scripted`, there is only one load."""
 
     truth_columns: tuple[str, ...] = (
         "lift",
@@ -54,7 +54,8 @@ class HydraulicWorld:
         scales = np.array([*(100 * BAR_PA for _ in PRESSURES), hydraulics.stroke_m, 1.0, 0.0])
         self._noise = scales * settings.noise_share if settings.noise_share else None
         self._random = np.random.default_rng(seed)
-        self.joystick, self.stop_pressed = 0.0, False
+        self._errors: dict[str, ChannelError] = dict(settings.miswiring.items())
+        self.stroke_m, self.stop_pressed = hydraulics.stroke_m, False
         self._step, self.script_origin_s = 0, 0.0
         self.put_back()
 
@@ -66,6 +67,8 @@ class HydraulicWorld:
         steps, before_s, self._step = 0 if self._fresh else tick - self._step, self.script_s, tick
         spool_m, enable, *told = (output.act(now_s, before_s) for output in self._outputs)
         valves = tuple(float(value >= 0.5) for value in told)
+        if error := self._errors.get("spool"):
+            spool_m = error.offset + error.gain * spool_m
         if self._needs_enable and enable < 0.5:
             spool_m = 0.0
         for _ in range(steps):
@@ -91,6 +94,8 @@ class HydraulicWorld:
         return True
 
     def put_back(self) -> None:
+        self.joystick = 0.0
+        self.test_pump: tuple[str, float] | None = None  # a sensor that is shut off, and the pressure on it
         self.restart_score()
         self.score.losses_j.clear()
         self._set_up(0)
@@ -115,6 +120,12 @@ class HydraulicWorld:
         pressed = self.stop_pressed or any(fault.is_active(script_s) for fault in self._stops)
         pressures_pa = (*plant.pressures_pa[:3], plant.supply_pa, plant.other_load_pa)
         values = [*pressures_pa, plant.position_m, joystick, float(pressed)]
+        if self.test_pump:
+            values[PRESSURES.index(self.test_pump[0])] = self.test_pump[1]
+        for name, error in self._errors.items():
+            if name != "spool":
+                index = HYDRAULIC_INPUTS.index(name)
+                values[index] = error.offset + error.gain * values[index]
         if self._noise is not None:
             values = (self._noise * self._random.standard_normal(len(values)) + values).tolist()
         for channel, value in zip(self._inputs, values, strict=True):

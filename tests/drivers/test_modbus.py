@@ -276,10 +276,10 @@ def test_after_a_timeout_on_rtu_the_line_is_silent_for_another(rig):
 @pytest.mark.parametrize("reset", [True, False])
 def test_a_reset_or_closed_connection_is_made_again_and_start_up_repeated(rig, reset):
     rig = rig().open().move()
-    before = rig.spool.counts["start-ups"]
+    rig.requests.clear()
     rig.emulator.port.hang_up(reset=reset)
     rig.assert_held_until_armed()
-    assert rig.spool.counts["start-ups"] == before + 1
+    assert rig.requests.count(bytes.fromhex("06 1003 0001")) == rig.spool.counts["holds"] == 1
 
 
 def test_reconnects_back_off_and_hold_one_socket_at_most(rig):
@@ -353,7 +353,7 @@ def test_silence_makes_samples_stale_and_no_write_is_sent_twice(rig, line):
     rig.fault("loss", 1, share=1)
     rig.requests.clear()
     rig.tick(0.1)
-    assert len([request for request in rig.requests if request[0] == 15]) <= 1
+    assert len(rig.requests) == 1
     rig.tick(0.1)
     assert not rig.is_serving() and "no valid answer" in rig.pressure.problem
 

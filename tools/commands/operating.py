@@ -99,14 +99,24 @@ def calibrate(
     shift_mm: Annotated[float, typer.Option(metavar="MM", help="How far the vehicle is moved left.")] = 5.0,
     push_mm: Annotated[float, typer.Option(metavar="MM", help="How far it is pushed forward.")] = 500.0,
     pulse_share: Annotated[float, typer.Option(metavar="X", help="Of the torque limit, at most 0.5.")] = 0.2,
+    pressures_bar: Annotated[
+        tuple[float, float] | None,
+        typer.Option(metavar="BAR BAR", help="Put on each hydraulic sensor in turn."),
+    ] = None,
+    positions_mm: Annotated[
+        tuple[float, float] | None, typer.Option(metavar="MM MM", help="Where the piston is put.")
+    ] = None,
     no_prompts: Annotated[
         bool, typer.Option("--no-prompts", help="Ask nothing, even at a terminal.")
     ] = False,
     allow_torque: Annotated[
-        bool, typer.Option("--allow-torque", help="Allow the torque pulses when there are no prompts.")
+        bool,
+        typer.Option(
+            "--allow-motion", "--allow-torque", help="Allow the last step when there are no prompts."
+        ),
     ] = False,
     operator: Annotated[
-        str | None, typer.Option(metavar="CMD", help="No prompts: run CMD MOVE MM to make each move.")
+        str | None, typer.Option(metavar="CMD", help="No prompts: run CMD MOVE AMOUNT to make each move.")
     ] = None,
     pause: Annotated[
         float | None, typer.Option(metavar="S", help="No prompts: wait this long for each move.")
@@ -114,12 +124,14 @@ def calibrate(
     changes: Changes = None,
     as_json: AsJson = False,
 ) -> None:
-    """Find each device's zero, sign, scale and place. The last step turns the wheels, if you allow it."""
+    """Find each device's zero, sign, scale and place. The last step moves the machine, if you allow it."""
+    from railloop.loops.hydraulic.calibrating import References
     from railloop.tools.calibrate import Attendance, calibrate_command, checked_amounts
 
     amounts = checked_amounts(shift_mm, push_mm, pulse_share)
     attendance = Attendance(no_prompts, allow_torque, operator, pause)
-    calibrate_command(config, changes or [], out, amounts, attendance, as_json=as_json)
+    references = References(pressures_bar, positions_mm)
+    calibrate_command(config, changes or [], out, amounts, attendance, as_json=as_json, references=references)
 
 
 @service.command()

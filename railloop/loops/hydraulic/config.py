@@ -1,11 +1,13 @@
 """Everything that a hydraulic run can be told. The defaults are the preset hydraulic."""
 
 from collections.abc import Mapping
-from typing import Literal
+from typing import Any, Literal
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, ValidationInfo, field_validator, model_validator
 
-from railloop.config import Config, Expectations, overlaid_on
+from railloop.config import TICK_S, Config, Expectations, overlaid_on
+from railloop.drivers.modbus.scale import Scale
+from railloop.drivers.modbus.settings import Channel, Coupler
 from railloop.hal.names import HYDRAULIC_INPUTS, OPTIONAL_CHANNELS, SPOOL_OUTPUTS
 from railloop.models.hydraulic import Hydraulics
 from railloop.policies.subjects.hydraulic import HydraulicSubject
@@ -13,6 +15,8 @@ from railloop.registry import Simulated
 from railloop.runtime.loops.hydraulic.settings import Safety
 from railloop.sim_hal.hydraulic.channels import FAULT_KINDS
 from railloop.sim_hal.hydraulic.settings import Simulation
+
+_MAX_AGE_S = 0.5
 
 
 def _role(channel: str) -> str:
@@ -44,13 +48,65 @@ class HydraulicConfig(Config):
         description="Any keys of hydraulics, changed for the simulator alone.",
         examples=["pump_limit_pa: 13000000"],
     )
-    safety: Safety = Field(default_factory=Safety, description="The supervisor's limits.")
+    couplers: dict[str, Coupler] = Field(
+        default_factory=dict, description="The I/O couplers that channels name."
+    )
+    safety: Safety = Field(
+        default_factory=Safety, validate_default=True, description="The supervisor's limits."
+    )
     simulation: Simulation = Field(default_factory=Simulation, description="The loads, and the noise.")
     expect: HydraulicExpectations = Field(
         default_factory=HydraulicExpectations, description="What exit status 0 requires."
     )
 
     _overlay = field_validator("plant", mode="before")(overlaid_on("hydraulics"))
+
+    @field_validator("safety")
+    @classmethod
+    def _allow_for_couplers(cls, safety: Safety, info: ValidationInfo) -> Safety:
+        given = "max_sample_age_s" in safety.model_fields_set
+        for name, coupler in info.data.get("couplers", {}).items():
+            if not given and coupler.max_age_s > safety.max_sample_age_s:
+                safety = safety.model_copy(update={"max_sample_age_s": min(coupler.max_age_s, _MAX_AGE_S)})
+            if (least_s := 2 * coupler.period_s + TICK_S) > min(
+                safety.max_sample_age_s, safety.max_dropout_s
+            ):
+                raise ValueError(
+                    f"max_sample_age_s and max_dropout_s must be {least_s:.3g} or more, as couplers.{name} "
+                    f"is polled every {coupler.period_s:g} s. Raise them, or poll it faster"
+                )
+        return safety
+
+    @model_validator(mode="after")
+    def _check_channels(self) -> "HydraulicConfig":
+        names: dict[str, str] = {}
+        for name, coupler in self.couplers.items():
+            if (other := names.setdefault(coupler.address, name)) != name:
+                raise ValueError(f"couplers.{name}: {other} has the same address. Give each its own")
+        channels = {name: each for name, each in self.devices.items() if isinstance(each, Channel)}
+        for name, channel in channels.items():
+            if channel.safe:
+                raise ValueError(f"devices.{name}.safe: only a shut valve or spool holds the load. Set 0")
+        joystick, centre = (
+            channels.get("joystick"),
+            self.hydraulics.spool_overlap_m / self.hydraulics.spool_limit_m,
+        )
+        if joystick and joystick.broken_wire == "unseen" and abs(Scale(joystick).value(0)) > centre:
+            raise ValueError(
+                "devices.joystick.broken_wire: unseen, one would move the load. Set lowest_count"
+            )
+        if (spool := channels.get("spool")) and spool.range:
+            if min(-min(spool.range), max(spool.range)) < self.hydraulics.spool_limit_m:
+                raise ValueError("devices.spool.range: make it reach hydraulics.spool_limit_m both ways")
+            if (
+                not abs(Scale(spool).value(0)) <= self.hydraulics.spool_overlap_m
+                and "spool_enable" not in channels
+            ):
+                raise ValueError(
+                    "devices.spool_enable: missing. The coupler's watchdog sets the spool's output to a "
+                    "count of 0, which opens this one. Wire its enable to a digital output"
+                )
+        return self
 
     @model_validator(mode="after")
     def _check_travel(self) -> "HydraulicConfig":
@@ -59,8 +115,8 @@ class HydraulicConfig(Config):
             raise ValueError("safety.max_position_m: put it between min_position_m and hydraulics.stroke_m")
         targets_m = {f"simulation.lifts.{index}": each for index, each in enumerate(self.script_m)}
         for index, order in enumerate(self.orders):
-            if order.kind == "speed":
-                raise ValueError(f"orders.{index}.kind: the hydraulic loop has no speed. Use target")
+            if order.kind in ("speed", "probe"):
+                raise ValueError(f"orders.{index}.kind: the hydraulic loop has no {order.kind}. Use target")
             if order.target_m is not None:
                 targets_m[f"orders.{index}"] = order.target_m
         for key, target_m in targets_m.items():
@@ -107,6 +163,10 @@ class HydraulicConfig(Config):
         }
 
     @property
+    def connections(self) -> Mapping[str, Any]:
+        return self.couplers
+
+    @property
     def subject(self) -> HydraulicSubject:
         return HydraulicSubject(hydraulics=self.hydraulics)
 
@@ -121,4 +181,5 @@ class HydraulicConfig(Config):
         return not self.script_m
 
     def fault_kinds(self, device: str) -> tuple[str, ...]:
-        return tuple(kind for kind in FAULT_KINDS if kind != "estop" or "emergency_stop" in self.roles)
+        kinds = (*FAULT_KINDS, "fault") if isinstance(self.devices.get(device), Channel) else FAULT_KINDS
+        return tuple(kind for kind in kinds if kind != "estop" or "emergency_stop" in self.roles)

@@ -1,6 +1,9 @@
-"""The emulated rig, as someone beside it sees it."""
+"""What someone beside the emulated rig can do to it."""
+
+from typing import Any
 
 from railloop.emulation import Hands
+from railloop.hal.names import PRESSURES
 from railloop.sim_hal.hydraulic.world import HydraulicWorld
 
 
@@ -13,3 +16,17 @@ class HydraulicHands(Hands):
 
     def describe(self) -> str:
         return f"{self.world.plant.position_m:5.3f} m, mode {self.world.plant.circuit.mode or '-'}"
+
+    def obey(self, action: Any, values: list[float], now_s: float, *, may_touch: bool) -> None:
+        """The actions are a calibration's moves, in bar, millimetres and the joystick's whole travel."""
+        world = self.world
+        if len(values) != 1:
+            return
+        if action == "joystick":
+            world.joystick = min(max(values[0], -1.0), 1.0)
+        elif action == "position" and may_touch:
+            world.plant.position_m = min(max(values[0] / 1e3, 0.0), world.stroke_m)
+        elif action in PRESSURES:
+            world.test_pump = action, values[0] * 1e5
+        elif action == "reconnect":
+            world.test_pump = None

@@ -3,15 +3,18 @@
 from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from railloop.calibration.hydraulic import HydraulicCalibration
+from railloop.calibration.record import REMEDY, read_record
 from railloop.config import TICK_S
-from railloop.devices import Devices
+from railloop.devices import Devices, calibration_path
+from railloop.hal.errors import InputError
 from railloop.loops.hydraulic.config import HydraulicConfig
 from railloop.loops.hydraulic.listeners import FreshStart, MeasuredScore, TrueScore
 from railloop.loops.kit import Figure, Kit
 from railloop.models.kernel import Floats
 from railloop.runtime.core.journal import Listener
 from railloop.runtime.loops.hydraulic.logic import HydraulicLogic
-from railloop.runtime.loops.hydraulic.rig import HydraulicRig, Measured
+from railloop.runtime.loops.hydraulic.rig import Correction, HydraulicRig, Measured
 from railloop.sim_hal.emulators.remote import Remote
 from railloop.sim_hal.hydraulic.world import HydraulicWorld
 
@@ -45,6 +48,16 @@ class HydraulicKit(Kit[HydraulicConfig]):
     )
     replayed = ("hydraulics", "safety")
 
+    def load_calibration(self) -> HydraulicCalibration | None:
+        config = self.config
+        if (path := calibration_path(config)) is None:
+            return None
+        calibration = read_record(path, HydraulicCalibration)
+        sensors = {name for name, roles in config.roles.items() if "analog input" in roles}
+        if missing := sensors - set(calibration.sensors):
+            raise InputError(f"{config.calibration}: {min(missing)} is not calibrated. {REMEDY}")
+        return calibration
+
     def logic(self, calibration: Any) -> HydraulicLogic:
         config = self.config
         return HydraulicLogic(
@@ -63,9 +76,25 @@ class HydraulicKit(Kit[HydraulicConfig]):
             step_s=TICK_S / steps_per_tick,
         )
 
-    def rig(self, devices: Devices, calibration: Any) -> HydraulicRig:
+    def rig(self, devices: Devices, calibration: HydraulicCalibration | None) -> HydraulicRig:
         channels = {name: devices[name] for name in self.config.roles}
-        return HydraulicRig(channels, list(devices.host.links.values()))
+        links = list(devices.host.links.values())
+        if calibration is None:
+            return HydraulicRig(channels, links)
+        # A simulated channel that stands in for a calibrated real one needs no correction.
+        own = {
+            name
+            for name, was in calibration.identities().items()
+            if name in channels and was == devices.identity(name)
+        }
+        corrections = {
+            name: Correction(each.zero, each.span)
+            for name, each in calibration.sensors.items()
+            if name in own
+        }
+        spool, believed_m = calibration.spool, self.config.hydraulics.spool_overlap_m
+        extra_m = (spool.lifting_overlap_m - believed_m, spool.lowering_overlap_m - believed_m)
+        return HydraulicRig(channels, links, corrections, extra_m if "spool" in own else (0.0, 0.0))
 
     def measured_score(self, columns: Sequence[str]) -> Listener:
         return MeasuredScore(columns, self.config.hydraulics)
@@ -83,9 +112,9 @@ class HydraulicKit(Kit[HydraulicConfig]):
         return self.config.safety.max_dropout_s + self.config.hydraulics.valve_close_s
 
     def judge(self) -> "Judge[HydraulicConfig]":
-        from railloop.checks.judge import Judge
+        from railloop.loops.hydraulic.judge import HydraulicJudge
 
-        return Judge(self)
+        return HydraulicJudge(self)
 
     def hands(self, world: HydraulicWorld, served: Collection[str]) -> "Hands":
         from railloop.loops.hydraulic.hands import HydraulicHands

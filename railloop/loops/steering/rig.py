@@ -1,10 +1,8 @@
 """Joins a config's devices to their calibration."""
 
-from pathlib import Path
-
 from railloop.calibration.rail_fit import RailFitter, make_rail_fit
 from railloop.calibration.record import REMEDY, Calibration, read_calibration
-from railloop.devices import Devices
+from railloop.devices import Devices, calibration_path
 from railloop.hal.errors import InputError
 from railloop.hal.names import ENCODERS, PROFILERS, WHEELS
 from railloop.loops.steering.config import SteeringConfig
@@ -13,12 +11,9 @@ from railloop.runtime.loops.steering.rig import Corrections, SteeringRig
 
 
 def load_calibration(config: SteeringConfig) -> Calibration | None:
-    """Return None where everything is simulated and no calibration is named."""
-    if config.calibration is None:
-        if config.real_devices:
-            raise InputError(f"calibration: real devices need one. Set it to a file's name. {REMEDY}")
+    if (path := calibration_path(config)) is None:
         return None
-    calibration = read_calibration(Path(config.calibration).expanduser())
+    calibration = read_calibration(path)
     if missing := {*PROFILERS, *WHEELS} - {*calibration.profilers, *calibration.wheels}:
         raise InputError(f"{config.calibration}: {min(missing)} is not calibrated. {REMEDY}")
     return calibration

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from math import inf, nan
+from math import inf, isfinite, nan
 from typing import Any
 
 from railloop.models.hydraulic import CLOSED, MODES, Hydraulics, compensated_m
@@ -103,6 +103,8 @@ class HydraulicLogic:
         ticks = 1 if gap_s < 1.5 * self.tick_s else min(round(gap_s / self.tick_s), _MAX_GAP_TICKS)
         motion.predict(memory.told_m_per_s, ticks)
         self._flaw = flaw = self._screen.flaw(measured, self._lever, now_s) or self._track(measured, now_s)
+        if flaw and not state and flaw.rule == "outputs_not_confirmed" and isfinite(values[POSITION]):
+            self._track(measured, now_s)  # a coupler holds its outputs until the first start
         self._trip = self._valves.confirm(values, measured[1], now_s) if not flaw else None
         self._ready = state in _DRIVING
         if self._ready:

@@ -13,8 +13,8 @@ from railloop.runtime.loops.hydraulic.settings import Safety
 
 RULES = ("sensor_stale", "sensor_not_finite", "sensor_implausible", "pressure_limit", "outputs_not_confirmed")
 POSITION = len(PRESSURES)
-_LOWEST_PA = -5 * BAR_PA  # a vacuum, and a sensor's error
-_BEYOND_STROKE_M = 0.02
+LOWEST_PA = -5 * BAR_PA  # a vacuum, and a sensor's error
+BEYOND_STROKE_M = 0.02
 _BEYOND_JOYSTICK = 1.1
 _FORGIVING = 0.1  # so a channel that is bad for over a tenth of the time is a stop too
 
@@ -27,8 +27,8 @@ class Screen(Stateful):
     flawed_s: float = remembered(0.0)
 
     def __post_init__(self) -> None:
-        self._highest_pa = self.safety.max_pressure_pa or 1.5 * self.hydraulics.pump_limit_pa
-        self._highest_m = self.hydraulics.stroke_m + _BEYOND_STROKE_M
+        self._highest_pa = self.safety.highest_pa(self.hydraulics)
+        self._highest_m = self.hydraulics.stroke_m + BEYOND_STROKE_M
         self._oldest_s = self.safety.max_sample_age_s + 1e-6
 
     def flaw(self, measured: Measured, joystick: float, now_s: float) -> Trip | None:
@@ -41,9 +41,9 @@ class Screen(Stateful):
         pressures_pa = values[:POSITION]
         if (highest_pa := max(pressures_pa)) > self._highest_pa:
             return self._out_of_range("pressure_limit", pressures_pa, highest_pa)
-        if (lowest_pa := min(pressures_pa)) < _LOWEST_PA:
+        if (lowest_pa := min(pressures_pa)) < LOWEST_PA:
             return self._out_of_range("sensor_implausible", pressures_pa, lowest_pa)
-        if not -_BEYOND_STROKE_M <= values[POSITION] <= self._highest_m:
+        if not -BEYOND_STROKE_M <= values[POSITION] <= self._highest_m:
             return Trip("sensor_implausible", f"position reads {values[POSITION]:.3f} m, outside the stroke")
         if abs(joystick) > _BEYOND_JOYSTICK:
             return Trip("sensor_implausible", f"joystick reads {joystick:.2f}, outside -1 to 1")

@@ -4,8 +4,10 @@ from collections.abc import Callable
 
 from railloop.drivers.modbus.settings import Coupler
 from railloop.sim_hal.emulators.emulator import Network
+from railloop.sim_hal.emulators.modbus.device import RUNNING
 from railloop.sim_hal.emulators.modbus.makes import MAKES
 from railloop.sim_hal.emulators.modbus.ports import RtuPort, TcpPort
+from railloop.sim_hal.emulators.modbus.terminals import Terminal
 from railloop.sim_hal.emulators.wire import Wire
 
 Answer = tuple[Callable[[bytes], None], bytes]  # how to send it, and its frame
@@ -17,6 +19,7 @@ class CouplerEmulator:
     def __init__(self, settings: Coupler, wire: Wire[Answer], network: Network) -> None:
         self.device = MAKES[settings.make](settings)
         self.port = (TcpPort if settings.host else RtuPort)(settings, network)
+        self.terminals: list[Terminal] = []
         self._wire, self._baud = wire, 0 if settings.host else settings.baud
 
     def service(self, now_s: float) -> None:
@@ -32,8 +35,17 @@ class CouplerEmulator:
                 wire.put(
                     (request.send, frame), now_s + self._on_the_line_s(request.data, frame), self._garble
                 )
+        for terminal in self.terminals:
+            terminal.service()
         for send, frame in wire.due(now_s):
             send(frame)
+
+    @property
+    def is_driven(self) -> bool:
+        return self.device.watchdog == RUNNING
+
+    def filenos(self) -> list[int]:
+        return self.port.filenos()
 
     def close(self) -> None:
         self.port.close()

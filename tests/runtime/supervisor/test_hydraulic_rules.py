@@ -216,3 +216,8 @@ def test_a_shadow_decides_when_the_policy_does():
     shadow = Shadow(candidate)
     answers = [shadow.answer(step) for step in Bench().run(1).steps]
     assert answers == [wish(3)] * 80 + [wish(4)] * 20 and len(candidate.seen) == 2
+
+
+def test_standby_shows_the_position_while_the_outputs_are_held():
+    bench = rig(start=False, faults=[{"at_s": 0, "device": "spool", "kind": "nan"}]).run(0.1)
+    assert bench.logic.status()[1] == pytest.approx(0.1)
