@@ -4,7 +4,8 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 FOLDERS := calibration drivers hal models policies runtime sim_hal systemd tools training
 SUPERVISOR := $(addprefix runtime/core/,controller.py shadow.py supervisor.py) $(addprefix runtime/loops/steering/,\
-	guidance.py journey.py logic.py motion.py rules.py screens.py settings.py steering_torque.py traction.py)
+	guidance.py journey.py logic.py motion.py probe.py rules.py screens.py settings.py slip.py steering_torque.py\
+	traction.py)
 SUPERVISOR += $(wildcard runtime/loops/hydraulic/*.py)
 SUPERVISOR += $(addprefix runtime/loops/maglev/,journeys.py logic.py screens.py settings.py)
 

@@ -1,10 +1,12 @@
 """A track as users describe it."""
 
 import math
-from typing import Literal
+import re
+from typing import Any, Literal
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
+from railloop.models.adhesion import LEVEL_NAMES
 from railloop.models.settings import Settings
 
 MAX_SECTIONS = 10_000
@@ -16,6 +18,18 @@ class Section(Settings):
     turn: Literal["left", "right"] = Field("right", description="which way the curve turns")
     cant_m: float = Field(0.0, ge=0, le=0.3, description="how far the outer rail is raised")
     transition_m: float = Field(0.0, ge=0, description="curvature and cant ramp in over this first part")
+    adhesion: str | None = Field(None, description="the simulated rail's grip, from dry to extremely low")
+
+    @field_validator("adhesion", mode="before")
+    @classmethod
+    def _name_level(cls, given: Any) -> str | None:
+        if given is None:
+            return None
+        spelt = re.sub(r"[\W_]", "", str(given).lower())
+        for number, name in enumerate(LEVEL_NAMES):
+            if spelt == name.replace(" ", "") or str(given).strip() == str(number):
+                return name
+        raise ValueError(f"no such level. Use {', '.join(LEVEL_NAMES)}, or their numbers 0 to 6")
 
     @model_validator(mode="after")
     def _check(self) -> "Section":

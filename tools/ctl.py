@@ -16,6 +16,7 @@ _COMMANDS = {
     "jog": "Move at walking pace while this command runs; Ctrl-C stops.",
     "zero": "Say where the vehicle stands, in metres from the start of the track.",
     "target": "Set the target of a loop that has one.",
+    "probe": "Push and pull the axles for a few periods of 0.63 s, to measure adhesion. Needs a run under way.",
     "policy": "Load a policy and put it in charge, even in motion. If it does not load, the old one stays.",
 }
 _WAYS = {"forward": 1, "back": -1}
@@ -37,6 +38,7 @@ def _parser() -> ArgumentParser:
     each["jog"].add_argument("--for", dest="for_s", type=float, metavar="S", help="Stop after this long.")
     each["zero"].add_argument("value", type=float, nargs="?", default=0.0, metavar="POSITION")
     each["target"].add_argument("value", type=float, metavar="X")
+    each["probe"].add_argument("value", type=int, nargs="?", default=5, metavar="PERIODS")
     each["policy"].add_argument("label", metavar="P", help="A name, a policy file or file.py:Class.")
     return parser
 

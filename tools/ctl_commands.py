@@ -23,6 +23,7 @@ _DONE = {
     "speed": "The speed is set to {value:g} m/s.",
     "zero": "The position is {value:g} m.",
     "target": "The target is {value:g}.",
+    "probe": "Probing.",
     "policy": "{label} is in charge.",
 }
 

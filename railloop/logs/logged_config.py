@@ -18,6 +18,8 @@ def logged_config(log: Log, changes: Mapping[str, Any] | None = None) -> Config:
     tree = {key: value for key, value in header["config"].items() if key not in _OF_THAT_COMPUTER}
     # What befell the devices is in the measurements.
     tree["faults"] = [fault for fault in tree.get("faults", ()) if fault["device"] == "policy"]
+    if tree.get("loop") == "steering":  # a run from before the slip guard had none
+        tree["safety"] = {"slip_guard": False, **tree.get("safety", {})}
     listed = {key: header[key] for key in LoggedDevices.model_fields if key in header}
     devices = checked_settings(LoggedDevices, listed, {}, source)
     config = checked_config(tree, {}, source, devices)

@@ -14,9 +14,10 @@ class ScriptedOrder(Settings):
     """None of these can start a vehicle."""
 
     at_s: float = Field(ge=0, description="from the start of the run")
-    kind: Literal["stop", "estop", "speed", "target"]
+    kind: Literal["stop", "estop", "speed", "target", "probe"]
     speed_m_per_s: float | None = Field(None, ge=0, description="for the kind speed")
     target_m: float | None = Field(None, description="for the kind target")
+    periods: int | None = Field(None, ge=1, le=100, description="for the kind probe; by default 5")
 
     @model_validator(mode="after")
     def _check(self) -> "ScriptedOrder":
@@ -24,6 +25,8 @@ class ScriptedOrder(Settings):
             raise ValueError("give speed_m_per_s with the kind speed, and only with it")
         if (self.kind == "target") != (self.target_m is not None):
             raise ValueError("give target_m with the kind target, and only with it")
+        if self.periods and self.kind != "probe":
+            raise ValueError("give periods only with the kind probe")
         return self
 
 
@@ -36,4 +39,5 @@ class Script:
     def __call__(self) -> Iterator[Order]:
         while self._waiting and self._waiting[0].at_s <= self._time_s() + 1e-6:
             order = self._waiting.popleft()
-            yield Order(order.kind, order.speed_m_per_s or order.target_m or 0.0, source="the config")
+            value = order.speed_m_per_s or order.target_m or order.periods or 0.0
+            yield Order(order.kind, float(value), source="the config")

@@ -1,7 +1,8 @@
 """The true vehicle on its track, and how well it was steered."""
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -34,7 +35,7 @@ class SteeringPlant:
         tick_s: float = 0.01,
         steps_per_tick: int = 1,
     ) -> None:
-        self.vehicle = vehicle
+        self.vehicle, self._track = vehicle, track
         self._milliseconds = round(tick_s / steps_per_tick / STEP_S)
         self._waiting: deque[Sequence[float]] = deque([(0.0,) * 4] * vehicle.delay_ticks * steps_per_tick)
         records = np.zeros(1, PLANT)
@@ -61,7 +62,24 @@ class SteeringPlant:
         self.y_m: Floats = record["y_m"]
         self.rail_y_m: Floats = record["rail_y_m"]
         self.yaw_rad: Floats = record["yaw_rad"]
+        self.slide_m_per_s: Floats = record["slide_m_per_s"]
+        self.quick_stop_nm_s_per_m: Floats = record["quick_stop_nm_s_per_m"]  # acts where wheels can slide
+        self._slide: Callable[[int], None] | None = None
         advance(*self._model, 0)
+        if any(section.adhesion for section in track.sections):
+            self.let_wheels_slide()
+
+    @property
+    def wheels_slide(self) -> bool:
+        return self._slide is not None
+
+    def let_wheels_slide(self) -> None:
+        """From now on, follow Polach's law at each wheel in place of the capped linear one at each axle."""
+        if not self._slide:
+            from railloop.sim_hal.steering.sliding import grip_table, slide
+
+            self._slide = partial(slide, *self._model, grip_table(self._track, self.vehicle))
+            self._slide(0)  # compiles it now
 
     @property
     def position_m(self) -> float:
@@ -81,7 +99,9 @@ class SteeringPlant:
         limit_nm = self.vehicle.torque_limit_nm
         self._waiting.append([max(-limit_nm, min(limit_nm, torque)) for torque in wheel_torques_nm])
         self._command_nm[:] = self._waiting.popleft()
-        advance(*self._model, self._milliseconds)
+        if self._slide:
+            self._slide(self._milliseconds)
+        advance(*self._model, 0 if self._slide else self._milliseconds)
 
     def place(self, front_y_m: float, rear_y_m: float) -> None:
         """Put the standing vehicle down with its wheelsets square to the body."""

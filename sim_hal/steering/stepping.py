@@ -18,7 +18,7 @@ STEP_S = 0.001
 # The step's matrix is kept while speed and grip stay within this share of the values it was made for.
 _REUSE_TOLERANCE = 1e-3
 # Faster than any drive turns a wheel; keeps a runaway finite.
-_MAX_WHEEL_SPEED_RAD_PER_S = 2000.0
+MAX_WHEEL_SPEED_RAD_PER_S = 2000.0
 # The alignment is a long sum, so it is worked out at nodes, 12 to its shortest wave, and interpolated.
 NODE_SPACING_M = 0.25  # at full size
 _NODES_KEPT = 64
@@ -33,6 +33,12 @@ PLANT = np.dtype(
         ("speed_m_per_s", np.float64),
         ("command_nm", np.float64, 4),
         ("torque_nm", np.float64, 4),
+        ("mean_torque_nm", np.float64, 4),  # over the last step
+        ("slide_m_per_s", np.float64, 4),  # of each tread, backwards over the rail
+        # These three are used only where wheels can slide.
+        ("axle_slide_m_per_s", np.float64, 2),  # the mean of its two wheels'
+        ("contact_n", np.float64, (2, 3)),  # along the rail at each wheel, then across it at both
+        ("quick_stop_nm_s_per_m", np.float64, 4),
         ("wheel_angle_rad", np.float64, 4),
         ("rail_offset_m", np.float64, 4),  # as each profiler would read it without noise
         ("y_m", np.float64, 2),  # from the datum
@@ -79,7 +85,7 @@ def _alignment(plant: Plant, waves: Waves, at_m: float) -> tuple[float, float]:
 
 
 @kernel
-def _read_track(plant: Plant, p: Parameters, pieces: Floats, waves: Waves) -> None:
+def read_track(plant: Plant, p: Parameters, pieces: Floats, waves: Waves) -> None:
     """Set the track's part of the inputs, and each wheelset's pose."""
     wheelbase_m = 2 * p.half_wheelbase_m
     front_m = _lap_position_m(plant)
@@ -111,7 +117,7 @@ def _grip(plant: Plant, p: Parameters, axle: int) -> tuple[float, float]:
 
 
 @kernel
-def _drive(plant: Plant, p: Parameters, decay: float) -> float:
+def drive(plant: Plant, p: Parameters, decay: float) -> float:
     """Move the motors on, set the steering torques and return the traction force."""
     mean_decay = (1 - decay) * p.motor_lag_s / STEP_S
     plant.inputs[d.TORQUE], plant.inputs[d.AXLE_INPUTS + d.TORQUE] = p.drag_nm, 0.0
@@ -120,15 +126,14 @@ def _drive(plant: Plant, p: Parameters, decay: float) -> float:
         command_nm = plant.command_nm[wheel]
         lag_nm = plant.torque_nm[wheel] - command_nm
         plant.torque_nm[wheel] = command_nm + lag_nm * decay
-        mean_nm = command_nm + lag_nm * mean_decay
+        plant.mean_torque_nm[wheel] = mean_nm = command_nm + lag_nm * mean_decay
         plant.inputs[wheel // 2 * d.AXLE_INPUTS + d.TORQUE] += mean_nm * (0.5 - wheel % 2)
         traction_n += min(max(mean_nm / p.wheel_radius_m, -limit_n), limit_n)
     return traction_n
 
 
 @kernel
-def _move_sideways(plant: Plant, vehicle: NDArray[np.void], contact: Contact) -> None:
-    speed = plant.speed_m_per_s
+def refresh_step_matrix(plant: Plant, vehicle: NDArray[np.void], speed: float, contact: Contact) -> None:
     wanted = (speed, contact[0], contact[1], contact[2], contact[3])
     stale = False
     for index in range(5):
@@ -139,7 +144,10 @@ def _move_sideways(plant: Plant, vehicle: NDArray[np.void], contact: Contact) ->
         exponential_integral(jacobian(vehicle, speed, contact)[: d.STATES], STEP_S, plant.step_matrix)
         for index in range(5):
             plant.step_matrix_for[index] = wanted[index]
-    derivative(vehicle[0], speed, contact, plant.state, plant.inputs, plant.rate)
+
+
+@kernel
+def integrate(plant: Plant) -> None:
     for row in range(d.STATES):
         change = 0.0
         for column in range(d.STATES):
@@ -148,17 +156,35 @@ def _move_sideways(plant: Plant, vehicle: NDArray[np.void], contact: Contact) ->
 
 
 @kernel
-def _roll(plant: Plant, p: Parameters, traction_n: float) -> None:
-    speed = plant.speed_m_per_s
-    resistance_n = ROLLING_RESISTANCE * p.mass_kg * GRAVITY_M_PER_S2 * math.tanh(speed / 0.01)
-    fastest = _MAX_WHEEL_SPEED_RAD_PER_S * p.wheel_radius_m
-    speed = min(max(speed + STEP_S * (traction_n - resistance_n) / p.rolling_mass_kg, -fastest), fastest)
-    travel_m = STEP_S * (plant.speed_m_per_s + speed) / 2
-    plant.speed_m_per_s = speed
+def resistance_n(p: Parameters, speed: float) -> float:
+    return float(ROLLING_RESISTANCE * p.mass_kg * GRAVITY_M_PER_S2 * math.tanh(speed / 0.01))
+
+
+@kernel
+def travel(plant: Plant, p: Parameters, before_m_per_s: float) -> None:
+    travel_m = STEP_S * (before_m_per_s + plant.speed_m_per_s) / 2
     plant.position_m += travel_m
     for wheel in range(4):
         spin = plant.state[wheel // 2 * d.AXLE_STATES + d.SPIN] * (1 - 2 * (wheel % 2))
-        plant.wheel_angle_rad[wheel] += travel_m / p.wheel_radius_m + spin * STEP_S
+        turned_m = travel_m + STEP_S * plant.axle_slide_m_per_s[wheel // 2]
+        plant.wheel_angle_rad[wheel] += turned_m / p.wheel_radius_m + spin * STEP_S
+
+
+@kernel
+def score_step(plant: Plant, pieces: Floats, scores: NDArray[np.void], wear_n: float) -> None:
+    y_m, torque_nm = (plant.y_m[0], plant.y_m[1]), (plant.torque_nm[0] - plant.torque_nm[1]) / 2
+    add_sample(scores, pieces, plant.position_m, y_m, plant.yaw_rad[0], torque_nm, wear_n)
+    # Off the scored track only flange contacts count, and those are always against the rail.
+    add_sample(scores[1:], pieces, -1.0, (plant.rail_y_m[0], plant.rail_y_m[1]), 0.0, 0.0, 0.0)
+
+
+@kernel
+def _roll(plant: Plant, p: Parameters, traction_n: float) -> None:
+    speed = plant.speed_m_per_s
+    fastest = MAX_WHEEL_SPEED_RAD_PER_S * p.wheel_radius_m
+    gain = STEP_S * (traction_n - resistance_n(p, speed)) / p.rolling_mass_kg
+    plant.speed_m_per_s = min(max(speed + gain, -fastest), fastest)
+    travel(plant, p, speed)
 
 
 @kernel
@@ -174,19 +200,23 @@ def advance(
     plant: Plant = plants[0]
     p: Parameters = vehicle[0]
     decay = math.exp(-STEP_S / p.motor_lag_s)
-    rail_score = scores[1:]
     for _ in range(steps):
         (front_grip, wear_n), (rear_grip, _) = _grip(plant, p, 0), _grip(plant, p, 1)
-        y_m, torque_nm = (plant.y_m[0], plant.y_m[1]), (plant.torque_nm[0] - plant.torque_nm[1]) / 2
-        add_sample(scores, pieces, plant.position_m, y_m, plant.yaw_rad[0], torque_nm, wear_n)
-        # Off the scored track only flange contacts count, and those are always against the rail.
-        add_sample(rail_score, pieces, -1.0, (plant.rail_y_m[0], plant.rail_y_m[1]), 0.0, 0.0, 0.0)
-        traction_n = _drive(plant, p, decay)
-        _move_sideways(plant, vehicle, (front_grip, rear_grip, plant.on_flange[0], plant.on_flange[1]))
+        score_step(plant, pieces, scores, wear_n)
+        traction_n = drive(plant, p, decay)
+        contact = (front_grip, rear_grip, plant.on_flange[0], plant.on_flange[1])
+        refresh_step_matrix(plant, vehicle, plant.speed_m_per_s, contact)
+        derivative(p, plant.speed_m_per_s, contact, plant.state, plant.inputs, plant.rate)
+        integrate(plant)
         _roll(plant, p, traction_n)
-        _read_track(plant, p, pieces, waves)
+        read_track(plant, p, pieces, waves)
     if steps == 0:
-        _read_track(plant, p, pieces, waves)
+        read_track(plant, p, pieces, waves)
+    for wheel in range(4):
+        alignment_m = plant.inputs[wheel // 2 * d.AXLE_INPUTS + d.ALIGNMENT]
+        along = creepages(p, plant.speed_m_per_s, plant.state, wheel // 2, alignment_m)[0]
+        apart = along * max(abs(plant.speed_m_per_s), d.MIN_CREEP_SPEED_M_PER_S) * (1 - 2 * (wheel % 2))
+        plant.slide_m_per_s[wheel] = plant.axle_slide_m_per_s[wheel // 2] + apart
     for profiler in range(4):
         axle, ahead_m = profiler // 2, p.profiler_spacing_m * (0.5 - profiler % 2)
         behind_m, at = 2 * p.half_wheelbase_m * axle, axle * d.AXLE_STATES

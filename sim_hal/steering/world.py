@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from railloop.hal.devices import DriveMode
 from railloop.hal.names import AXLES, ENCODERS, PROFILERS, WHEELS
 from railloop.hal.samples import DriveSample, EncoderSample, Scan
 from railloop.hal.world import Metrics
@@ -29,6 +30,7 @@ class SteeringWorld:
         *(f"{axle}_{name}" for name in ("y_m", "yaw_rad") for axle in AXLES),
         "position_m",
         "speed_m_per_s",
+        *(f"{wheel}_slide_m_per_s" for wheel in WHEELS),
     )
 
     def __init__(
@@ -121,6 +123,10 @@ class SteeringWorld:
     def _step(self) -> None:
         plant = self.plant
         braking_nm = [-self._quick_stop_nm_s_per_m * plant.speed_m_per_s] * 4
+        if plant.wheels_slide:
+            stopping = np.array([drive.mode == DriveMode.QUICK_STOP for drive in self.drives])
+            wheels = (self._miswired[3].T != 0) @ stopping if self._miswired else stopping
+            plant.quick_stop_nm_s_per_m[:] = self._quick_stop_nm_s_per_m * wheels
         if self._miswired:
             to_torques = self._miswired[3]
             own_nm = map(SimulatedDrive.torque_nm, self.drives, np.sign(to_torques) @ braking_nm)
@@ -143,7 +149,8 @@ class SteeringWorld:
 
     def truth(self) -> list[float]:
         plant = self.plant
-        return [*plant.y_m.tolist(), *plant.yaw_rad.tolist(), plant.position_m, plant.speed_m_per_s]
+        pose = [*plant.y_m.tolist(), *plant.yaw_rad.tolist()]
+        return [*pose, plant.position_m, plant.speed_m_per_s, *plant.slide_m_per_s.tolist()]
 
     def next_episode(self) -> bool:
         if len(self._scores) + 1 == self._episodes:

@@ -65,6 +65,7 @@ class SteeringConfig(CanConfig):
     )
     speed_m_per_s: float = Field(2.0, ge=0, le=100, description="to reach and hold")
     acceleration_m_per_s2: float = Field(0.5, ge=0.01, le=2, description="on the way to that speed")
+    probe: bool = Field(False, description="push and pull the axles all the while, to measure adhesion")
     track: Track = Field(default_factory=Track, description="Where the vehicle runs.")
     vehicle: Vehicle = Field(default_factory=Vehicle, description="What the controller believes.")
     plant: Vehicle = Field(

@@ -30,6 +30,8 @@ class SteeringHands(Hands):
     def obey(self, action: Any, values: list[float], now_s: float, *, may_touch: bool) -> None:
         if action == "drive" and len(values) == 5 and values[4] in list(DriveMode):
             self._drive(values, DriveMode(int(values[4])), now_s)
+        elif action == "probe":
+            self.world.plant.let_wheels_slide()
         elif may_touch and action == "place" and len(values) == 2 and max(map(abs, values)) < 0.1:
             self.world.plant.place(*values)
         elif may_touch and action == "push" and len(values) == 1:

@@ -62,6 +62,7 @@ class SteeringKit(Kit[SteeringConfig]):
     replayed = (
         "speed_m_per_s",
         "acceleration_m_per_s2",
+        "probe",
         "calibration",
         "track",
         "vehicle",
@@ -84,6 +85,7 @@ class SteeringKit(Kit[SteeringConfig]):
             acceleration_m_per_s2=config.acceleration_m_per_s2,
             point_sensors=config.point_sensors,
             tick_s=TICK_S,
+            probing=config.probe,
         )
 
     def world(self, devices: Collection[str], steps_per_tick: int = 1) -> SteeringWorld:

@@ -14,6 +14,7 @@ class Simulators(Listener):
     def __init__(self, world: SteeringWorld | None, remote: Remote | None, columns: Sequence[str]) -> None:
         self._world, self._remote = world, remote
         self._first = columns.index("command_front_left_torque_nm")
+        self._probe_tick = columns.index("status_probe_tick")
 
     def event(self, event: Event) -> None:
         if event.get("kind") == "zero" and not (event["refused"] or event["value"]):
@@ -23,5 +24,10 @@ class Simulators(Listener):
                 self._remote.send("put_back")
 
     def tick(self, row: Sequence[float]) -> None:
+        if row[self._probe_tick] == 0:  # what it measures is creep that the plain plant leaves out
+            if self._world:
+                self._world.plant.let_wheels_slide()
+            if self._remote:
+                self._remote.send("probe")
         if self._remote:
             self._remote.send("drive", *row[self._first : self._first + 5])

@@ -16,7 +16,7 @@ _MAX_PATH_CHARS = 1024
 _MAX_VALUE = 1e9
 _MAX_REQUEST_BYTES = 32768
 _REQUESTS_PER_S = 100
-_ORDERS = ("start", "jog", "renew", "stop", "estop", "reset", "speed", "zero", "target", "policy")
+_ORDERS = ("start", "jog", "renew", "stop", "estop", "reset", "speed", "zero", "target", "probe", "policy")
 
 
 class Allowance:

@@ -40,7 +40,7 @@ class Demand(Stateful):
         low_m, high_m = self.travel_m
         if order.kind == "target" and not low_m <= order.value <= high_m:
             return f"The target must be from {low_m:g} to {high_m:g} m (safety.min_ and max_position_m)."
-        if order.kind in ("speed", "zero"):
+        if order.kind in ("speed", "zero", "probe"):
             return f"The hydraulic loop has no {order.kind}. Use `railloop ctl target`."
         if order.kind == "jog" and not abs(order.value) > 0:
             return "A jog needs a direction: forward lifts, and back lowers."

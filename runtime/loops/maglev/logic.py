@@ -67,6 +67,8 @@ class MaglevLogic:
             return "The train is still moving. The brake stays on until it stands."
         if order.kind == "start":
             return self._journey.obstacle(progress.position_m)
+        if order.kind == "probe":
+            return "The maglev loop has no wheels to probe."
         if order.kind not in ("jog", "speed", "target", "zero"):
             return None
         under_way = _STANDBY < progress.state < _STOPPED or progress.mode == _TORQUE

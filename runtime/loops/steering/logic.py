@@ -10,12 +10,13 @@ from railloop.hal.names import PROFILERS
 from railloop.models.vehicle import Vehicle
 from railloop.runtime.core.loop import Actuation, Order, State, Trip
 from railloop.runtime.core.memory import Stateful, remembered
-from railloop.runtime.loops.steering import rules, screens, steering_torque
+from railloop.runtime.loops.steering import rules, screens, slip, steering_torque
 from railloop.runtime.loops.steering.guidance import Guidance
 from railloop.runtime.loops.steering.journey import Journey
 from railloop.runtime.loops.steering.measured import Measured
 from railloop.runtime.loops.steering.motion import Motion
 from railloop.runtime.loops.steering.observer import SPEED, Observer, Tachometer
+from railloop.runtime.loops.steering.probe import Probe
 from railloop.runtime.loops.steering.settings import Limits
 from railloop.runtime.loops.steering.steering_torque import share
 from railloop.runtime.loops.steering.traction import Traction
@@ -33,8 +34,8 @@ class _Readiness(Stateful):
 
 
 class SteeringLogic:
-    rules: tuple[str, ...] = (*screens.RULES, *rules.RULES, *steering_torque.RULES, "quick_stop")
-    status_columns: tuple[str, ...] = ("position_m",)
+    rules: tuple[str, ...] = (*screens.RULES, *rules.RULES, *steering_torque.RULES, "quick_stop", slip.RULE)
+    status_columns: tuple[str, ...] = ("position_m", "slip", "torque_limit_nm", "probe", "probe_tick")
 
     def __init__(
         self,
@@ -45,6 +46,7 @@ class SteeringLogic:
         acceleration_m_per_s2: float,
         point_sensors: Sequence[str],
         tick_s: float,
+        probing: bool = False,
     ) -> None:
         self.tick_s, self._limits, self._journey = tick_s, limits, journey
         repeats_s = [screens.allowed_repeat_s(vehicle, name in point_sensors) for name in PROFILERS]
@@ -57,6 +59,8 @@ class SteeringLogic:
         self._guidance, self._readiness = Guidance(limits, tick_s), _Readiness()
         self._steering = steering_torque.SteeringTorque(limits, tick_s)
         self._traction = Traction(vehicle, acceleration_m_per_s2, tick_s)
+        self._guard = slip.SlipGuard(vehicle, limits.sharpest_curvature_per_m)
+        self._probe = Probe(vehicle.wheel_load_n * vehicle.wheel_radius_m, always=probing)
         self._screens = (self._drives, self._encoders, self._profilers)
         self._parts = (
             *self._screens,
@@ -67,15 +71,19 @@ class SteeringLogic:
             self._readiness,
             self._steering,
             self._traction,
+            journey,
+            self._guard,
+            self._probe,
         )
 
     def refusal(self, order: Order) -> str | None:
         if order.kind == "reset" and self._readiness.stop_pressed:
             return "The emergency stop is still pressed. Release it first."
-        return self._journey.refusal(order)
+        return self._probe.refusal(order) or self._journey.refusal(order)
 
     def obey(self, order: Order) -> None:
         self._journey.obey(order)
+        self._probe.obey(order)
         if order.kind == "policy":
             self._guidance.forget_policy()
             self._steering.fade_in()
@@ -85,15 +93,23 @@ class SteeringLogic:
         offsets_m = self._profilers.screen(measured, now_s, moving, motion.speed_m_per_s)
         speeds = self._tachometer.update(measured.angle_rad, measured.angle_at_s)
         last_m_per_s = motion.speed_m_per_s if moving and motion.speed_at_s > -inf else nan
-        speeds = self._encoders.screen(measured, speeds, last_m_per_s, motion.unseen_m_per_s, now_s)
-        self._drives.screen(measured, now_s, in_use=readiness.driven and motion.quick_stop_at_s == inf)
+        guard, quick_stop = self._guard, motion.quick_stop_at_s < inf
+        if moving and self._limits.slip_guard:
+            guard.watch(measured, speeds, offsets_m, patient=quick_stop)
+        speeds = self._encoders.screen(
+            measured, speeds, last_m_per_s, motion.unseen_m_per_s, now_s, guard.slip_ticks
+        )
+        self._drives.screen(measured, now_s, in_use=readiness.driven and not quick_stop)
         inputs = self._observer.observe(offsets_m, speeds, now_s)
+        if guard.slipping and moving and isfinite(inputs[SPEED]):
+            inputs[SPEED] = guard.ground_m_per_s
 
         self._measured, self._inputs, self._sighted = measured, inputs, isfinite(sum(inputs))
         readiness.stop_pressed = any(measured.emergency_stop)
         self._guidance.update(inputs, moving)
         self._journey.position_m += motion.update(inputs[SPEED], now_s)
-        if motion.speed_lost and state == State.STOPPING and motion.may_be_moving:
+        skidding = quick_stop and guard.slipping
+        if (motion.speed_lost or skidding) and state == State.STOPPING and motion.may_be_moving:
             self._journey.position_known = False
         return inputs
 
@@ -124,9 +140,11 @@ class SteeringLogic:
 
     def actuate(self, requested: Sequence[float], state: State) -> Actuation:
         motion, readiness, stopping = self._motion, self._readiness, state == State.STOPPING
+        self._probe.permit(state == State.RUNNING and not any(self._drives.flaws), motion.speed_m_per_s)
         if stopping:
             # A stop must never be what first enables a drive.
-            motion.watch_the_stop(readiness.driven and not self._drives.no_axle_left(motion.now_s))
+            can_brake = readiness.driven and not self._drives.no_axle_left(motion.now_s)
+            motion.watch_the_stop(can_brake, slippery=self._guard.cut_nm > 0)
         if motion.quick_stop_at_s < inf:
             return _QUICK_STOP
         if state not in _MOVING:
@@ -138,21 +156,31 @@ class SteeringLogic:
         return self._drive(_NO_TORQUE if self._journey.backward else requested, stopping)
 
     def is_safe(self) -> bool:
-        return self._motion.at_rest
+        """Locked wheels look like rest, but their drives still have to hold them."""
+        motion = self._motion
+        if motion.may_be_skidding and self._limits.slip_guard:
+            feedback = zip(self._measured.torque_nm, self._drives.flaws, strict=True)
+            return motion.at_rest and not self._guard.could_skid(nm for nm, flaw in feedback if not flaw)
+        return motion.at_rest
 
     def status(self) -> list[float]:
-        return [self._journey.position_m]
+        guard, probe = self._guard, self._probe
+        limit_nm = self._limits.torque_nm - guard.cut_nm
+        return [self._journey.position_m, float(guard.slipping), limit_nm, probe.demand, probe.tick]
 
     def snapshot(self) -> Any:
-        return [part.snapshot() for part in (*self._parts, self._journey)]
+        return [part.snapshot() for part in self._parts]
 
     def restore(self, snapshot: Any) -> None:
-        for part, state in zip((*self._parts, self._journey), snapshot, strict=True):
+        if len(snapshot) == len(self._parts) - 2:  # logged before there was a slip guard or a probe
+            snapshot = [*snapshot, {}, {}]
+        for part, state in zip(self._parts, snapshot, strict=True):
             part.restore(state)
 
     def reset(self) -> None:
         for part in self._parts:
-            part.reset()
+            if part is not self._journey:
+                part.reset()
 
     def _lasting_fault(self) -> Trip | None:
         for screen in self._screens:
@@ -169,11 +197,15 @@ class SteeringLogic:
         else:
             front_nm, rear_nm = steering.hold()
             overrides.append("blind_hold")
-        most_nm = self._limits.torque_nm
+        cut_nm = self._guard.cut_nm
+        most_nm = self._limits.torque_nm - cut_nm
+        if cut_nm:
+            overrides.append(slip.RULE)
+            front_nm, rear_nm = steering.give_way(most_nm, [])
         if stopping:
             common_nm = traction.brake_nm(motion.speed_m_per_s)
             if motion.stop_is_late:
-                braking_nm = min(self._limits.braking_nm, abs(common_nm))
+                braking_nm = min(self._limits.braking_nm * (most_nm / self._limits.torque_nm), abs(common_nm))
                 front_nm, rear_nm = steering.give_way(most_nm - braking_nm, overrides)
         else:
             common_nm = traction.cruise_nm(self._journey.target_m_per_s, motion.speed_m_per_s)
@@ -186,6 +218,9 @@ class SteeringLogic:
             dead = self._drives.flawed_axles()
             front_nm, rear_nm = steering.spare(dead, overrides)
             front_common_nm, rear_common_nm = (0.0 if is_dead else common_nm for is_dead in dead)
+        if self._probe.tick >= 0:
+            probe_nm = self._probe.torque_nm(most_nm - max(abs(front_nm), abs(rear_nm)) - abs(common_nm))
+            front_common_nm, rear_common_nm = front_common_nm + probe_nm, rear_common_nm - probe_nm
         front, rear = share(front_nm, front_common_nm, most_nm), share(rear_nm, rear_common_nm, most_nm)
         command = [*front, *rear, DriveMode.TORQUE]
         self._drives.expect(command)

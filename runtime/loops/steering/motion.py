@@ -10,6 +10,7 @@ _REST_M_PER_S = 0.005
 _REST_S = 0.03
 _GRIP_M_PER_S2 = 6.0  # no steel wheel speeds a vehicle up or down faster
 _STOP_MARGIN_S = 0.5
+_LOCKED_M_PER_S2 = 0.14  # locked wheels on the most slippery rail
 _BRAKING_DELAY_S = 0.08  # over a bus, braking shows in the measured speed some four ticks late
 
 
@@ -24,6 +25,7 @@ class Motion(Stateful):
     unseen_m_per_s: float = remembered(0.0)  # what traction should have added while no wheel seemed to turn
     moved_at_s: float = remembered(inf)
     stop_due_s: float = remembered(inf)  # when the stop under way should be over
+    slippery_s: float = remembered(0.0)  # of that stop, spent with too little grip to keep to time
     quick_stop_at_s: float = remembered(inf)  # since then the drives have been left to brake by themselves
 
     def update(self, speed_m_per_s: float, now_s: float) -> float:
@@ -60,12 +62,18 @@ class Motion(Stateful):
         still_s = self.now_s - self.moved_at_s
         return still_s > _REST_S - 1e-6 or unmeasured_s > self._braking_s + _STOP_MARGIN_S
 
-    def watch_the_stop(self, can_brake: bool) -> None:
-        """Leave the braking to the drives if the speed is unknown, or is not coming down."""
+    @property
+    def may_be_skidding(self) -> bool:
+        """A quick stop locks the wheels on a slippery rail, and then takes far longer."""
+        return 0 <= self.now_s - self.quick_stop_at_s < self.limits.speed_m_per_s / _LOCKED_M_PER_S2
+
+    def watch_the_stop(self, can_brake: bool, slippery: bool = False) -> None:
+        """Leave the braking to the drives if the speed is unknown, or is not coming down for all the grip."""
+        self.slippery_s += self.gap_s * slippery
         rest_by_s = self.now_s + self._braking_s
         if self.stop_due_s == inf:
             self.stop_due_s = rest_by_s
-        if self.speed_lost or rest_by_s > self.stop_due_s + _STOP_MARGIN_S or not can_brake:
+        if self.speed_lost or rest_by_s > self.stop_due_s + self.slippery_s + _STOP_MARGIN_S or not can_brake:
             self.quick_stop_at_s = min(self.quick_stop_at_s, self.now_s)
 
     @property

@@ -141,8 +141,9 @@ class EncoderScreen(_Screen):
         last_m_per_s: float,
         unseen_m_per_s: float,
         now_s: float,
+        slipping: Sequence[float] = (0,) * 4,
     ) -> list[float]:
-        """Return the wheel speeds, judged against the vehicle's last speed unless that is NaN."""
+        """Return the wheel speeds, judged against the vehicle's last speed unless that is NaN or they slip."""
         stamps_s, believed = measured.angle_at_s, list(speeds)
         flaws: list[str | None] = [None] * 4
         oldest_s = now_s - MAX_AGE_TICKS * self.tick_s
@@ -158,7 +159,7 @@ class EncoderScreen(_Screen):
                 abs(last_m_per_s) > _MOVING_M_PER_S or abs(unseen_m_per_s) > _UNSEEN_M_PER_S
             ):
                 flaws[index] = "frozen_sample"
-            elif abs(speed - expected) > tolerance:
+            elif abs(speed - expected) > tolerance and not slipping[index]:
                 flaws[index] = "implausible_sample"
             else:
                 continue

@@ -30,6 +30,7 @@ class Safety(Settings):
         0.05, ge=0, le=0.2, description="a device may be out this long before a stop"
     )
     max_tick_gap_s: float = Field(0.1, ge=0.02, le=10, description="a longer pause between ticks is a stop")
+    slip_guard: bool = Field(True, description="lower the torque limit while a wheel spins or slides")
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,8 @@ class Limits:
     look_ahead_m: float
     braking_nm: float  # at each wheel of one axle: what a stop can count on
     braking_m_per_s2: float
+    sharpest_curvature_per_m: float
+    slip_guard: bool
 
     @classmethod
     def of(
@@ -77,4 +80,6 @@ class Limits:
             look_ahead_m=vehicle.half_wheelbase_m,
             braking_nm=spare_nm,
             braking_m_per_s2=2 * spare_nm / (vehicle.wheel_radius_m * vehicle.rolling_mass_kg),
+            sharpest_curvature_per_m=curvature_per_m,
+            slip_guard=safety.slip_guard,
         )

@@ -17,6 +17,8 @@ LIMITS = Limits(
     look_ahead_m=0.15,
     braking_nm=4.0,
     braking_m_per_s2=0.8,
+    sharpest_curvature_per_m=1 / 15,
+    slip_guard=True,
 )
 
 
