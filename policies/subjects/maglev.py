@@ -13,11 +13,11 @@ from railloop.policies.subjects.subject import Subject
 
 class Tuning(Settings):
     k1_per_s: float | None = Field(
-        None, gt=0, le=1e3, description="46 as printed; with the observer 40 on the benchmark, 3 on a train"
+        None, gt=0, le=1e3, description="46 as printed; with the observer 35 on the benchmark, 3 on a train"
     )
-    k2_per_s: float | None = Field(None, gt=0, le=1e3, description="the same defaults")
+    k2_per_s: float | None = Field(None, gt=0, le=1e3, description="likewise 46; 100 and 3")
     learning: float | None = Field(
-        None, ge=0, le=1, description="the network's gamma, 0.1; or the observer's gain, 0.8 or 0.05"
+        None, ge=0, le=1, description="the network's gamma, 0.1; or the observer's gain, 0.3 and 0.05"
     )
 
 
@@ -43,7 +43,8 @@ class MaglevSubject(Subject):
             return BarrierRbf(
                 name, self.vehicle, self.barrier_m, Gains(46.0, 46.0, 1.0, 0.1)._replace(**tuned)
             )
-        gains = Gains(3.0, 3.0, self.barrier_m**2, 0.05) if train else Gains(40.0, 40.0, 1.0, 0.8)
+        # Near x = -1 the benchmark's own pole is at +43/s. A faster observer rings up there if disturbed.
+        gains = Gains(3.0, 3.0, self.barrier_m**2, 0.05) if train else Gains(35.0, 100.0, 1.0, 0.3)
         return BarrierObserver(name, self.vehicle, self.barrier_m, gains._replace(**tuned))
 
     def outline(self) -> dict[str, Any]:

@@ -1,5 +1,7 @@
 """Whole maglev runs, against an independent model's results."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -14,20 +16,35 @@ DRIVE = {"driver": "cia402", "node": 1, "rated_torque_nm": 1, "counts_per_turn":
 HILL = {"route__gradients": [{"from_m": -200, "to_m": 200, "per_mille": 20}]}
 
 
-@pytest.mark.parametrize(("case", "settling_s"), list(zip(CASES, (0.099, 0.092, 0.132), strict=True)))
-def test_the_default_law_with_one_tick_of_delay(simulate, case, settling_s):
-    run = simulate(case)
+@pytest.mark.parametrize("factor", [0.9, 1, 1.1])
+@pytest.mark.parametrize("case", CASES)
+def test_the_default_law_with_one_tick_of_delay_and_the_gain_up_to_a_tenth_off(simulate, case, factor):
+    run = simulate(case, plant__gain_per_kg=172 * factor)
     assert (run.summary["outcome"], run.summary["overrides"], run.summary["ticks"]) == ("completed", {}, 2000)
-    assert run.metrics["settling_time_s"] == pytest.approx(settling_s, abs=0.0011)
-    assert run.metrics["max_error_mm"] == pytest.approx(0.88, abs=0.01)
+    assert run.metrics["settling_time_s"] <= 0.2 and run.metrics["max_error_mm"] <= 1.5
     assert run.metrics["stop_error_mm"] is None
 
 
-@pytest.mark.parametrize("factor", [0.9, 1.1])
-@pytest.mark.parametrize("case", CASES)
-def test_the_default_law_with_the_gain_a_tenth_off(simulate, case, factor):
-    run = simulate(case, plant__gain_per_kg=172 * factor, duration_s=8)
-    assert run.metrics["settling_time_s"] <= 0.135 and run.metrics["max_error_mm"] < 0.99
+def test_the_default_law_rides_through_missed_ticks(simulate):
+    def miss_one_tick_in_23(built):
+        ticker, clock = built.ticker, built.ticker.clock
+        ticker.inboxes.append(
+            lambda: clock.sleep_until(clock.now_s() + 0.016 * (ticker.ticks % 22 == 0)) or []
+        )
+
+    run = simulate("maglev-case1", prepare=miss_one_tick_in_23)
+    assert run.summary["timing"]["overruns"] > 80 and run.metrics["max_error_mm"] < 3
+
+
+@pytest.mark.parametrize(("case", "settling_s"), list(zip(CASES, (0.099, 0.092, 0.132), strict=True)))
+def test_the_observer_law_with_the_independent_models_gains(simulate, case, settling_s):
+    keys = {"tuning": {"k1_per_s": 40, "k2_per_s": 40, "learning": 0.8}, "duration_s": 8}
+    metrics = simulate(case, **keys).metrics
+    assert metrics["settling_time_s"] == pytest.approx(settling_s, abs=0.0011)
+    assert metrics["max_error_mm"] == pytest.approx(0.88, abs=0.01)
+    for factor in (0.9, 1.1):
+        metrics = simulate(case, plant__gain_per_kg=172 * factor, **keys).metrics
+        assert metrics["settling_time_s"] <= 0.135 and metrics["max_error_mm"] < 0.99
 
 
 @pytest.mark.parametrize(("case", "settling_s"), list(zip(CASES, (0.101, 0.117, 0.086), strict=True)))
@@ -70,7 +87,7 @@ def test_the_five_car_train(simulate, tonnes, tracking_mm, force_kn):
 def test_the_printed_gains_break_a_trains_barrier(simulate):
     run = simulate("maglev-train", policy="barrier-rbf", safety__hand_over_share=1)
     assert run.summary["reason"].startswith("barrier")
-    assert 1.3 < run.time_of("safe_stop") < 1.9
+    assert run.time_of("safe_stop") == pytest.approx(1.6, abs=0.05)
 
 
 def assert_braked_to_rest(run, reason):
@@ -173,3 +190,9 @@ def test_a_users_python_policy(simulate, tmp_path):
 def test_what_is_refused(preset, changes, complaint):
     with pytest.raises(InputError, match=complaint):
         load_config(preset, changes)
+
+
+def test_the_manuals_config_meets_its_own_expectations(simulate, tmp_path):
+    page = (Path(__file__).parents[2] / "docs" / "maglev.md").read_text()
+    (file := tmp_path / "mine.yaml").write_text(page.partition("```yaml\n")[2].partition("```")[0])
+    assert simulate(file).summary["unmet"] == []
