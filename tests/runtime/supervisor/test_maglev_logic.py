@@ -258,6 +258,7 @@ def test_what_an_operator_cannot_ask():
         for order in (("zero", -1), ("target", 101), ("speed", 51), ("speed", 0))
     )
     assert "does not jog" in loop.refusal("jog", 1)
+    assert "no wheels" in loop.refusal("probe")
     loop.tick(speed_m_per_s=0.03)
     assert "must stand" in loop.refusal("zero")
     assert "under way" in running().refusal("speed", 1)
