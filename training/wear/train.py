@@ -17,6 +17,8 @@ from railloop.training.wear.plants import Plant, draw_runs
 from railloop.training.wear.scores import TRAINING, TRAINING_RUNS
 
 LEARNING = Dqn(
+    steps=300_000,
+    replay_size=300_000,
     discount=0.97,
     target_rate=1.0,
     target_every=100,
