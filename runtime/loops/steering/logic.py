@@ -136,6 +136,8 @@ class SteeringLogic:
     def reason_to_hand_over(self, requested: Sequence[float]) -> Trip | None:
         if self._journey.passive or self._journey.backward:
             return None
+        if self._guard.cut_nm:  # a sound law swings too, while its wheels slip and its torque is cut
+            self._guidance.requested_nm = requested
         return self._guidance.lateral_limit(self._inputs) or self._guidance.oscillation(requested)
 
     def actuate(self, requested: Sequence[float], state: State) -> Actuation:
@@ -161,7 +163,7 @@ class SteeringLogic:
         if motion.may_be_skidding and self._limits.slip_guard:
             feedback = zip(self._measured.torque_nm, self._drives.flaws, strict=True)
             return motion.at_rest and not self._guard.could_skid(nm for nm, flaw in feedback if not flaw)
-        return motion.at_rest
+        return motion.at_rest and not (self._guard.slipping and not motion.speed_lost)
 
     def status(self) -> list[float]:
         guard, probe = self._guard, self._probe
@@ -201,6 +203,7 @@ class SteeringLogic:
         most_nm = self._limits.torque_nm - cut_nm
         if cut_nm:
             overrides.append(slip.RULE)
+            self._guard.steering_starved = max(abs(front_nm), abs(rear_nm)) > most_nm
             front_nm, rear_nm = steering.give_way(most_nm, [])
         if stopping:
             common_nm = traction.brake_nm(motion.speed_m_per_s)
@@ -219,7 +222,7 @@ class SteeringLogic:
             front_nm, rear_nm = steering.spare(dead, overrides)
             front_common_nm, rear_common_nm = (0.0 if is_dead else common_nm for is_dead in dead)
         if self._probe.tick >= 0:
-            probe_nm = self._probe.torque_nm(most_nm - max(abs(front_nm), abs(rear_nm)) - abs(common_nm))
+            probe_nm = self._probe.torque_nm(max(abs(front_nm), abs(rear_nm)) + abs(common_nm), most_nm)
             front_common_nm, rear_common_nm = front_common_nm + probe_nm, rear_common_nm - probe_nm
         front, rear = share(front_nm, front_common_nm, most_nm), share(rear_nm, rear_common_nm, most_nm)
         command = [*front, *rear, DriveMode.TORQUE]

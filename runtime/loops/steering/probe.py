@@ -7,6 +7,7 @@ from railloop.runtime.core.loop import Order
 from railloop.runtime.core.memory import Stateful, remembered
 
 MIN_SPEED_M_PER_S = 0.9  # any slower, a dry rail's creep is under one encoder count a tick
+_MOST_LOAD = 0.235  # on top of steering and traction, it stays short of what a medium rail holds
 _USUAL_PERIODS, _MAX_PERIODS = 5, 100
 
 
@@ -42,8 +43,8 @@ class Probe(Stateful):
         else:
             self.tick, self.periods_left, self.demand = -1, 0, 0.0
 
-    def torque_nm(self, spare_nm: float) -> float:
+    def torque_nm(self, used_nm: float, most_nm: float) -> float:
         """Return what each front wheel adds and each rear wheel takes away, within what both can spare."""
-        most = max(spare_nm, 0.0) / self.load_nm
+        most = max(min(most_nm / self.load_nm, _MOST_LOAD) - used_nm / self.load_nm, 0.0)
         self.demand = min(max(PROBE_DEMAND * PROBE_WAVE[self.tick], -most), most)
         return self.demand * self.load_nm

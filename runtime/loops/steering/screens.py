@@ -26,7 +26,7 @@ RULES = tuple(_CAUSES)
 _LATCHED = ("drive_fault", "drive_mismatch")
 MAX_AGE_TICKS = 3.001
 _DRIFT_M_PER_S = 0.01  # sideways, while torque is held
-_MOVING_M_PER_S = 0.1
+MOVING_M_PER_S = 0.1
 _UNSEEN_M_PER_S = 0.2  # of traction with no answer: the encoders are frozen, or the vehicle is held
 _MISMATCH_SHARE = 0.25  # of the torque limit
 _WHEEL_JUMP_M_PER_S = 0.2  # full torque changes a wheel's speed by under half of this in a tick
@@ -85,7 +85,7 @@ class ProfilerScreen(_Screen):
     def screen(self, measured: Measured, now_s: float, moving: bool, speed_m_per_s: float) -> list[float]:
         """Return the rail offsets. At rest the vehicle may be moved by hand, so nothing is a jump."""
         offsets_m, stamps_s = measured.rail_offset_m, measured.scan_at_s
-        changed_at_s, rolling = list(self.changed_at_s), abs(speed_m_per_s) > _MOVING_M_PER_S
+        changed_at_s, rolling = list(self.changed_at_s), abs(speed_m_per_s) > MOVING_M_PER_S
         believed_m, good_m, rates = list(offsets_m), list(self.good_m), list(self.rates_m_per_s)
         flaws: list[str | None] = [None] * 4
         oldest_s = now_s - MAX_AGE_TICKS * self.tick_s
@@ -156,7 +156,7 @@ class EncoderScreen(_Screen):
             elif not isfinite(speed):
                 flaws[index] = "not_finite"
             elif speed == 0.0 and (
-                abs(last_m_per_s) > _MOVING_M_PER_S or abs(unseen_m_per_s) > _UNSEEN_M_PER_S
+                abs(last_m_per_s) > MOVING_M_PER_S or abs(unseen_m_per_s) > _UNSEEN_M_PER_S
             ):
                 flaws[index] = "frozen_sample"
             elif abs(speed - expected) > tolerance and not slipping[index]:

@@ -13,19 +13,23 @@ from railloop.calibration.wheelset import wheelset_pose
 from railloop.models.vehicle import Vehicle
 from railloop.runtime.core.memory import Stateful, remembered
 from railloop.runtime.loops.steering.measured import Measured
+from railloop.runtime.loops.steering.screens import MOVING_M_PER_S
 
 RULE = "slip_guard"
 _SLIDE_M_PER_S, _SLIDE_SHARE = 0.03, 0.015  # a slip is more than both; the share is of the speed
 _GROWTH_M_PER_S2 = 0.5  # a steady difference is a wheel's radius, and no slip
 _FLAG_TICKS = 2
+_SKEW_S = 0.005  # between the encoders' samples of one tick
 _MAX_SLIP_TICKS = 150  # a wheel that does not grip again under the lower limit is left to the encoder screen
 _MAX_ASTRAY_TICKS = 4
 _UNKNOWN_M_PER_S2 = 0.6  # a gradient of 5%, and rolling resistance
 _MODEL_MARGIN = 1.4  # for the masses, and the torque between its samples
+_CURVE_MARGIN = 1.3
 _BLIND_M_PER_S = 0.15  # what steering may add to a wheel's speed, unseen
-# These two are shares of the wheel load.
+# These three are shares of the wheel load.
 _LEAST_GRIP = 0.015
 _RESTORE_PER_S = 0.1
+_STEERING_RESTORE_PER_S = 1.0  # starved for long in a curve, a wheelset reaches the flange
 _KEPT_SHARE = 0.7  # of the force that a slipping wheel still carries
 _NONE = (0.0,) * 4
 
@@ -36,13 +40,14 @@ class SlipGuard(Stateful):
     sharpest_curvature_per_m: float
     cut_nm: float = remembered(0.0)  # taken off the torque limit
     slipping: bool = remembered(False)
+    steering_starved: bool = remembered(False)  # by that cut
     ground_m_per_s: float = remembered(nan)
     slip_ticks: Sequence[float] = remembered(_NONE)  # for how long each wheel has seemed to slip
     slides_m_per_s: Sequence[float] = remembered(_NONE)
     astray_ticks: int = remembered(0)
     # The last samples.
     at_s: float = remembered(-inf)
-    speeds_rad_per_s: Sequence[float] = remembered(_NONE)
+    rims_m_per_s: Sequence[float] = remembered(_NONE)
     torques_nm: Sequence[float] = remembered(_NONE)
     earlier_nm: Sequence[float] = remembered(_NONE)
     offsets_m: Sequence[float] = remembered(_NONE)
@@ -67,52 +72,74 @@ class SlipGuard(Stateful):
             return
         if not isfinite(sum(torques_nm)):
             torques_nm = [nm if isfinite(nm) else 0.0 for nm in torques_nm]
-        gap_s, radius_m = at_s - self.at_s, self._radius_m
+        rims = [self._radius_m * speed for speed in speeds_rad_per_s]
         if self.ground_m_per_s != self.ground_m_per_s:
-            self.ground_m_per_s = radius_m * sum(speeds_rad_per_s) / 4
+            self.ground_m_per_s = sum(rims) / 4
         else:
-            if not isfinite(sum(speeds_rad_per_s)):
-                rolling = self.ground_m_per_s / radius_m
-                speeds_rad_per_s = [speed if isfinite(speed) else rolling for speed in speeds_rad_per_s]
-            self._follow(speeds_rad_per_s, torques_nm, gap_s)
-            ground = self.ground_m_per_s
-            least = max(_SLIDE_M_PER_S, _SLIDE_SHARE * abs(ground))
-            fastest, slowest = radius_m * max(speeds_rad_per_s), radius_m * min(speeds_rad_per_s)
-            if ground - least <= slowest and fastest <= ground + least:
-                self.slipping, self.slip_ticks, self.slides_m_per_s, self.astray_ticks = (
-                    False,
-                    _NONE,
-                    _NONE,
-                    0,
-                )
-            else:
-                slides = self._slides(speeds_rad_per_s, offsets_m, gap_s)
-                self._judge(slides, torques_nm, least, gap_s, inf if patient else _MAX_SLIP_TICKS)
-                self._cut(speeds_rad_per_s, torques_nm, gap_s)
-                self._catch_up(radius_m * sum(sorted(speeds_rad_per_s)[1:3]) / 2, least)
-            if self.cut_nm and not self.slipping:
-                self.cut_nm = max(0.0, self.cut_nm - _RESTORE_PER_S * self._load_nm * gap_s)
-        self.at_s, self.speeds_rad_per_s = at_s, speeds_rad_per_s
-        self.earlier_nm, self.torques_nm, self.offsets_m = self.torques_nm, torques_nm, offsets_m
+            self._weigh(rims, measured.angle_at_s, torques_nm, offsets_m, at_s - self.at_s, patient)
+        self.at_s, self.rims_m_per_s, self.offsets_m = at_s, rims, offsets_m
+        self.earlier_nm, self.torques_nm = self.torques_nm, torques_nm
 
-    def _follow(self, speeds: Sequence[float], torques_nm: Sequence[float], gap_s: float) -> None:
-        """Move the ground speed towards the wheels', as far as it can truly have gone."""
+    def _weigh(
+        self,
+        rims: list[float],
+        stamps_s: Sequence[float],
+        torques_nm: Sequence[float],
+        offsets_m: Sequence[float],
+        gap_s: float,
+        patient: bool,
+    ) -> None:
+        unknown: Sequence[int] = ()
+        if min(stamps_s) <= self.at_s - _SKEW_S or 0.0 in rims or not isfinite(sum(rims)):
+            unknown = self._stand_in(rims, stamps_s)
+        slowest, slower, faster, fastest = sorted(rims)
+        ground = self._follow(rims, (slower + faster) / 2, torques_nm, gap_s)
+        least = max(_SLIDE_M_PER_S, _SLIDE_SHARE * abs(ground))
+        if ground - least <= slowest and fastest <= ground + least:
+            self.slipping, self.slip_ticks, self.slides_m_per_s, self.astray_ticks = False, _NONE, _NONE, 0
+        else:
+            slides = self._slides(rims, offsets_m, gap_s)
+            for wheel in unknown:
+                slides[wheel] = 0.0
+            self._judge(slides, torques_nm, least, gap_s, inf if patient else _MAX_SLIP_TICKS)
+            self._cut(rims, torques_nm, gap_s)
+            self._catch_up((slower + faster) / 2, least)
+        if self.cut_nm and not self.slipping:
+            rate_per_s = _STEERING_RESTORE_PER_S if self.steering_starved else _RESTORE_PER_S
+            self.cut_nm = max(0.0, self.cut_nm - rate_per_s * self._load_nm * gap_s)
+
+    def _stand_in(self, rims: list[float], stamps_s: Sequence[float]) -> list[int]:
+        """Give a wheel whose encoder is silent or frozen its partner's speed. Return those wheels."""
+        rolling = abs(self.ground_m_per_s) > MOVING_M_PER_S
+        unknown = [
+            wheel
+            for wheel, rim in enumerate(rims)
+            if stamps_s[wheel] <= self.at_s - _SKEW_S or not isfinite(rim) or (rolling and not rim)
+        ]
+        for wheel in unknown:
+            rims[wheel] = self.ground_m_per_s if wheel ^ 1 in unknown else rims[wheel ^ 1]
+        return unknown
+
+    def _follow(
+        self, rims: Sequence[float], middle: float, torques_nm: Sequence[float], gap_s: float
+    ) -> float:
+        """Move the ground speed towards the wheels', as far as it can truly have gone, and return it."""
         gain = (sum(torques_nm) + sum(self.torques_nm)) / 2 / self._nm_per_acceleration * gap_s
         ground, unknown = self.ground_m_per_s, _UNKNOWN_M_PER_S2 * gap_s
         if any(self.slip_ticks):
             # Torque that went into spinning a wheel up did not move the vehicle.
-            spun = sum(
-                self._radius_m * (speed - last) - gain
-                for speed, last, ticks in zip(speeds, self.speeds_rad_per_s, self.slip_ticks, strict=True)
-                if ticks and speed  # a frozen encoder's leap is no spin
-            )
-            low = high = gain - spun * self._nm_per_rim_acceleration / self._nm_per_acceleration
-            axles = self._radius_m * (speeds[0] + speeds[1]) / 2, self._radius_m * (speeds[2] + speeds[3]) / 2
+            changes = zip(rims, self.rims_m_per_s, self.slip_ticks, strict=True)
+            spun = [rim - last - gain for rim, last, ticks in changes if ticks]
+            if abs(sum(spun)) > 2 * unknown * len(spun):  # such wheels are sliding, and tell nothing
+                unknown = 0.0
+            low = high = gain - sum(spun) * self._nm_per_rim_acceleration / self._nm_per_acceleration
+            axles = (rims[0] + rims[1]) / 2, (rims[2] + rims[3]) / 2
             change = min(max(low, min(axles) - ground), max(axles) - ground)
         else:
             low, high = (0.0, _MODEL_MARGIN * gain) if gain > 0 else (_MODEL_MARGIN * gain, 0.0)
-            change = self._radius_m * sum(speeds) / 4 - ground
+            change = middle - ground
         self.ground_m_per_s = ground + min(max(change, low - unknown), high + unknown)
+        return self.ground_m_per_s
 
     def _catch_up(self, wheels_m_per_s: float, least: float) -> None:
         """Believe wheels that stay away from the ground speed with no slip: something has hit or held them."""
@@ -121,10 +148,10 @@ class SlipGuard(Stateful):
         if self.astray_ticks >= _MAX_ASTRAY_TICKS:
             self.ground_m_per_s, self.slides_m_per_s = wheels_m_per_s, _NONE
 
-    def _slides(self, speeds: Sequence[float], offsets_m: Sequence[float], gap_s: float) -> list[float]:
+    def _slides(self, rims: Sequence[float], offsets_m: Sequence[float], gap_s: float) -> list[float]:
         """Return each wheel's speed over the ground, less what the curve and the steering can account for."""
         vehicle, ground, slides = self.vehicle, self.ground_m_per_s, []
-        curving = vehicle.half_gauge_m * abs(ground) * self.sharpest_curvature_per_m
+        curving = _CURVE_MARGIN * vehicle.half_gauge_m * abs(ground) * self.sharpest_curvature_per_m
         for left, right in ((0, 1), (2, 3)):
             y_m, yaw_rad = wheelset_pose(offsets_m[left], offsets_m[right], vehicle.profiler_spacing_m)
             last_rad = wheelset_pose(self.offsets_m[left], self.offsets_m[right], vehicle.profiler_spacing_m)[
@@ -136,9 +163,9 @@ class SlipGuard(Stateful):
                 low, high = min(yawing, 0.0) + coning, max(yawing, 0.0) + coning
             else:
                 low, high = -_BLIND_M_PER_S, _BLIND_M_PER_S
-            apart = self._radius_m * (speeds[left] - speeds[right]) / 2
+            apart = (rims[left] - rims[right]) / 2
             apart -= min(max(apart, low - curving), high + curving)
-            together = self._radius_m * (speeds[left] + speeds[right]) / 2 - ground
+            together = (rims[left] + rims[right]) / 2 - ground
             slides += together + apart, together - apart
         return slides
 
@@ -153,8 +180,9 @@ class SlipGuard(Stateful):
         """Only a slide that the wheel's own torque can have made is a slip. Any other is the sensor's."""
         slip_ticks = [0.0] * 4
         for wheel, slide in enumerate(slides):
-            way, ticks = copysign(1.0, slide), self.slip_ticks[wheel]
-            growth = abs(slide) - abs(self.slides_m_per_s[wheel])
+            way = copysign(1.0, slide)
+            ticks = self.slip_ticks[wheel] if way * self.slides_m_per_s[wheel] > 0 else 0.0
+            growth = abs(slide) - max(way * self.slides_m_per_s[wheel], 0.0)
             most_nm = max(
                 way * torques_nm[wheel], way * self.torques_nm[wheel], way * self.earlier_nm[wheel], 0.0
             )
@@ -165,14 +193,14 @@ class SlipGuard(Stateful):
         self.slip_ticks, self.slides_m_per_s = slip_ticks, slides
         self.slipping = max(slip_ticks) >= _FLAG_TICKS
 
-    def _cut(self, speeds: Sequence[float], torques_nm: Sequence[float], gap_s: float) -> None:
+    def _cut(self, rims: Sequence[float], torques_nm: Sequence[float], gap_s: float) -> None:
         """Keep the limit below what the rail takes from each wheel that is still running away."""
         for wheel, ticks in enumerate(self.slip_ticks):
             way = copysign(1.0, self.slides_m_per_s[wheel])
-            gain = way * (speeds[wheel] - self.speeds_rad_per_s[wheel])
+            gain = way * (rims[wheel] - self.rims_m_per_s[wheel])
             if ticks >= _FLAG_TICKS and (gain > 0 or ticks == _FLAG_TICKS):
                 # Two speeds span two ticks, and the torque between them counts most.
                 mean_nm = (3 * torques_nm[wheel] + 6 * self.torques_nm[wheel] + self.earlier_nm[wheel]) / 10
-                carried_nm = way * mean_nm - self.vehicle.wheel_spin_inertia_kg_m2 * gain / gap_s
+                carried_nm = way * mean_nm - self._nm_per_rim_acceleration * gain / gap_s
                 limit_nm = max(_KEPT_SHARE * carried_nm, self._least_nm)
                 self.cut_nm = max(self.cut_nm, self.vehicle.torque_limit_nm - limit_nm)
