@@ -46,6 +46,24 @@ def read_columns(content: bytes, name: str, columns: Sequence[Column]) -> list[F
         return _read(lines, columns)
 
 
+def missing_columns(content: bytes, name: str, layouts: Sequence[Sequence[Column]]) -> list[list[Column]]:
+    """For each layout, the columns that the likeliest header does not name."""
+
+    def unnamed(columns: Sequence[Column], cells: Sequence[str]) -> list[Column]:
+        named = [{*header_words(cell)} for cell in cells]
+        return [
+            each
+            for each in columns
+            if not any({*way.split()} <= words for way in each.words for words in named)
+        ]
+
+    with opened(content, name) as lines:
+        delimiter = find_delimiter(lines[:HEAD_LINES])
+        heads = [header_cells(line, delimiter) for line in lines[:HEAD_LINES]]
+    heads = [cells for cells in heads if not Row(0, cells).numbers()] or [[]]
+    return [min((unnamed(columns, cells) for cells in heads), key=len) for columns in layouts]
+
+
 def file_content(path: Path, remedy: str) -> bytes:
     """Return enough of a file to tell whether it is too large."""
     try:

@@ -1,22 +1,29 @@
 """Finds a config, lays its layers over each other and checks the result."""
 
+from __future__ import annotations
+
+import os
 import reprlib
 from collections.abc import Mapping, Sequence
+from functools import reduce
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from pydantic import ValidationError
 
-from railloop.config import Config, LoggedDevices
 from railloop.config_errors import explain
 from railloop.hal.errors import InputError
 from railloop.loops import LOOPS, config_model
 from railloop.models.settings import Settings
 from railloop.yaml_text import MAX_BYTES, parse_yaml
 
+if TYPE_CHECKING:  # other settings are checked here too, and need none of its imports
+    from railloop.config import Config, LoggedDevices
+
 DEFAULT_PRESET = "steering-scale"
 _PRESETS = Path(__file__).with_name("presets")
 _MAX_EXTENDS = 8
+_VEHICLE_KEYS = ("vehicle", "plant")
 _MAX_ERRORS_SHOWN = 5
 
 Tree = dict[str, Any]
@@ -43,6 +50,8 @@ def load_config_as(model: type[Model], source: str | Path, changes: Mapping[str,
 def checked_config(
     tree: Tree, changes: Mapping[str, Any], source: str, logged: LoggedDevices | None = None
 ) -> Config:
+    files = {key: _with_vehicle_file(changes[key], key, source, Path()) for key in _VEHICLE_KEYS if key in changes}
+    changes = files | {key: value for key, value in changes.items() if key not in files}
     return checked_settings(_model({**tree, **changes}, source), tree, changes, source, logged)
 
 
@@ -78,17 +87,22 @@ def read_tree(source: str, folder: Path = Path(), depth: int = 0) -> Tree:
     """Return a config's keys as written, over those of the config that it extends."""
     path = presets().get(source, folder / source)
     tree = _read_mapping(path)
-    for key in ("policy", "shadow", "calibration"):
-        name = tree.get(key)
+    for key in ("policy", "shadow", "calibration", "monitors.adhesion.model"):
+        *parents, key = key.split(".")
+        holder: Any = reduce(lambda branch, step: isinstance(branch, dict) and branch.get(step), parents, tree)
+        name = isinstance(holder, dict) and holder.get(key)
         if not (
             isinstance(name, str)
             and name[:1] not in "~"
-            and (key == "calibration" or "." in name or "/" in name)
+            and (key in ("calibration", "model") or "." in name or "/" in name)
         ):
             continue
         # A preset's file is either shipped beside it, or the user's own in the working folder.
         if source not in presets() or (path.parent / name).exists():
-            tree[key] = str(path.parent / name)
+            holder[key] = str(path.parent / name)
+    for key in _VEHICLE_KEYS:
+        if key in tree:
+            tree[key] = _with_vehicle_file(tree[key], key, path, path.parent, depth)
     base: Tree = {}
     if "extends" in tree:
         if not isinstance(name := tree.pop("extends"), str):
@@ -102,6 +116,26 @@ def read_tree(source: str, folder: Path = Path(), depth: int = 0) -> Tree:
     fields = _model(base | tree, str(path)).model_fields
     empty = {key for key, field in fields.items() if field.default_factory and tree.get(key) is None}
     return dict(_merge(base, {key: value for key, value in tree.items() if key not in empty}))
+
+
+def _with_vehicle_file(given: Any, key: str, source: str | Path, folder: Path, depth: int = 0) -> Any:
+    """Turn `FILE` or `{extends: FILE, ...}` into that config's vehicle, under any keys given beside it."""
+    own = {"extends": given} if isinstance(given, str) else given
+    if not (isinstance(own, dict) and "extends" in own):
+        return given
+    if not isinstance(name := own["extends"], str):
+        raise InputError(f"{source}: {key}.extends: give one file, such as twin.yaml.")
+    if depth == _MAX_EXTENDS:
+        raise InputError(f"{source}: {key}: more than {_MAX_EXTENDS} files deep. Does a file name itself?")
+    try:
+        vehicle = read_tree(os.path.expanduser(name), folder, depth + 1).get("vehicle")  # noqa: PTH111
+    except InputError as error:
+        raise (error if depth else InputError(f"{source}: {key}: {error}")) from None
+    if not isinstance(vehicle, dict):
+        raise InputError(
+            f"{source}: {key}: {name} has no `vehicle` section. Give a file from `railloop identify`."
+        )
+    return vehicle | {each: value for each, value in own.items() if each != "extends"}
 
 
 def _model(tree: Tree, source: str) -> type[Config]:

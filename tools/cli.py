@@ -6,7 +6,7 @@ import sys
 import typer
 
 from railloop.hal.errors import DeviceError, InputError
-from railloop.tools.commands import analysing, operating, training
+from railloop.tools.commands import analysing, operating, training, wear
 from railloop.tools.policy_options import policy as policy_commands
 
 app = typer.Typer(
@@ -19,6 +19,7 @@ app = typer.Typer(
 )
 app.add_typer(operating.app)
 app.add_typer(analysing.app)
+app.add_typer(wear.app)
 app.add_typer(training.train, name="train")
 app.add_typer(policy_commands, name="policy")
 app.add_typer(operating.service, name="service")

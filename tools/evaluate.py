@@ -1,7 +1,6 @@
 """railloop evaluate."""
 
 from collections.abc import Mapping, Sequence
-from importlib.util import find_spec
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -10,14 +9,10 @@ from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
 from railloop.config_file import parse_changes
-from railloop.hal.errors import InputError
-from railloop.models.files import write_atomically
 from railloop.runtime.core.log_format import to_json
+from railloop.tools.plots import check_plot, write_plot
 from railloop.tools.text import printable
 from railloop.training.evaluation.scores import Evaluation, evaluate
-
-_PLOT_FORMATS = (".png", ".svg", ".pdf")
-_MAX_PLOTTED_CONFIGS = 24
 
 
 def evaluate_command(
@@ -31,7 +26,7 @@ def evaluate_command(
     **options: Any,
 ) -> None:
     if plot:
-        _check_plot(plot, len(sources), replace=replace)
+        check_plot(plot, len(sources), "configs", replace=replace)
     changes, console = parse_changes(assignments), Console(stderr=True)
     columns = *Progress.get_default_columns(), MofNCompleteColumn()
     with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress:
@@ -43,23 +38,7 @@ def evaluate_command(
     if plot:
         from railloop.training.evaluation.plot import draw
 
-        try:
-            write_atomically(plot, draw(evaluation, plot.suffix[1:].lower()), replace=replace)
-        except OSError as error:
-            raise InputError(f"--plot {plot}: {error.strerror}. Give another name.") from error
-
-
-def _check_plot(path: Path, configs: int, *, replace: bool) -> None:
-    if not find_spec("matplotlib"):
-        raise InputError("--plot needs matplotlib. In the checkout, run: pip install '.[plot]'")
-    if path.suffix.lower() not in _PLOT_FORMATS:
-        raise InputError(f"--plot {path}: end the name with {', '.join(_PLOT_FORMATS)}.")
-    if configs > _MAX_PLOTTED_CONFIGS:
-        raise InputError(f"--plot draws at most {_MAX_PLOTTED_CONFIGS} configs, not {configs}. Give fewer.")
-    if not path.parent.is_dir():
-        raise InputError(f"--plot {path}: the folder {path.parent} does not exist. Make it first.")
-    if path.exists() and not replace:
-        raise InputError(f"--plot {path}: the file exists. Give another name, or --force.")
+        write_plot(plot, draw(evaluation, plot.suffix[1:].lower()), replace=replace)
 
 
 def _text(evaluation: Evaluation, summary: dict[str, Any]) -> str:

@@ -20,6 +20,7 @@ from railloop.hal.errors import InputError
 from railloop.hal.samples import Points
 from railloop.tools import measure_plot
 from railloop.tools.measure_files import SavedScan, read_scan
+from railloop.tools.plots import check_plot
 from railloop.tools.text import printable
 
 Found = TypeVar("Found")
@@ -39,7 +40,7 @@ def measure_command(
     except ValidationError as error:
         raise InputError(f"--method {method}: give match or quartic.") from error
     if plot:
-        measure_plot.check(plot, len(paths), replace=replace)
+        check_plot(plot, len(paths), "scans", replace=replace)
     fit, outline = _against(read_scan(baseline), settings) if baseline else (_crown, None)
     results, panels = [], []
     for scan in map(read_scan, paths):

@@ -1,9 +1,6 @@
 """The picture of `railloop measure`: each scan, with the baseline's head laid where the fit found it."""
 
-import io
-import warnings
 from collections.abc import Sequence
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,29 +8,14 @@ import numpy as np
 
 from railloop.calibration.head import Head, cell_centres, find_head
 from railloop.calibration.rail_fit import RailFit
-from railloop.hal.errors import InputError
 from railloop.hal.samples import Points
-from railloop.models.files import write_atomically
-
-_FORMATS = (".png", ".svg", ".pdf")
-_MAX_PANELS = 24
+from railloop.tools.plots import save_figure
 
 
 class Panel(NamedTuple):
     title: str
     points: tuple[Points, Points]
     fit: RailFit | None
-
-
-def check(path: Path, scans: int, *, replace: bool) -> None:
-    if not find_spec("matplotlib"):
-        raise InputError("--plot needs matplotlib. In the checkout, run: pip install '.[plot]'")
-    if path.suffix.lower() not in _FORMATS:
-        raise InputError(f"--plot {path}: end the name with {', '.join(_FORMATS)}.")
-    if scans > _MAX_PANELS:
-        raise InputError(f"--plot draws at most {_MAX_PANELS} scans, not {scans}. Give fewer.")
-    if path.exists() and not replace:
-        raise InputError(f"--plot {path}: the file exists. Give another name, or --force.")
 
 
 def draw(
@@ -47,14 +29,7 @@ def draw(
     head = find_head(*baseline) if baseline else None
     for index, panel in enumerate(panels, 1):
         _draw_panel(figure.add_subplot(rows, columns, index), panel, head)
-    picture = io.BytesIO()
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph")  # a file's name in a script that the font lacks
-        figure.savefig(picture, format=path.suffix[1:].lower())
-    try:
-        write_atomically(path, picture.getvalue(), replace=replace)
-    except OSError as error:
-        raise InputError(f"--plot {path}: {error.strerror}. Give another name.") from error
+    save_figure(path, figure, replace=replace)
 
 
 def _draw_panel(axes: Any, panel: Panel, baseline: Head | None) -> None:

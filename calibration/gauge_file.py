@@ -1,0 +1,192 @@
+"""A depot's file of gauge readings, row by row."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from math import isnan
+from typing import NamedTuple
+
+import numpy as np
+
+from railloop.calibration.table import MILLIMETRES, Column, header_words
+from railloop.calibration.table_cells import MISSING
+from railloop.calibration.table_dates import read_dates
+from railloop.calibration.table_records import Records
+from railloop.models.wear import Wheel
+
+MAX_READINGS, MAX_WHEELS, MAX_NAME_LENGTH = 500_000, 50_000, 200
+KILOMETRES = {
+    **dict.fromkeys(("km", "kms", "kilometres", "kilometers"), 1.0),
+    **dict.fromkeys(("mi", "mile", "miles"), 1.609344),
+    **dict.fromkeys(("m", "metres", "meters"), 1e-3),
+}
+FARTHEST_KM = 1e8
+
+
+def _column(title: str, names: str, units: dict[str, float] | None = None) -> Column:
+    """A name may also be run together, as FLANGEHEIGHT is."""
+    listed = names.split(", ")
+    return Column(title, [*listed, *(name.replace(" ", "") for name in listed if " " in name)], units or {})
+
+
+_GAUGES = (
+    _column("tread wear", "tread wear, tread loss, tread, tw, wear", MILLIMETRES),
+    _column("flange height", "flange height, flange ht, flange h, sh, fh, height", MILLIMETRES),
+    _column(
+        "flange thickness",
+        "flange thickness, flange thick, flange thk, flange width, sd, ft, thickness",
+        MILLIMETRES,
+    ),
+)
+_DISTANCE = _column(
+    "distance",
+    "distance since, mileage since, km since, miles since, distance run, distance travelled, running distance, "
+    "distance km, odometer km, mileage km, distance, odometer, odo, mileage, kilometrage, dist, "
+    "km, kilometres, kilometers, miles",
+    KILOMETRES,
+)
+_DATE = _column(
+    "date",
+    "date, inspection date, measurement date, gauging date, date time, timestamp, datum, measured on, "
+    "inspected on, inspected, day",
+)
+_REPROFILED = _column("reprofiling", "reprofiled, re profiled, reprofiling, reprofile, turned")
+# Together they name a wheel, where its own name does not tell it apart.
+_NAMES = (
+    _column("vehicle", "vehicle, wagon, car, coach"),
+    _column("bogie", "bogie, truck"),
+    _column("axle", "axle, wheelset"),
+    _column("wheel", "wheel id, wheel, wheels, position, id, name"),
+    _column("side", "side"),
+)
+_COLUMNS = (*_GAUGES[1:], _GAUGES[0], _DISTANCE, _DATE, _REPROFILED, *_NAMES)
+_YES = {"yes", "y", "x", "true", "1", "1.0", "ja", "oui", "done", "wahr", "✓", "✔"}
+_NO = {"no", "n", "false", "0", "0.0", "nein", "non", "falsch", "nan", *MISSING}
+_DONE = re.compile(
+    r"\b(re-? ?profiled|(re-?)?turned|after re-?profiling|re-?profiling done)\b|^re-?profiling$"
+)
+_NOT_DONE = re.compile(r"\b(not?|never|be|being|get|needs?|due|before|last|previously|if|when)\b|n.t\b|\?")
+_INCH_LIKE_MM = 0.5  # tread wear that stays below this may as well be in inches
+
+
+class Entry(NamedTuple):
+    place: str  # for messages
+    day: int | None  # as `date.toordinal` gives it
+    distance_m: float | None
+    loss_m: Sequence[float | None] = (None,) * 3
+    reprofiled: bool = False
+
+
+class Readings(NamedTuple):
+    wheels: dict[str, list[Entry]]
+    since_reprofiling: bool  # the header says that distances count from there
+
+
+def same_name(name: str) -> str:
+    return " ".join(name.casefold().split())
+
+
+def read_readings(lines: Sequence[str], wheel: Wheel, date_order: str | None = None) -> Readings:
+    """Raises ValueError."""
+    if sum(map(bool, lines)) > MAX_READINGS:
+        raise ValueError(f"over {MAX_READINGS:,} rows. Split it by wheel.")
+    table = Records(lines, _COLUMNS)
+    for group in (_GAUGES, (_DATE, _DISTANCE), _NAMES):
+        if not any(map(table.title, group)):
+            raise ValueError(
+                f"{f'line {table.header.line} has' if table.header.line else 'there is'} no column named "
+                f"{'wheel' if group is _NAMES else ' or '.join(each.title for each in group)}. "
+                "Give a header such as: wheel,date,distance_km,tread_wear_mm,flange_height_mm,flange_thickness_mm"
+            )
+    places = [f"line {row.line}" for row in table.rows]
+    losses_m = _losses_m(table, wheel)
+    columns = places, _days(table, date_order), _distances_m(table), losses_m, _marks(table)
+    wheels = defaultdict(list)
+    for name, entry in zip(_names(table), map(Entry, *columns), strict=True):
+        if entry.reprofiled or entry.loss_m != (None,) * 3:
+            _check(name, entry)
+            wheels[name].append(entry)
+    if not 0 < len(wheels) <= MAX_WHEELS:
+        raise ValueError(f"it has readings of {len(wheels):,} wheels. Give from 1 to {MAX_WHEELS:,}.")
+    return Readings(dict(wheels), "since" in header_words(table.title(_DISTANCE)))
+
+
+def _check(name: str, entry: Entry) -> None:
+    if not 0 < len(name) <= MAX_NAME_LENGTH:
+        raise ValueError(f"{entry.place}: name its wheel, in up to {MAX_NAME_LENGTH} characters.")
+    if "\ufffd" in name:
+        raise ValueError(f"{entry.place}: the wheel's name is not UTF-8 text. Save the file as CSV UTF-8.")
+    if entry.day is None and entry.distance_m is None:
+        raise ValueError(f"{entry.place} has neither a date nor a distance. Add one, or remove the row.")
+
+
+def _names(table: Records) -> list[str]:
+    """Each in its most frequent spelling."""
+    parts = {each.title: table.texts(each) for each in _NAMES if table.title(each)}
+    if own := parts.get("wheel"):
+        keys = list(map(same_name, own))
+        parts = {
+            title: texts
+            for title, texts in parts.items()
+            if texts is own or len({*zip(keys, map(same_name, texts), strict=True)}) > len({*keys})
+        }
+    names = [" ".join(each) if all(each) else "" for each in zip(*parts.values(), strict=True)]
+    counts = Counter(names)
+    usual = {same_name(name): name for name in sorted(sorted(counts, reverse=True), key=counts.__getitem__)}
+    return [usual[same_name(name)] for name in names]
+
+
+def _losses_m(table: Records, wheel: Wheel) -> list[tuple[float | None, ...]]:
+    values, bare = zip(*(table.numbers(column, thousands=False) for column in _GAUGES), strict=True)
+    gauged_mm = np.array(values).T
+    new_mm, room_m = wheel.gauged_mm(np.zeros(3)), wheel.room_m
+    least_mm, most_mm = [-1e2 * room_m[0], *new_mm[1:] / 3], [1e4 * room_m[0], *new_mm[1:] * 2]
+    for row, at in np.argwhere((gauged_mm < least_mm) | (gauged_mm > most_mm))[:1]:
+        raise ValueError(
+            f"line {table.rows[row].line}: {gauged_mm[row, at]:g} mm is no {_GAUGES[at].title}, as a new wheel "
+            f"has {new_mm[at]:g}. Correct it, or the unit in the header: (mm) or (in)."
+        )
+    # A flange's size shows its unit, and vouches for the tread's.
+    units = {word for each in _GAUGES[1:] for word in header_words(table.title(each))} & MILLIMETRES.keys()
+    small = 0 < np.nanmax(gauged_mm[:, 0], initial=0) < _INCH_LIKE_MM and np.isnan(gauged_mm[:, 1:]).all()
+    if bare[0] and (small or any(MILLIMETRES[unit] != 1 for unit in units)):
+        raise _no_unit(table, _GAUGES[0], bare[0], "(mm) or (in)")
+    return [tuple(None if isnan(x) else x for x in row) for row in wheel.loss_m(gauged_mm).tolist()]
+
+
+def _distances_m(table: Records) -> list[float | None]:
+    distances_km, bare = table.numbers(_DISTANCE, thousands=True)
+    if bare:
+        raise _no_unit(table, _DISTANCE, bare, "(km), (miles) or (m)")
+    for row, km in zip(table.rows, distances_km, strict=True):
+        if km < 0 or km > FARTHEST_KM:
+            raise ValueError(f"line {row.line}: {km:g} km is no distance that a wheel has run. Correct it.")
+    return [None if isnan(km) else km * 1e3 for km in distances_km]
+
+
+def _no_unit(table: Records, column: Column, line: int, units: str) -> ValueError:
+    return ValueError(
+        f"line {line}: the unit of {table.title(column)!r} is ambiguous. "
+        f"Add {units} to that name, on line {table.header.line}."
+    )
+
+
+def _days(table: Records, order: str | None) -> list[int | None]:
+    texts, places = table.texts(_DATE), dict[str, str]()
+    for row, text in zip(table.rows, texts, strict=True):
+        if text not in places and text.lower() not in MISSING:
+            places[text] = f"line {row.line}"
+    days = {text: day.toordinal() for text, day in read_dates(places, order).items()}
+    return [days.get(text) for text in texts]
+
+
+def _marks(table: Records) -> list[bool]:
+    """A note in any spare column counts, unless it speaks of another time."""
+    marks = [text.lower() for text in table.texts(_REPROFILED)]
+    notes = [[text.lower() for text in column] for column in table.others()]
+    done = {text for text in set(marks).union(*notes) if _DONE.search(text) and not _NOT_DONE.search(text)}
+    for row, text in zip(table.rows, marks, strict=True):
+        if text not in _NO and text not in _YES and text not in done:
+            title = table.title(_REPROFILED)
+            raise ValueError(f"line {row.line}: {title!r} is {text[:40]!r}. Write yes, no or nothing there.")
+    return [cells[0] in _YES or not done.isdisjoint(cells) for cells in zip(marks, *notes, strict=True)]

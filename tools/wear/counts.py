@@ -1,0 +1,131 @@
+"""Each wheel's friction work, from logs, exported logs and records."""
+
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from railloop.calibration.table import Column, Floats, file_content, read_columns
+from railloop.hal.errors import InputError
+from railloop.hal.paths import SERVICE_HOME, wear_dir
+from railloop.runtime.monitors.wear import COLUMNS, WearMonitor
+from railloop.runtime.monitors.wear_record import WearRecord, read_stored, record_reprofiling
+from railloop.tools.text import aligned
+from railloop.tools.wear.request import Request
+
+Counted = dict[str, Any]
+_HEAD_BYTES = 8192
+
+
+def reader_of(path: Path) -> Callable[[Path, Request], Counted] | None:
+    head = b""
+    with suppress(OSError):
+        if path.is_file():  # a pipe can be read only once
+            with path.open("rb") as file:
+                head = file.read(_HEAD_BYTES).replace(b"\0", b"")
+    if head.startswith(b"\x89MCAP") or path.suffix == ".mcap":
+        return _from_log
+    if b'"format_version"' in head or path.suffix == ".json":
+        return _from_record
+    return _from_export if b"input_speed_m_per_s" in head.lower() else None
+
+
+def gather(paths: Sequence[Path], request: Request) -> dict[str, Any]:
+    unfit = {
+        "--at": request.at,
+        "--plot": request.plot,
+        "--advisor": request.advisor,
+        "the duty": request.duty,
+    }
+    if option := next(filter(unfit.get, unfit), None):
+        raise InputError(f"{option} is for gauge readings. Give a file of them, or leave it out.")
+    paths = paths or _records()
+    if request.reprofiled:
+        _reprofile(paths, request)
+    files = [{"file": str(path), **(reader_of(path) or _from_record)(path, request)} for path in paths]
+    return {"files": files}
+
+
+def _records() -> list[Path]:
+    folders = dict.fromkeys((wear_dir(), wear_dir(SERVICE_HOME)))
+    if paths := [
+        path for each in folders if os.access(each, os.R_OK) for path in sorted(each.glob("*.json"))
+    ]:
+        return paths
+    raise InputError(
+        f"No real vehicle has a wear record in {' or '.join(map(str, folders))}. "
+        "Give a file of gauge readings, a log or a record."
+    )
+
+
+def _reprofile(paths: Sequence[Path], request: Request) -> None:
+    if others := [path for path in paths if reader_of(path) is not _from_record]:
+        raise InputError(f"--reprofiled: {others[0]} is a log. Give gauge readings or a wear record.")
+    records = {path.resolve(): read_stored(path, WearRecord) for path in paths}
+    if len({record.vehicle for record in records.values()}) > 1:
+        raise InputError(f"--reprofiled: name one vehicle's record, of {', '.join(map(str, paths))}.")
+    named = {path: request.reprofiled_among(record.wheels, path) for path, record in records.items()}
+    for path, wheels in named.items():
+        record_reprofiling(path, wheels)
+
+
+def _from_record(path: Path, _: Request) -> Counted:
+    return read_stored(path, WearRecord).model_dump(include={"vehicle", "wheels", "reprofilings"})
+
+
+def _from_log(path: Path, request: Request) -> Counted:
+    from railloop.logs.logged_config import logged_config
+    from railloop.runtime.core.log_reader import Log
+
+    log = Log(path)
+    if request.config or request.changes:
+        raise InputError(f"{path} holds its own config. Leave out --config and --set.")
+    if log.header["loop"] != "steering":
+        raise InputError(f"{path} is a {log.header['loop']} log, with no wheels. Give a steering log.")
+    places = log.index(COLUMNS)
+    counted = _count(logged_config(log), (block.ticks[:, places].T for block in log.blocks()))
+    return counted | ({"note": "It was cut off, and is counted that far."} if log.cut_off else {})
+
+
+def _from_export(path: Path, request: Request) -> Counted:
+    from railloop.config_file import DEFAULT_PRESET, load_config_as, parse_changes
+    from railloop.loops.steering.config import SteeringConfig
+
+    columns = [Column(name, [name.replace("_", " ")], {"": 1.0}) for name in COLUMNS]
+    table = read_columns(file_content(path, "Give a file that `railloop export` wrote."), str(path), columns)
+    config = load_config_as(SteeringConfig, request.config or DEFAULT_PRESET, parse_changes(request.changes))
+    note = f"It names no vehicle or track, so those of {DEFAULT_PRESET} are taken. --config gives others."
+    order = table[0].argsort(kind="stable")
+    return _count(config, [[each[order] for each in table]]) | ({} if request.config else {"note": note})
+
+
+def _count(config: Any, blocks: Iterable[Sequence[Floats] | Floats]) -> Counted:
+    from railloop.loops.steering.wear import wear_recipe
+
+    monitor = WearMonitor(wear_recipe(config).settings)
+    for block in blocks:
+        if len(block[0]):
+            monitor.take(dict(zip(COLUMNS, block, strict=True)))
+    return {"wheels": monitor.findings()["wheels"]}
+
+
+def describe(report: Mapping[str, Any]) -> str:
+    lines = []
+    for counted in report["files"]:
+        last = {each["wheel"]: each["at"][:10] for each in counted.get("reprofilings", ())}
+        rows = [["wheel", "distance, m", "friction work, J", "tread wear, mm", "reprofiled" if last else ""]]
+        for wheel, it in counted["wheels"].items():
+            figures = (
+                f"{it['distance_m']:,.1f}",
+                f"{it['friction_work_j']:.4g}",
+                f"{it['tread_wear_m'] * 1e3:.2g}",
+            )
+            rows.append([wheel, *figures, last.get(wheel, "")])
+        lines += [
+            counted["file"],
+            *aligned(rows, right=range(1, 4)),
+            *filter(None, [counted.get("note")]),
+            "",
+        ]
+    return "\n".join([*lines, "The wear is estimated from friction work. Only a gauge can measure it."])
