@@ -3,18 +3,14 @@
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from railloop.calibration.record import Calibration
 from railloop.hal.paths import wear_dir
+from railloop.loops.steering.chord import chord_table
 from railloop.loops.steering.config import SteeringConfig
-from railloop.models.geometry import track_pieces
 from railloop.models.wear import Wheel, archard_loss_m
-from railloop.runtime.loops.steering.measured_score import centred_pose
 from railloop.runtime.monitors.monitor import Recipe
 
 _EMULATED = "vendor 0x0 product 0x192 "  # in the identity of the emulator's drives
-_CHORD_SAMPLES = 17
 
 
 def wear_recipe(config: SteeringConfig, calibration: Calibration | None = None) -> Recipe:
@@ -32,19 +28,10 @@ def wear_recipe(config: SteeringConfig, calibration: Calibration | None = None) 
         "grip_n": vehicle.friction * vehicle.wheel_load_n,
         "tread_m_per_j": float(archard_loss_m(wheel, 1.0)[0]),
         "lap_m": track.lap_m if track.closed else None,
-        "chord_yaw": _chord_yaw(config),
+        "chord_yaw": chord_table(config)[::2],
         "record": calibration and _record(config, calibration),
     }
     return Recipe("wear", "railloop.runtime.monitors.wear:WearMonitor", settings)
-
-
-def _chord_yaw(config: SteeringConfig) -> list[list[float]]:
-    """Places, and the yaw that a radial wheelset reads there. It changes only where two pieces meet."""
-    if config.centreline:
-        return [[0.0], [0.0]]
-    pieces, spacing_m = track_pieces(config.track, config.vehicle), config.vehicle.profiler_spacing_m
-    places_m = np.unique(pieces[:, :1] + spacing_m * np.linspace(-0.5, 0.5, _CHORD_SAMPLES)).tolist()
-    return [places_m, [centred_pose(pieces, spacing_m, at_m)[1] for at_m in places_m]]
 
 
 def _record(config: SteeringConfig, calibration: Calibration) -> dict[str, Any] | None:

@@ -1,0 +1,50 @@
+"""Fills a page's template, with its scripts and styles inside it. The page may ask for nothing outside."""
+
+from base64 import b64encode
+from collections.abc import Sequence
+from hashlib import sha256
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from railloop.hal.errors import InputError
+
+_HERE = Path(__file__).parent
+
+
+def require_extra(*modules: str) -> None:
+    if missing := [name for name in ("plotly", "jinja2", *modules) if not find_spec(name)]:
+        raise InputError(
+            f"A page needs the extra `pages`, and {missing[0]} is not installed. "
+            "In railloop's folder, run: pip install '.[pages]'"
+        )
+
+
+def plotly_js() -> str:
+    """Importing the package would cost time, and only this file of it is needed."""
+    spec = find_spec("plotly")
+    assert spec and spec.origin
+    return (Path(spec.origin).parent / "package_data" / "plotly.min.js").read_text(encoding="utf-8")
+
+
+def render(template: str, scripts: Sequence[str], *, connect: str = "'none'", **values: Any) -> str:
+    """`template` extends page.html. It and `scripts` are files in this folder, and `values` are escaped."""
+    require_extra()
+    from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+    own = ((_HERE / name).read_text(encoding="utf-8") for name in ("plots.js", *scripts))
+    sources = [plotly_js(), *own]
+    hashes = " ".join(f"'sha256-{b64encode(sha256(each.encode()).digest()).decode()}'" for each in sources)
+    # Plotly writes style attributes, so styles cannot be named by their hashes.
+    policy = (
+        f"default-src 'none'; script-src {hashes}; style-src 'unsafe-inline'; img-src data:; "
+        f"connect-src {connect}; base-uri 'none'; form-action 'none'"
+    )
+    templates = Environment(
+        loader=FileSystemLoader(_HERE),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    return templates.get_template(template).render(content_policy=policy, scripts=sources, **values)
