@@ -38,6 +38,10 @@ class Card(Settings):
     outputs: list[Column] = Field(description="in the order of the network's output")
     made_by: dict[str, JsonValue] = Field(description="how it was made; free-form, and never acted on")
     references: list[Reference] = Field(min_length=1, max_length=256, description="checked at each load")
+    familiar: list[list[list[float]]] = Field(
+        [],
+        description="for each of a classifier's outputs, the least and most inputs that it may be given for",
+    )
 
 
 def columns(names: Sequence[str], offsets: ArrayLike, scales: ArrayLike) -> list[Column]:
@@ -109,7 +113,12 @@ def _card_of(path: Path, model: onnx.ModelProto) -> Card:
 
 
 def monitor_content(
-    model: onnx.ModelProto, task: str, inputs: list[Column], outputs: list[Column], made_by: Mapping[str, Any]
+    model: onnx.ModelProto,
+    task: str,
+    inputs: list[Column],
+    outputs: list[Column],
+    made_by: Mapping[str, Any],
+    familiar: Sequence[list[list[float]]] = (),
 ) -> bytes:
     """Stamp what `dense_model` built, and let it take many rows at once."""
     for value in (*model.graph.input, *model.graph.output):
@@ -120,7 +129,13 @@ def monitor_content(
     pairs = zip(rows.tolist(), network(rows).tolist(), strict=True)
     references = [Reference(inputs=row, outputs=answer) for row, answer in pairs]
     card = Card(
-        format=FORMAT, task=task, inputs=inputs, outputs=outputs, made_by=dict(made_by), references=references
+        format=FORMAT,
+        task=task,
+        inputs=inputs,
+        outputs=outputs,
+        made_by=dict(made_by),
+        references=references,
+        familiar=list(familiar),
     )
     onnx.helper.set_model_props(model, {METADATA_KEY: card.model_dump_json()})
     return bytes(model.SerializeToString())

@@ -50,7 +50,9 @@ def load_config_as(model: type[Model], source: str | Path, changes: Mapping[str,
 def checked_config(
     tree: Tree, changes: Mapping[str, Any], source: str, logged: LoggedDevices | None = None
 ) -> Config:
-    files = {key: _with_vehicle_file(changes[key], key, source, Path()) for key in _VEHICLE_KEYS if key in changes}
+    files = {
+        key: _with_vehicle_file(changes[key], key, source, Path()) for key in _VEHICLE_KEYS if key in changes
+    }
     changes = files | {key: value for key, value in changes.items() if key not in files}
     return checked_settings(_model({**tree, **changes}, source), tree, changes, source, logged)
 
@@ -89,7 +91,9 @@ def read_tree(source: str, folder: Path = Path(), depth: int = 0) -> Tree:
     tree = _read_mapping(path)
     for key in ("policy", "shadow", "calibration", "monitors.adhesion.model"):
         *parents, key = key.split(".")
-        holder: Any = reduce(lambda branch, step: isinstance(branch, dict) and branch.get(step), parents, tree)
+        holder: Any = reduce(
+            lambda branch, step: isinstance(branch, dict) and branch.get(step), parents, tree
+        )
         name = isinstance(holder, dict) and holder.get(key)
         if not (
             isinstance(name, str)

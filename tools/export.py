@@ -41,6 +41,11 @@ def export_command(source: Path, out: Path, *, replace: bool) -> None:
         print(printable(f"{source} was cut off there."), file=sys.stderr)
 
 
+def as_text(cell: str) -> str:
+    """A spreadsheet takes a leading apostrophe to mean text."""
+    return re.sub(r"^(?=[-=+@\s])", "'", cell)
+
+
 def _names(log: Log) -> list[str]:
     return [*map(str, log.columns), *(f"override_{rule}" for rule in log.header["rules"])]
 
@@ -55,10 +60,7 @@ def _tables(log: Log) -> Iterator[tuple[Block, NDArray[np.int64]]]:
 
 def _write_csv(log: Log, file: BinaryIO, _: Path) -> int:
     head, ticks = io.StringIO(), 0
-    # A spreadsheet takes a leading apostrophe to mean text.
-    csv.writer(head, lineterminator="\n").writerow(
-        re.sub(r"^(?=[-=+@\s])", "'", name) for name in _names(log)
-    )
+    csv.writer(head, lineterminator="\n").writerow(map(as_text, _names(log)))
     file.write(head.getvalue().encode(errors="replace"))
     for block, acted in _tables(log):
         if rows := list(map(list.__add__, block.ticks.tolist(), acted.tolist())):

@@ -9,6 +9,7 @@ from rich.table import Table
 from railloop.config import Config
 from railloop.loops import kit_of
 from railloop.systemd.realtime import describe
+from railloop.tools.adhesion_text import adhesion_line
 from railloop.tools.text import printable
 
 
@@ -51,6 +52,8 @@ def print_summary(summary: dict[str, Any], config: Config) -> None:
         f"Overrides  {printable(overrides) or 'none'}\n"
         f"Log        {printable(summary['log'] or 'none')}"
     )
+    if adhesion := summary.get("monitors", {}).get("adhesion"):
+        console.print(printable(f"Adhesion   {adhesion_line(adhesion)}"))
     if wear := summary.get("monitors", {}).get("wear"):
         console.print(printable(f"Wear       {_wear(wear)}"))
     if "cut_off" in summary:

@@ -34,9 +34,13 @@ def require_ready(out: Path, replace: bool, *packages: str) -> None:
         tempfile.TemporaryFile(dir=out.parent).close()
     except OSError as error:
         raise InputError(f"{out} cannot be written: {error.strerror}. Choose another folder.") from error
+    require_packages(*packages)
+
+
+def require_packages(*packages: str) -> None:
     if missing := [package for package in packages if find_spec(package) is None]:
         raise InputError(
-            f"Training needs {missing[0]}. In the checkout, run: pip install -c constraints.txt '.[train]'"
+            f"This needs {missing[0]}. In the checkout, run: pip install -c constraints.txt '.[train]'"
         )
 
 

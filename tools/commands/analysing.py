@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from railloop.tools.commands.evaluating import ConfigsOrMonitor
-from railloop.tools.commands.options import AsJson, Changes
+from railloop.tools.commands.options import AdhesionModel, AsJson, Changes
 
 app = typer.Typer()
 
@@ -76,6 +76,24 @@ def evaluate(
     evaluate_command(
         configs, policy or [], changes or [], plot, replace=force, as_json=as_json, ray_address=ray, **options
     )
+
+
+@app.command()
+def adhesion(
+    files: Annotated[
+        list[Path], typer.Argument(metavar="FILE...", help="Logs, or tables such as CSV files.")
+    ],
+    model: AdhesionModel = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write each window as a row of a .csv.")
+    ] = None,
+    force: Annotated[bool, typer.Option("--force", help="Replace that file if it exists.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Find the rail's adhesion level in runs with the probe on, or in a solid axle's twist."""
+    from railloop.tools.adhesion import adhesion_command
+
+    adhesion_command(files, model, out, replace=force, as_json=as_json)
 
 
 @app.command()

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
-from railloop.tools.commands.options import AsJson
+from railloop.tools.commands.options import AdhesionModel, AsJson, Plant
 
 monitors = typer.Typer(rich_markup_mode=None)
 
@@ -22,6 +22,22 @@ class ConfigsOrMonitor(TyperCommand):
                 rest = args[:place] + args[place + 1 :]
                 return commands[word].make_context(f"{info_name} {word}", rest, *more, **extra)
         return super().make_context(info_name, args, *more, **extra)
+
+
+@monitors.command()
+def adhesion(
+    plant: Plant = "vehicle",
+    equal_slope: Annotated[
+        bool, typer.Option("--equal-slope", help="Give all levels one creep slope.")
+    ] = False,
+    model: AdhesionModel = None,
+    seed: Annotated[int, typer.Option(metavar="N", min=0, max=2**32 - 1)] = 0,
+    as_json: AsJson = False,
+) -> None:
+    """Score the adhesion classifier on fresh simulated runs, beside its baselines."""
+    from railloop.tools.adhesion_network import evaluate_command
+
+    evaluate_command(plant, model, equal_slope=equal_slope, seed=seed, as_json=as_json)
 
 
 @monitors.command()

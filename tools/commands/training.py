@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from railloop.tools.commands.options import Changes, ConfigName
+from railloop.tools.commands.options import Changes, ConfigName, Plant
 
 train = typer.Typer(help="Make a policy.", no_args_is_help=True)
 
@@ -121,3 +121,18 @@ def wear(
     from railloop.tools.train_wear import train_wear_command
 
     train_wear_command(out, seed=seed, steps=steps, replace=force)
+
+
+@train.command()
+def adhesion(
+    plant: Plant = "vehicle",
+    out: Annotated[Path, typer.Option(metavar="FILE", help="The ONNX file to write.")] = Path(
+        "adhesion.onnx"
+    ),
+    seed: Annotated[int, typer.Option(metavar="N", min=0, max=2**32 - 1)] = 0,
+    force: Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")] = False,
+) -> None:
+    """Fit the paper's classifier of seven adhesion levels to simulated runs."""
+    from railloop.tools.adhesion_network import train_command
+
+    train_command(plant, out, seed=seed, replace=force)

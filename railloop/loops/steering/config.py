@@ -16,6 +16,7 @@ from railloop.models.wear import Wheel
 from railloop.policies.laws import Course
 from railloop.policies.subjects.steering import SteeringSubject
 from railloop.runtime.loops.steering.settings import Limits, Safety
+from railloop.runtime.loops.steering.sweep import cautious, sweep_speed_m_per_s
 from railloop.sim_hal.steering.devices import FAULT_KINDS
 from railloop.sim_hal.steering.settings import Simulation
 
@@ -52,7 +53,13 @@ class WearSettings(Settings):
     wear_m3_per_j: float = Wheel.model_fields["wear_m3_per_j"]  # type: ignore[assignment]
 
 
+class AdhesionSettings(Settings):
+    enabled: bool = Field(True, description="judge each period of the probe, if that runs")
+    model: str | None = Field(None, min_length=1, description="a file from `railloop train adhesion`")
+
+
 class Monitors(Settings):
+    adhesion: AdhesionSettings = Field(default_factory=AdhesionSettings, description="see docs/adhesion.md")
     wear: WearSettings = Field(default_factory=WearSettings, description="see docs/wear.md")
 
 
@@ -66,6 +73,7 @@ class SteeringConfig(CanConfig):
     speed_m_per_s: float = Field(2.0, ge=0, le=100, description="to reach and hold")
     acceleration_m_per_s2: float = Field(0.5, ge=0.01, le=2, description="on the way to that speed")
     probe: bool = Field(False, description="push and pull the axles all the while, to measure adhesion")
+    sweep: bool = Field(False, description="make this run a sweep for `railloop identify`: slow, under lqg")
     track: Track = Field(default_factory=Track, description="Where the vehicle runs.")
     vehicle: Vehicle = Field(default_factory=Vehicle, description="What the controller believes.")
     plant: Vehicle = Field(
@@ -91,6 +99,9 @@ class SteeringConfig(CanConfig):
 
     @model_validator(mode="after")
     def _check(self) -> "SteeringConfig":
+        if self.sweep:  # whatever the config says for its ordinary runs
+            speed_m_per_s = min(self.speed_m_per_s, sweep_speed_m_per_s(self.vehicle))
+            vars(self).update(policy="lqg", probe=False, speed_m_per_s=speed_m_per_s)
         limit = self.limits.speed_m_per_s
         if self.speed_m_per_s > limit:
             raise ValueError(
@@ -117,13 +128,14 @@ class SteeringConfig(CanConfig):
 
     @property
     def subject(self) -> SteeringSubject:
+        vehicle = cautious(self.vehicle) if self.sweep else self.vehicle
         return SteeringSubject(
-            vehicle=self.vehicle, top_speed_m_per_s=self.limits.speed_m_per_s, course=self.course
+            vehicle=vehicle, top_speed_m_per_s=self.limits.speed_m_per_s, course=self.course
         )
 
     @property
     def endless(self) -> bool:
-        return self.track.closed or not self.speed_m_per_s
+        return not self.sweep and (self.track.closed or not self.speed_m_per_s)
 
     def fault_kinds(self, device: str) -> tuple[str, ...]:
         return FAULT_KINDS[device]

@@ -10,6 +10,7 @@ from railloop.devices import Devices
 from railloop.hal.names import AXLES, PROFILERS
 from railloop.hal.samples import Scan
 from railloop.loops.kit import Figure, Kit, Remeasured
+from railloop.loops.steering.adhesion import adhesion_recipe
 from railloop.loops.steering.config import SteeringConfig
 from railloop.loops.steering.rig import build_rig, load_calibration
 from railloop.loops.steering.simulators import Simulators
@@ -86,11 +87,12 @@ class SteeringKit(Kit[SteeringConfig]):
             point_sensors=config.point_sensors,
             tick_s=TICK_S,
             probing=config.probe,
+            sweeping=config.sweep,
         )
 
     def world(self, devices: Collection[str], steps_per_tick: int = 1) -> SteeringWorld:
         config, simulation = self.config, self.config.simulation
-        if config.real_devices:
+        if config.real_devices or config.sweep:
             simulation = simulation.model_copy(update={"start_speed_m_per_s": 0.0, "episodes": 1})
         return SteeringWorld(
             config.plant,
@@ -119,6 +121,8 @@ class SteeringKit(Kit[SteeringConfig]):
         config, recipes = self.config, []
         if config.monitors.wear.enabled:
             recipes.append(wear_recipe(config, self.load_calibration()))
+        if config.monitors.adhesion.enabled:
+            recipes.append(adhesion_recipe(config.vehicle, config.monitors.adhesion.model))
         return recipes
 
     def scans(self, rig: SteeringRig) -> Sequence[Scan | None]:
@@ -175,7 +179,11 @@ class SteeringKit(Kit[SteeringConfig]):
 
     @property
     def paper(self) -> Mapping[str, float]:
-        if self.config.track.sections != Track().sections or self.config.vehicle.size != "scale":
+        if (
+            self.config.track.sections != Track().sections
+            or self.config.vehicle.size != "scale"
+            or self.config.sweep
+        ):
             return {}
         return _PAPER_PASSIVE if self.config.passive else _PAPER
 

@@ -1,0 +1,62 @@
+"""Cuts a steering run's ticks into periods of the probe, and judges each."""
+
+from collections.abc import Iterator, Mapping
+from math import isclose
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from railloop.hal.names import WHEELS
+from railloop.models.adhesion import PROBE_TICKS
+from railloop.models.kernel import Floats
+from railloop.runtime.monitors.adhesion_features import RADIUS_M, WHEEL_LOAD_N
+from railloop.runtime.monitors.adhesion_network import UNKNOWN, Classifier, Verdict
+from railloop.runtime.monitors.adhesion_windows import Wheels, Window
+
+_PER_WHEEL = ("angle_at_s", "angle_rad", "drive_at_s", "torque_nm")
+COLUMNS = (
+    "time_s",
+    "status_position_m",
+    "status_probe_tick",
+    *(f"measured_{wheel}_{name}" for name in _PER_WHEEL for wheel in WHEELS),
+)
+_ALIKE = 0.1  # how far a vehicle's wheel radius and load may be from those trained on
+
+
+def periods(rows: Floats, radius_m: float, load_n: float) -> Iterator[tuple[Floats, Floats]]:
+    """Yield the ticks, and the window, of each whole period among rows of `COLUMNS`."""
+    probe_ticks = rows[:, 2]
+    for last in np.flatnonzero(probe_ticks == PROBE_TICKS - 1):
+        unbroken = np.logical_and.accumulate(
+            probe_ticks[max(0, last - PROBE_TICKS + 1) : last + 1][::-1] >= 0
+        ).sum()
+        if unbroken > PROBE_TICKS // 2:
+            ticks = rows[max(0, last - PROBE_TICKS) : last + 1]
+            wheels = Wheels(*np.split(ticks[:, 3:], len(_PER_WHEEL), axis=1))
+            yield ticks, wheels.window(wheels.angle_at_s[-1].max() - PROBE_TICKS * 0.01, radius_m, load_n)
+
+
+class ProbeReader:
+    def __init__(self, settings: Mapping[str, Any]) -> None:
+        self._classifier = Classifier("vehicle", settings["model"] and Path(settings["model"]))
+        self._size = radius_m, load_n = settings["wheel_radius_m"], settings["wheel_load_n"]
+        self._alike = isclose(radius_m, RADIUS_M, rel_tol=_ALIKE) and isclose(
+            load_n, WHEEL_LOAD_N, rel_tol=_ALIKE
+        )
+        self._kept = np.empty((0, len(COLUMNS)))
+
+    def take(self, rows: Floats) -> list[Window]:
+        """Take the next rows of `COLUMNS`, and return the periods that they complete."""
+        rows = np.vstack([self._kept, rows])
+        found = [self._judged(*period) for period in periods(rows, *self._size)]
+        self._kept = rows[-PROBE_TICKS:].copy()
+        self._kept[self._kept[:, 2] == PROBE_TICKS - 1, 2] = -1  # judged already
+        return found
+
+    def _judged(self, ticks: Floats, window: Floats) -> Window:
+        (from_s, from_m), (to_s, to_m) = ticks[[0, -1], :2].tolist()
+        verdict = Verdict(UNKNOWN, reason="trained for another vehicle")
+        if self._alike:
+            (verdict,) = self._classifier.classify(window[np.newaxis])
+        return Window(from_s, to_s, from_m, to_m, verdict)

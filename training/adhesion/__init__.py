@@ -1,0 +1,1 @@
+"""Simulated data for the adhesion classifier, its training and its scores."""

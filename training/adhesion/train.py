@@ -1,0 +1,61 @@
+"""Trains the paper's 4x32 classifier, and writes it with its description."""
+
+from importlib.metadata import version
+from pathlib import Path
+
+import numpy as np
+
+from railloop.models.adhesion import LEVEL_NAMES
+from railloop.models.kernel import Floats
+from railloop.policies.monitor_network import columns, monitor_content
+from railloop.policies.writer import dense_model, write_content
+from railloop.runtime.monitors.adhesion_features import INPUTS, flaws
+from railloop.training.adhesion.examples import Examples, joined, simulate
+from railloop.training.adhesion.steering_runs import steer
+from railloop.training.supervised import Recipe
+
+WIDTHS = (32, 32, 32, 32)
+_RECIPE = Recipe(WIDTHS, epochs=60, batch=512, rate=1e-3, weight_decay=1e-2)
+_RUNS_PER_LEVEL = 400
+_MARGIN = 0.1  # of each feature's range
+
+
+def train(plant: str, out: Path, *, seed: int, replace: bool, runs: int = _RUNS_PER_LEVEL) -> int:
+    """Return the number of windows that it learned from."""
+    sources = _sources(plant, runs, np.random.default_rng([seed, 0]))  # scores draw from [seed, 1]
+    examples = joined(list(sources.values()))
+    usable = np.array(flaws(plant, examples.windows)) == ""
+    features, levels = INPUTS[plant].features(examples.windows[usable]), examples.levels[usable]
+    fitted = _RECIPE.classify(features, levels, seed)
+    made_by = {
+        "command": f"railloop train adhesion --plant {plant} --seed {seed}",
+        "simulated_windows": {name: len(each.levels) for name, each in sources.items()},
+        "versions": {name: version(name) for name in ("railloop", "numpy", "scikit-learn")},
+    }
+    content = monitor_content(
+        dense_model(fitted.layers),
+        INPUTS[plant].task,
+        columns(INPUTS[plant].names, fitted.input_offsets, fitted.input_scales),
+        columns(LEVEL_NAMES, 0.0, 1.0),
+        made_by,
+        # Real rails lie between the levels, so each one's range takes in its neighbours'.
+        [_range(features[abs(levels - level) <= 1]) for level in range(len(LEVEL_NAMES))],
+    )
+    write_content(out, content, replace=replace)
+    return len(levels)
+
+
+def _sources(plant: str, runs: int, random: np.random.Generator) -> dict[str, Examples]:
+    if plant == "axle":
+        return {"solid axle": simulate(plant, 2 * runs, random)}
+    return {
+        "one side": simulate(plant, runs, random),
+        "one side, equal slope": simulate(plant, runs // 2, random, equal_slope=True),
+        "one side, varied": simulate(plant, runs, random, varied=True),
+        "steering loop": steer(runs // 4, random),
+    }
+
+
+def _range(features: Floats) -> list[list[float]]:
+    margin = _MARGIN * np.ptp(features, axis=0)
+    return [edge.round(4).tolist() for edge in (features.min(axis=0) - margin, features.max(axis=0) + margin)]
