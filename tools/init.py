@@ -53,7 +53,7 @@ def _lines(settings: BaseModel, written: dict[str, Any], indent: str) -> Iterato
                 yield from (f"  - {_inline(item)}" for item in written.get(name, []))
             elif name == "plant" or isinstance(value, dict):
                 yield from (f"  {key}: {_inline(item)}" for key, item in written.get(name, {}).items())
-                yield from [f"  # {each}" for each in field.examples or ()]
+                yield from [f"  # {each:{_COMMENT_COLUMN - 4}} # an example" for each in field.examples or ()]
             else:
                 yield from _lines(value, written.get(name, {}), "  ")
             continue

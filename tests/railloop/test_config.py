@@ -111,7 +111,7 @@ def test_the_defaults_are_the_default_preset():
 @pytest.mark.parametrize("preset", presets())
 def test_init_prints_the_preset_and_true_defaults(load, preset, tmp_path):
     text = commented_config(preset)
-    uncommented = re.sub(r"(?m)^( *)# (?!friction: 0.2$)([a-z0-9_]+: )", r"\1\2", text)
+    uncommented = re.sub(r"(?m)^( *)# (?!.*# an example$)([a-z0-9_]+: )", r"\1\2", text)
     assert uncommented != text
     expected = load_config(preset).model_dump()
     expected["calibration"] = expected["calibration"] and str(tmp_path / expected["calibration"])
