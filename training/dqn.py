@@ -91,7 +91,8 @@ class _Learner:
             for weights, bias, layer in zip(self.network.weights, self.network.biases, layers, strict=True)
         ]
         self.unfinished: deque[tuple[Values, int, float]] = deque()  # their returns are still being summed
-        self._own, self._targets = (list(each.parameters()) for each in (self.network, self._target))
+        self._own: list[torch.Tensor] = [*self.network.parameters()]
+        self._targets: list[torch.Tensor] = [*self._target.parameters()]
         self._optimiser = torch.optim.Adam(self._own, settings.rate, fused=True)
         self._replay = Replay(settings.replay_size, 0.0, 0.0, int(random.integers(2**63)))  # no priorities
         self._settings, self._parts = settings, [inputs, 1, 1, 1, inputs, actions]

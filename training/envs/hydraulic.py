@@ -59,12 +59,12 @@ def random_lift(config: HydraulicConfig, random: np.random.Generator, speed_shar
     )
 
 
-class HydraulicEnv(gymnasium.Env[Values, int]):
+class HydraulicEnv(gymnasium.Env[Values, np.int64]):
     """A step is one decision. An observation is `2 * inputs / input_scales - 1`, and action 0 is mode 2.
 
     The reward times `reward_scale_j` is the step's loss, negated. With `relative`, it counts only from the
     least loss of any permitted mode: no action changes that, so the best policy is the same.
-    Asking for a mode outside the info's `action_mask` gives the nearest stronger one, and costs `refusal_cost`.
+    A mode outside the info's `action_mask` gives way to the nearest stronger one, and costs `refusal_cost`.
     """
 
     def __init__(
@@ -109,8 +109,8 @@ class HydraulicEnv(gymnasium.Env[Values, int]):
         )
         return self._observe()
 
-    def step(self, action: int) -> tuple[Values, float, bool, bool, dict[str, Any]]:
-        """The info has the `mode` applied. At the end, it has the `metrics` and any fault's rule as `stop`."""
+    def step(self, action: np.int64 | int) -> tuple[Values, float, bool, bool, dict[str, Any]]:
+        """The info has the `mode` applied, and at the end the `metrics` and any fault's rule as `stop`."""
         episode, plant, permitted = self.episode, self.episode.world.plant, self.episode.permitted
         loss_j, start_m, start_tick = episode.loss_j, plant.position_m, episode.ticks
         mode, refused = episode.decide(MODES[action])

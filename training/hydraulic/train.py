@@ -1,10 +1,12 @@
 """Learns the mode selector by DQN, and keeps the network that does best on validation lifts."""
 
 from collections.abc import Callable, Mapping, Sequence
+from math import copysign, log1p
 from pathlib import Path
-from typing import Any
+from typing import Any, SupportsFloat
 
 import numpy as np
+from gymnasium.wrappers import TransformReward
 from pydantic import Field
 
 from railloop.hal.errors import InputError
@@ -27,6 +29,9 @@ class Training(Dqn):
     noise_share: float = Field(0.004, ge=0, le=0.05, description="as simulation.noise_share")
     relative: bool = Field(True, description="the reward counts from the least loss of any permitted mode")
     refusal_cost: float = Field(1.5, ge=0, description="of asking for a mode that rule 2 refuses")
+    compress: bool = Field(
+        True, description="a large loss counts by its logarithm, so close calls get learnt"
+    )
     validation_lifts: int = Field(60, ge=1, le=10_000, description="on which a network is chosen")
 
 
@@ -34,10 +39,11 @@ _PRESETS: dict[str, dict[str, Any]] = {
     "default": {
         "widths": [70, 35],
         "steps": 20_000,
-        "discount": 0.5,
+        "discount": 0.7,
+        "batch": 256,
         "masked": False,
         "rate": 3e-3,
-        "updates_per_step": 2.0,
+        "updates_per_step": 3.0,
         "last_exploration": 0.15,
         "exploration_share": 0.5,
     },
@@ -57,6 +63,7 @@ _PRESETS: dict[str, dict[str, Any]] = {
         "exploration_share": 1.075,
         "noise_share": 0.002,
         "relative": False,
+        "compress": False,
         "refusal_cost": 0.0,
     },
 }
@@ -82,8 +89,10 @@ def train(
     """Write the policy file, and return its score on the validation lifts."""
     options = training.model_dump(include={"noise_share", "relative", "refusal_cost"})
     env, judge = HydraulicEnv(config, **options), Judge(HydraulicEnv(config, **options), training)
-    checks, checked = [share * training.steps for share in _CHECKED_SHARES], []
-    for step, layers in learn(env, training, seed, every=max(training.steps // 200, 1)):
+    taught = TransformReward(env, _compressed) if training.compress else env
+    checks = [share * training.steps for share in _CHECKED_SHARES]
+    checked: list[tuple[Score, Layers]] = []
+    for step, layers in learn(taught, training, seed, every=max(training.steps // 200, 1)):
         score = None
         if step >= checks[len(checked)]:
             checked.append((score := judge.score(layers) | {"step": step}, layers))
@@ -97,11 +106,15 @@ def train(
         dense_model([(2 * weights, bias - weights.sum(axis=0), activation), *layers[1:]]),
         subject=config.subject,
         input_scales=env.input_scales,
-        output_scales=env.reward_scale_j,
+        output_scales=1.0,
         made_by=made_by,
         replace=replace,
     )
     return kept
+
+
+def _compressed(reward: SupportsFloat) -> float:
+    return copysign(log1p(abs(float(reward))), reward)
 
 
 class Judge:
@@ -109,12 +122,12 @@ class Judge:
 
     def __init__(self, env: HydraulicEnv, training: Training) -> None:
         random, self._env = np.random.default_rng(_VALIDATION_SEED), env
-        self._lifts = [random_lift(env.config, random) for _ in range(training.validation_lifts)]
-        self._optima = [optimum(env.config.plant, lift) for lift in self._lifts]
+        self.lifts = [random_lift(env.config, random) for _ in range(training.validation_lifts)]
+        self._optima = [optimum(env.config.plant, lift) for lift in self.lifts]
 
     def score(self, layers: Layers) -> Score:
         outcomes, finished = zip(
-            *(self._lift(layers, lift, seed) for seed, lift in enumerate(self._lifts)), strict=True
+            *(self._lift(layers, lift, seed) for seed, lift in enumerate(self.lifts)), strict=True
         )
         best = {f"optimum_{name}": value for name, value in _totals(self._optima).items()}
         return {"lifts": len(outcomes), "unfinished": finished.count(False)} | _totals(outcomes) | best
