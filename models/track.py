@@ -25,7 +25,7 @@ class Section(Settings):
     def _name_level(cls, given: Any) -> str | None:
         if given is None:
             return None
-        spelt = re.sub(r"[\W_]", "", str(given).lower())
+        spelt = re.sub(r"[\W_]", "", given.lower()) if isinstance(given, str) else ""
         for number, name in enumerate(LEVEL_NAMES):
             if spelt == name.replace(" ", "") or str(given).strip() == str(number):
                 return name

@@ -70,6 +70,8 @@ class Run:
             remote = stack.enter_context(closing(Remote(config.emulator))) if config.emulator else None
             self.devices = stack.enter_context(Devices(config, clock))
             self.world = self.devices.world
+            if self.world and clock.paced:
+                kit.prepare_for_orders(self.world)
             self.devices.require_calibrated(self._calibration)
             rig = kit.rig(self.devices, self._calibration)
             if remote:  # only now that the devices are ours, and not another loop's

@@ -89,6 +89,9 @@ class Kit(ABC, Generic[LoopConfig]):
         """Return what the loop adds to a log's header."""
         return {}
 
+    def prepare_for_orders(self, world: Any) -> None:  # noqa: B027
+        """Compile whatever an operator's order could need of a simulation that runs in real time."""
+
     def restart_orders(self) -> list[Order]:
         """Return what a service with real devices must be told when it comes up."""
         return []

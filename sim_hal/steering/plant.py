@@ -1,7 +1,7 @@
 """The true vehicle on its track, and how well it was steered."""
 
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
@@ -64,22 +64,23 @@ class SteeringPlant:
         self.yaw_rad: Floats = record["yaw_rad"]
         self.slide_m_per_s: Floats = record["slide_m_per_s"]
         self.quick_stop_nm_s_per_m: Floats = record["quick_stop_nm_s_per_m"]  # acts where wheels can slide
-        self._slide: Callable[[int], None] | None = None
+        self.wheels_slide = False
         advance(*self._model, 0)
         if any(section.adhesion for section in track.sections):
             self.let_wheels_slide()
 
-    @property
-    def wheels_slide(self) -> bool:
-        return self._slide is not None
+    def prepare_to_slide(self) -> None:
+        """Compile the sliding step now, as a loop in real time cannot wait for it later."""
+        from railloop.sim_hal.steering.sliding import grip_table, slide
+
+        self._slide = partial(slide, *self._model, grip_table(self._track, self.vehicle))
+        self._slide(0)
 
     def let_wheels_slide(self) -> None:
-        """From now on, follow Polach's law at each wheel in place of the capped linear one at each axle."""
-        if not self._slide:
-            from railloop.sim_hal.steering.sliding import grip_table, slide
-
-            self._slide = partial(slide, *self._model, grip_table(self._track, self.vehicle))
-            self._slide(0)  # compiles it now
+        """From now on, follow Polach's law at each wheel, and not the capped linear one at each axle."""
+        if not self.wheels_slide:
+            self.prepare_to_slide()
+            self.wheels_slide = True
 
     @property
     def position_m(self) -> float:
@@ -99,9 +100,9 @@ class SteeringPlant:
         limit_nm = self.vehicle.torque_limit_nm
         self._waiting.append([max(-limit_nm, min(limit_nm, torque)) for torque in wheel_torques_nm])
         self._command_nm[:] = self._waiting.popleft()
-        if self._slide:
+        if self.wheels_slide:
             self._slide(self._milliseconds)
-        advance(*self._model, 0 if self._slide else self._milliseconds)
+        advance(*self._model, 0 if self.wheels_slide else self._milliseconds)
 
     def place(self, front_y_m: float, rear_y_m: float) -> None:
         """Put the standing vehicle down with its wheelsets square to the body."""

@@ -215,6 +215,23 @@ def test_a_log_of_format_1_still_opens_and_replays():
     assert replay(path, changes={"rail_fit.method": "quartic"})["refit"]["ticks"]
 
 
+def test_a_log_from_before_the_slip_guard_replays_without_one():
+    """Written by the first release, on a rail too slippery for its curve. Never write it again."""
+    path = Path(__file__).with_name("data") / "format_1.slip.mcap"
+    result = replay(path)
+    assert result["max_command_difference"] < 1e-6
+    assert (result["overrides"], result["changed"]) == (Log(path).summary["overrides"], [])
+    assert "slip_guard" in replay(path, changes={"safety.slip_guard": True})["overrides"]
+
+
+def test_a_slip_replays_exactly_whatever_the_track_says_of_its_adhesion(tmp_path):
+    changes = {"probe": True, "duration_s": 1.5, "track.sections": [{"length_m": 9, "adhesion": "very low"}]}
+    Run(load_config(changes=changes), fast=True).execute(path := tmp_path / "run.mcap")
+    result = replay(path, changes={"track.sections": [{"length_m": 9, "adhesion": "dry"}]})
+    assert result["overrides"]["slip_guard"]
+    assert result["differing_ticks"] == 0
+
+
 def test_a_substitute_that_hangs_is_dismissed_and_reported(tmp_path, monkeypatch):
     monkeypatch.setattr("railloop.policy_keeper._UNPACED_DEADLINE_S", 0.05)
     (tmp_path / "law.py").write_text("class Hang:\n    def __call__(self, inputs):\n        while True: pass")

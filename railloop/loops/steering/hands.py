@@ -19,6 +19,7 @@ class SteeringHands(Hands):
     def __init__(self, world: SteeringWorld, served: Collection[str]) -> None:
         super().__init__(world)
         self._served, self._fed_at_s = served, inf
+        world.plant.prepare_to_slide()
 
     @property
     def at_rest(self) -> bool:

@@ -131,6 +131,9 @@ class SteeringKit(Kit[SteeringConfig]):
     def header(self) -> dict[str, Any]:
         return {"point_sensors": self.config.point_sensors}
 
+    def prepare_for_orders(self, world: SteeringWorld) -> None:
+        world.plant.prepare_to_slide()  # for a probe
+
     def restart_orders(self) -> list[Order]:
         return [Order("forget_position", source="the service")]  # it may be anywhere on the track
 

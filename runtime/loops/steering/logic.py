@@ -19,6 +19,7 @@ from railloop.runtime.loops.steering.observer import SPEED, Observer, Tachometer
 from railloop.runtime.loops.steering.probe import Probe
 from railloop.runtime.loops.steering.settings import Limits
 from railloop.runtime.loops.steering.steering_torque import share
+from railloop.runtime.loops.steering.sweep import Sweep
 from railloop.runtime.loops.steering.traction import Traction
 
 _MOVING = (State.RUNNING, State.DEGRADED, State.STOPPING)
@@ -47,6 +48,7 @@ class SteeringLogic:
         point_sensors: Sequence[str],
         tick_s: float,
         probing: bool = False,
+        sweeping: bool = False,
     ) -> None:
         self.tick_s, self._limits, self._journey = tick_s, limits, journey
         repeats_s = [screens.allowed_repeat_s(vehicle, name in point_sensors) for name in PROFILERS]
@@ -61,6 +63,7 @@ class SteeringLogic:
         self._traction = Traction(vehicle, acceleration_m_per_s2, tick_s)
         self._guard = slip.SlipGuard(vehicle, limits.sharpest_curvature_per_m)
         self._probe = Probe(vehicle.wheel_load_n * vehicle.wheel_radius_m, always=probing)
+        self._sweep = Sweep(vehicle, limits, tick_s, enabled=sweeping)
         self._screens = (self._drives, self._encoders, self._profilers)
         self._parts = (
             *self._screens,
@@ -74,16 +77,18 @@ class SteeringLogic:
             journey,
             self._guard,
             self._probe,
+            *([self._sweep] if sweeping else []),
         )
 
     def refusal(self, order: Order) -> str | None:
         if order.kind == "reset" and self._readiness.stop_pressed:
             return "The emergency stop is still pressed. Release it first."
-        return self._probe.refusal(order) or self._journey.refusal(order)
+        return self._probe.refusal(order) or self._sweep.refusal(order) or self._journey.refusal(order)
 
     def obey(self, order: Order) -> None:
         self._journey.obey(order)
         self._probe.obey(order)
+        self._sweep.obey(order)
         if order.kind == "policy":
             self._guidance.forget_policy()
             self._steering.fade_in()
@@ -131,10 +136,11 @@ class SteeringLogic:
             )
             or (None if journey.passive or journey.backward else self._guidance.flange_reached(self._inputs))
             or journey.reason_to_stop(motion.speed_m_per_s)
+            or self._sweep.reason_to_stop()
         )
 
     def reason_to_hand_over(self, requested: Sequence[float]) -> Trip | None:
-        if self._journey.passive or self._journey.backward:
+        if self._journey.passive or self._journey.backward or self._sweep.open_loop(self._inputs):
             return None
         if self._guard.cut_nm:  # a sound law swings too, while its wheels slip and its torque is cut
             self._guidance.requested_nm = requested
@@ -155,6 +161,9 @@ class SteeringLogic:
                 (0.0, 0.0, 0.0, 0.0, DriveMode.TORQUE if arming else DriveMode.OFF), _NO_TORQUE, ()
             )
         readiness.driven = True
+        if self._sweep.ordered:
+            change_nm = self._guidance.mean_change_nm
+            requested = self._sweep.excite(requested, self._inputs, change_nm, state, motion.now_s)
         return self._drive(_NO_TORQUE if self._journey.backward else requested, stopping)
 
     def is_safe(self) -> bool:
@@ -211,7 +220,8 @@ class SteeringLogic:
                 braking_nm = min(self._limits.braking_nm * (most_nm / self._limits.torque_nm), abs(common_nm))
                 front_nm, rear_nm = steering.give_way(most_nm - braking_nm, overrides)
         else:
-            common_nm = traction.cruise_nm(self._journey.target_m_per_s, motion.speed_m_per_s)
+            target_m_per_s = self._sweep.speed_m_per_s(self._journey.target_m_per_s)
+            common_nm = traction.cruise_nm(target_m_per_s, motion.speed_m_per_s)
             # Torque that only holds the vehicle at rest is not meant to turn a wheel.
             if not motion.speed_m_per_s and traction.reference_m_per_s:
                 motion.unseen_m_per_s += traction.gain_m_per_s(common_nm)

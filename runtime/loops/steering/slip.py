@@ -22,6 +22,7 @@ _FLAG_TICKS = 2
 _SKEW_S = 0.005  # between the encoders' samples of one tick
 _MAX_SLIP_TICKS = 150  # a wheel that does not grip again under the lower limit is left to the encoder screen
 _MAX_ASTRAY_TICKS = 4
+_JITTER_MEMORY_S, _MAX_JITTER_SHARE = 10.0, 0.1
 _UNKNOWN_M_PER_S2 = 0.6  # a gradient of 5%, and rolling resistance
 _MODEL_MARGIN = 1.4  # for the masses, and the torque between its samples
 _CURVE_MARGIN = 1.3
@@ -45,6 +46,8 @@ class SlipGuard(Stateful):
     slip_ticks: Sequence[float] = remembered(_NONE)  # for how long each wheel has seemed to slip
     slides_m_per_s: Sequence[float] = remembered(_NONE)
     astray_ticks: int = remembered(0)
+    excess_m_per_s: float = remembered(0.0)  # of the wheels' median over the ground speed
+    jitter_share: float = remembered(0.0)  # of the speed: the worst of late
     # The last samples.
     at_s: float = remembered(-inf)
     rims_m_per_s: Sequence[float] = remembered(_NONE)
@@ -93,17 +96,19 @@ class SlipGuard(Stateful):
         if min(stamps_s) <= self.at_s - _SKEW_S or 0.0 in rims or not isfinite(sum(rims)):
             unknown = self._stand_in(rims, stamps_s)
         slowest, slower, faster, fastest = sorted(rims)
-        ground = self._follow(rims, (slower + faster) / 2, torques_nm, gap_s)
+        middle = (slower + faster) / 2
+        self._follow(rims, middle, torques_nm, gap_s)
+        ground = self._as_timed(middle, gap_s)
         least = max(_SLIDE_M_PER_S, _SLIDE_SHARE * abs(ground))
         if ground - least <= slowest and fastest <= ground + least:
             self.slipping, self.slip_ticks, self.slides_m_per_s, self.astray_ticks = False, _NONE, _NONE, 0
         else:
-            slides = self._slides(rims, offsets_m, gap_s)
+            slides = self._slides(rims, ground, offsets_m, gap_s)
             for wheel in unknown:
                 slides[wheel] = 0.0
             self._judge(slides, torques_nm, least, gap_s, inf if patient else _MAX_SLIP_TICKS)
             self._cut(rims, torques_nm, gap_s)
-            self._catch_up((slower + faster) / 2, least)
+            self._catch_up(middle, abs(middle - ground) > least)
         if self.cut_nm and not self.slipping:
             rate_per_s = _STEERING_RESTORE_PER_S if self.steering_starved else _RESTORE_PER_S
             self.cut_nm = max(0.0, self.cut_nm - rate_per_s * self._load_nm * gap_s)
@@ -122,8 +127,8 @@ class SlipGuard(Stateful):
 
     def _follow(
         self, rims: Sequence[float], middle: float, torques_nm: Sequence[float], gap_s: float
-    ) -> float:
-        """Move the ground speed towards the wheels', as far as it can truly have gone, and return it."""
+    ) -> None:
+        """Move the ground speed towards the wheels', as far as it can truly have gone."""
         gain = (sum(torques_nm) + sum(self.torques_nm)) / 2 / self._nm_per_acceleration * gap_s
         ground, unknown = self.ground_m_per_s, _UNKNOWN_M_PER_S2 * gap_s
         if any(self.slip_ticks):
@@ -139,18 +144,29 @@ class SlipGuard(Stateful):
             low, high = (0.0, _MODEL_MARGIN * gain) if gain > 0 else (_MODEL_MARGIN * gain, 0.0)
             change = middle - ground
         self.ground_m_per_s = ground + min(max(change, low - unknown), high + unknown)
-        return self.ground_m_per_s
 
-    def _catch_up(self, wheels_m_per_s: float, least: float) -> None:
+    def _as_timed(self, middle: float, gap_s: float) -> float:
+        """Return the ground speed as these samples may show it. A mistimed SYNC errs at all wheels alike."""
+        ground, last = self.ground_m_per_s, self.excess_m_per_s
+        self.excess_m_per_s = excess = middle - ground
+        jitter = self.jitter_share / (1 + gap_s / _JITTER_MEMORY_S)
+        # Its mark is that the next sample gives the error back, where a slip goes on.
+        if excess * last < 0 and abs(last) > jitter * abs(ground) and not self.cut_nm:
+            jitter = min(abs(last) / max(abs(ground), MOVING_M_PER_S), _MAX_JITTER_SHARE)
+        self.jitter_share, reach = jitter, jitter * abs(ground)
+        return ground + min(max(excess, -reach), reach)
+
+    def _catch_up(self, wheels_m_per_s: float, astray: bool) -> None:
         """Believe wheels that stay away from the ground speed with no slip: something has hit or held them."""
-        astray = not self.slipping and abs(wheels_m_per_s - self.ground_m_per_s) > least
-        self.astray_ticks = self.astray_ticks + 1 if astray else 0
+        self.astray_ticks = self.astray_ticks + 1 if astray and not self.slipping else 0
         if self.astray_ticks >= _MAX_ASTRAY_TICKS:
             self.ground_m_per_s, self.slides_m_per_s = wheels_m_per_s, _NONE
 
-    def _slides(self, rims: Sequence[float], offsets_m: Sequence[float], gap_s: float) -> list[float]:
+    def _slides(
+        self, rims: Sequence[float], ground: float, offsets_m: Sequence[float], gap_s: float
+    ) -> list[float]:
         """Return each wheel's speed over the ground, less what the curve and the steering can account for."""
-        vehicle, ground, slides = self.vehicle, self.ground_m_per_s, []
+        vehicle, slides = self.vehicle, []
         curving = _CURVE_MARGIN * vehicle.half_gauge_m * abs(ground) * self.sharpest_curvature_per_m
         for left, right in ((0, 1), (2, 3)):
             y_m, yaw_rad = wheelset_pose(offsets_m[left], offsets_m[right], vehicle.profiler_spacing_m)

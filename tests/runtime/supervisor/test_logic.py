@@ -260,7 +260,7 @@ def test_holding_still_on_a_slope_is_no_frozen_encoder():
 @pytest.mark.parametrize(("speed", "known"), [(1.0, False), (0.0, True)])
 def test_the_position_is_lost_with_the_speed_of_a_moving_vehicle(speed, known):
     stand = steering(0, 0, speed=speed)
-    assert stand.logic.status() == [pytest.approx(0.12 * speed)]
+    assert stand.logic.status() == [pytest.approx(0.12 * speed), 0, 6, 0, -1]
     stand.tick(STOPPING, ticks=5, angle_rad=nan)
     assert stand.journey.position_known
     stand.tick(STOPPING, angle_rad=nan)

@@ -1,0 +1,170 @@
+from math import nan
+
+import numpy as np
+import pytest
+
+from railloop.models.vehicle import Vehicle
+from railloop.runtime.core.loop import Order, State
+from railloop.runtime.loops.steering.probe import Probe
+from railloop.runtime.loops.steering.slip import SlipGuard
+
+from .kit import TICK_S, four, reading
+from .test_logic import Stand, steering
+
+RIM_NM_PER_M_PER_S2 = 0.012 / 0.086
+LOAD_NM = Vehicle().wheel_load_n * 0.086
+PUSH_PULL = [3.0, 3.0, -3.0, -3.0]
+
+
+class Watch:
+    """A guard on a vehicle at 2 m/s, fed each wheel's slide."""
+
+    def __init__(self, torques_nm=PUSH_PULL):
+        self.guard, self.now_s, self.torques_nm = SlipGuard(Vehicle(), 1 / 15), 0.0, torques_nm
+        self.tick(0, 0, 0)
+
+    def tick(self, *slides, wheels=(0,), offsets_m=(0.0,) * 4, patient=False, **changes):
+        flags = []
+        for slide in slides:
+            self.now_s += TICK_S
+            rims = np.array(slide if isinstance(slide, list) else four(0.0, dict.fromkeys(wheels, slide)))
+            measured = reading(self.now_s, **{"torque_nm": self.torques_nm} | changes)
+            self.guard.watch(measured, ((2 + rims) / 0.086).tolist(), offsets_m, patient)
+            flags.append(self.guard.slipping)
+        return flags
+
+
+@pytest.mark.parametrize("wheels", [(0,), (0, 1), (0, 1, 2, 3)])
+def test_one_wheel_one_axle_or_all_alike_are_flagged_on_the_second_tick(wheels):
+    watch = Watch([3.0] * 4 if len(wheels) == 4 else PUSH_PULL)
+    assert watch.tick(0.1, 0.2, wheels=wheels) == [False, True]
+    assert watch.guard.ground_m_per_s == pytest.approx(2, abs=0.04)
+
+
+def test_the_limit_falls_below_what_the_rail_took_holds_and_comes_back():
+    watch = Watch()
+    watch.tick(0.1, 0.2, 0.15, 0.1)
+    cut_nm = watch.guard.cut_nm
+    assert 6 - cut_nm == pytest.approx(0.7 * (3 - 10 * RIM_NM_PER_M_PER_S2))
+    watch.tick(*[0] * 10)
+    assert cut_nm - watch.guard.cut_nm == pytest.approx(0.01 * LOAD_NM)
+    watch.guard.steering_starved = True
+    watch.tick(*[0] * 10)
+    assert cut_nm - watch.guard.cut_nm == pytest.approx(0.11 * LOAD_NM)
+    watch.tick(*[0] * 15)
+    assert watch.guard.cut_nm == 0
+
+
+@pytest.mark.parametrize(
+    "slides",
+    [(0.1, -0.1, 0), (0.05, 0.05, 0.05), (-0.1, -0.2, -0.3), (1, 2, 3), (-2, -2, -2), (nan, nan, nan)],
+    ids=["spike", "radius", "against its torque", "beyond its torque", "frozen", "nan"],
+)
+def test_what_a_wheels_torque_cannot_do_is_left_to_the_encoder_screen(slides):
+    watch = Watch()
+    assert not any(watch.tick(*slides))
+    assert not any(watch.guard.slip_ticks)
+
+
+def test_a_silent_encoder_is_never_excused_and_a_repeated_sample_counts_once():
+    watch = Watch()
+    assert watch.tick(0.1, 0.2, wheels=(0, 1), angle_at_s={0: 0.0}, torque_nm=[3, 3, nan, -3])[-1]
+    assert watch.guard.slip_ticks == [0, 2, 0, 0]
+    watch = Watch()
+    assert not any(watch.tick(0.1, 0.2, angle_at_s=watch.now_s + TICK_S))
+
+
+@pytest.mark.parametrize(("patient", "flagged"), [(False, 149), (True, 201)])
+def test_a_wheel_that_never_grips_again_is_not_excused_for_ever(patient, flagged):
+    assert sum(Watch().tick(0.1, *[0.2] * 201, patient=patient)) == flagged
+
+
+def test_a_curve_and_a_yawing_wheelset_are_no_slip():
+    def flags(yaw_rates, blind=0.0):
+        watch, yaw_rad = Watch([3.0, -3.0, 0.0, 0.0]), 0.0
+        for apart, rate in zip((0.06, 0.09), yaw_rates, strict=True):
+            yaw_rad += rate * TICK_S
+            offsets_m = (-yaw_rad * 0.125 + blind, yaw_rad * 0.125, 0.0, 0.0)
+            watch.tick([apart, -apart, 0.02, -0.02], offsets_m=offsets_m)
+        return watch.guard.slipping
+
+    assert [flags((0, 0)), flags((-0.27, -0.47)), flags((0, 0), blind=nan)] == [True, False, False]
+
+
+def test_samples_that_are_mistimed_by_a_millisecond_are_no_slip_but_one_axle_still_is():
+    watch = Watch()
+    errors_m_per_s = 2 * np.diff(np.random.default_rng(0).uniform(0, 0.1, 3000))
+    assert not any(watch.tick(0.2, -0.2, *errors_m_per_s.tolist(), wheels=range(4)))
+    assert watch.tick(0.1, 0.2, wheels=(0, 1)) == [False, True]
+
+
+def test_the_ground_speed_rejoins_a_vehicle_that_was_hit():
+    watch = Watch([0.0] * 4)
+    assert not any(watch.tick(*[-0.5] * 4, wheels=range(4)))
+    assert watch.guard.ground_m_per_s == pytest.approx(1.5)
+
+
+def skid(stand, state, requested=(0.0, 0.0), ticks=4):
+    """Slow all four wheels at 10 m/s² under 3 N·m, which leaves a limit of 1.1."""
+    stand.tick(state, requested, ticks=2, torque_nm=-3.0)
+    for _ in range(ticks):
+        stand.speed -= 0.1
+        actuation = stand.tick(state, requested, torque_nm=-3.0)
+    return actuation
+
+
+def test_a_slip_lowers_every_torque_with_steering_first_and_is_no_fault():
+    stand = steering(2, 0.5, speed=2.0)
+    command, applied, overrides = skid(stand, State.RUNNING, (2, 0.5), ticks=3)
+    _, slipping, limit_nm, _, _ = stand.logic.status()
+    assert (slipping, limit_nm) == (1, pytest.approx(1.12, abs=0.01))
+    assert (list(applied), list(command[:2])) == ([limit_nm, 0.5], [limit_nm, -limit_nm])
+    assert (overrides, stand.rule) == (["slip_guard"], None)
+    assert stand.inputs[-1] == pytest.approx(1.95, abs=0.03)
+    assert not any(stand.logic.reason_to_hand_over((nm, nm)) for nm in (6, -6) * 20)
+
+
+def test_a_stop_is_not_handed_to_the_drives_for_want_of_grip():
+    stand = steering(0, 0, speed=2.0)
+    skid(stand, State.STOPPING, ticks=2)
+    assert "quick_stop" not in stand.tick(State.STOPPING, ticks=100).overrides
+    assert "quick_stop" in stand.tick(State.STOPPING, ticks=400).overrides
+
+
+def test_wheels_locked_by_a_quick_stop_are_not_rest():
+    stand = steering(0, 0)
+    assert "quick_stop" in stand.tick(State.STOPPING, ticks=100).overrides
+    skid(stand, State.STOPPING, ticks=10)
+    stand.tick(State.STOPPING, ticks=300, torque_nm=-0.7)
+    assert (stand.logic.is_safe(), stand.journey.position_known) == (False, False)
+    stand.tick(State.STOPPING, torque_nm=0.0)
+    assert stand.logic.is_safe()
+
+
+def test_a_snapshot_from_before_the_guard_fits():
+    stand, fresh = steering(1, 1), Stand()
+    fresh.logic.restore(stand.logic.snapshot()[:11])
+    assert fresh.logic.status() == stand.logic.status()
+
+
+def test_a_probe_is_refused_unless_it_can_run_and_ends_with_the_fallback():
+    assert "0.9 m/s" in steering(0, 0, speed=0.5).logic.refusal(Order("probe"))
+    stand = steering(0, 0)
+    assert all("whole" in stand.logic.refusal(Order("probe", value)) for value in (-1, 0.5, 101, nan))
+    assert stand.logic.refusal(Order("probe")) is None
+    stand.logic.obey(Order("probe"))
+    front_nm, _, rear_nm, _, _ = stand.tick(ticks=17).command
+    assert stand.logic.status()[3:] == [pytest.approx(0.15, rel=1e-3), 16]
+    assert (front_nm - rear_nm) / 2 == pytest.approx(3.315, abs=0.01)
+    for state in (State.DEGRADED, State.RUNNING):
+        stand.tick(state)
+        assert stand.logic.status()[3:] == [0, -1]
+
+
+@pytest.mark.parametrize(("used_nm", "most_nm", "probe_nm"), [(0, 6, 3), (2, 6, 2.7), (1, 2, 1), (3, 2, 0)])
+def test_the_probe_takes_only_what_is_left(used_nm, most_nm, probe_nm):
+    probe = Probe(20.0, always=True)
+    for _ in range(63 + 17):
+        probe.permit(True, 2.0)
+    assert probe.torque_nm(used_nm, most_nm) == pytest.approx(probe_nm, abs=1e-2)
+    assert probe.demand == pytest.approx(probe_nm / 20, abs=1e-3)
