@@ -94,7 +94,7 @@ def paper_scaled_increment_m(
         1 + _PAPERS_CURVING_M * _MEAN_CURVATURE_PER_M
     )
     stages = np.multiply(mass_kg, distance_m) / (np.mean(MASSES_KG) * STAGE_M) * curving
-    return np.multiply.outer(stages, wheel.room_m / _PAPERS_LIVES)
+    return np.asarray(np.multiply.outer(stages, wheel.room_m / _PAPERS_LIVES))
 
 
 class Margin(Settings):
@@ -107,7 +107,7 @@ class Margin(Settings):
     def highest_loss_m(self, expected_m: ArrayLike, squares_m2: ArrayLike) -> Floats:
         """Takes the sums of the stages' expected increments, and of their squares, since reprofiling."""
         spread_m = self.deviations * self.scatter * np.sqrt(squares_m2)
-        return np.asarray((1 + self.rate_tolerance) * (expected_m + spread_m))
+        return np.asarray((1 + self.rate_tolerance) * np.add(expected_m, spread_m))
 
     def is_due(self, room_m: Floats, expected_m: ArrayLike, squares_m2: ArrayLike) -> NDArray[np.bool_]:
         """The sums include the coming stage."""

@@ -32,7 +32,7 @@ Advisor = Callable[[Outlook], NDArray[np.bool_]]  # true to reprofile before the
 
 
 def make_advisor(name: str, room_m: Floats, margin: Margin, models: Path | None = None) -> Advisor:
-    """`models` is a folder that `railloop train wear` wrote. The DQN takes only the margin's rate tolerance."""
+    """`models` is a folder from `railloop train wear`. The DQN takes only the margin's rate tolerance."""
     if name == "margin":
         return lambda it: margin.is_due(room_m, it.worn_m + it.coming_m, it.squares_m2 + it.coming_m**2)
     if name == "routine":

@@ -36,11 +36,8 @@ def describe(scores: dict[str, Any]) -> str:
     plant = "paper-scaled" if scores["plant"] == "paper" else "physical"
     lines = [f"Means of {scores['lives']:,} simulated lives of {STAGES:,} stages, on the {plant} plant."]
     if scores["rate_error"] or scores["rate_tolerance"]:
-        lines.append(
-            "The true rates are off by {rate_error:+.1%}, and the advisors allow for {rate_tolerance:.1%}.".format(
-                **scores
-            )
-        )
+        rates = "The true rates are off by {rate_error:+.1%}. The advisors allow for {rate_tolerance:.1%}."
+        lines.append(rates.format(**scores))
     lines += ["", f"{'advisor':18}{'reprofilings':>14}{'defective stages':>18}{'lives with any':>16}"]
     for name, row in scores["advisors"].items():
         label = {scores["advisor"]: f"{name} (default)", "optimum": "optimum (knows all)"}.get(name, name)

@@ -15,8 +15,8 @@ Floats = NDArray[np.float64]
 
 @dataclass(frozen=True)
 class Fitted:
-    """The layers see `(inputs - input_offsets) / input_scales`. Times its scale, plus its offset, an output is
-    a target. A classifier's outputs are logits, in the order of the sorted labels."""
+    """The layers see `(inputs - input_offsets) / input_scales`. An output times its scale, plus its offset,
+    is a target. A classifier's outputs are logits, in the order of the sorted labels."""
 
     layers: list[tuple[Floats, Floats, str | None]]  # as `dense_model` takes them
     input_offsets: Floats
@@ -43,7 +43,9 @@ class Recipe:
         count = len(np.unique(labels))
         return self._fit(MLPClassifier, inputs, labels, seed, np.zeros(count), np.ones(count))
 
-    def _fit(self, kind: Any, inputs: Floats, wanted: Any, seed: int, offsets: Floats, scales: Floats) -> Fitted:
+    def _fit(
+        self, kind: Any, inputs: Floats, wanted: Any, seed: int, offsets: Floats, scales: Floats
+    ) -> Fitted:
         scaler = StandardScaler().fit(inputs)
         network = kind(
             hidden_layer_sizes=self.widths,

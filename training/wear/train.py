@@ -62,7 +62,7 @@ def train_advisor(
     )
 
 
-class ReprofilingEnv(gymnasium.Env[Values, int]):
+class ReprofilingEnv(gymnasium.Env[Values, Any]):
     """Action 1 reprofiles. The observation holds expected losses, and only the reward the true ones."""
 
     def __init__(self) -> None:
