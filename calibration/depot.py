@@ -22,7 +22,7 @@ class Duty(Settings):
     def rates(self, wheel: Wheel) -> Floats:
         """Loss per distance. Even on a straight, a flange wears a little."""
         rates = physical_increment_m(wheel, self.weight_t * 1e3, self.curve_share / self.curve_radius_m, 1.0)
-        return np.maximum(rates, rates[0] / 20)
+        return np.asarray(np.maximum(rates, rates[0] / 20))
 
 
 class Depot(Settings):

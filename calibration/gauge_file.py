@@ -40,9 +40,9 @@ _GAUGES = (
 )
 _DISTANCE = _column(
     "distance",
-    "distance since, mileage since, km since, miles since, distance run, distance travelled, running distance, "
-    "distance km, odometer km, mileage km, distance, odometer, odo, mileage, kilometrage, dist, "
-    "km, kilometres, kilometers, miles",
+    "distance since, mileage since, km since, miles since, distance run, distance travelled, "
+    "running distance, distance km, odometer km, mileage km, distance, odometer, odo, mileage, kilometrage, "
+    "dist, km, kilometres, kilometers, miles",
     KILOMETRES,
 )
 _DATE = _column(
@@ -96,7 +96,8 @@ def read_readings(lines: Sequence[str], wheel: Wheel, date_order: str | None = N
             raise ValueError(
                 f"{f'line {table.header.line} has' if table.header.line else 'there is'} no column named "
                 f"{'wheel' if group is _NAMES else ' or '.join(each.title for each in group)}. "
-                "Give a header such as: wheel,date,distance_km,tread_wear_mm,flange_height_mm,flange_thickness_mm"
+                "Give a header such as: "
+                "wheel,date,distance_km,tread_wear_mm,flange_height_mm,flange_thickness_mm"
             )
     places = [f"line {row.line}" for row in table.rows]
     losses_m = _losses_m(table, wheel)
@@ -143,8 +144,8 @@ def _losses_m(table: Records, wheel: Wheel) -> list[tuple[float | None, ...]]:
     least_mm, most_mm = [-1e2 * room_m[0], *new_mm[1:] / 3], [1e4 * room_m[0], *new_mm[1:] * 2]
     for row, at in np.argwhere((gauged_mm < least_mm) | (gauged_mm > most_mm))[:1]:
         raise ValueError(
-            f"line {table.rows[row].line}: {gauged_mm[row, at]:g} mm is no {_GAUGES[at].title}, as a new wheel "
-            f"has {new_mm[at]:g}. Correct it, or the unit in the header: (mm) or (in)."
+            f"line {table.rows[row].line}: {gauged_mm[row, at]:g} mm is no {_GAUGES[at].title}, "
+            f"as a new wheel has {new_mm[at]:g}. Correct it, or the unit in the header: (mm) or (in)."
         )
     # A flange's size shows its unit, and vouches for the tread's.
     units = {word for each in _GAUGES[1:] for word in header_words(table.title(each))} & MILLIMETRES.keys()

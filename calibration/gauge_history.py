@@ -34,10 +34,10 @@ class History(NamedTuple):
 
 def histories(readings: Readings, depot: Depot) -> list[History]:
     """Raises ValueError."""
-    count = 3 * sum(map(len, readings.wheels.values()))
+    pairs = 3 * sum(len(each) ** 2 for each in readings.wheels.values()) / 2
     noise_m = 2**0.5 * depot.gauge_noise_mm * 1e-3
     sorter = _Sorter(
-        depot, -NormalDist().inv_cdf(_FALSE_ALARMS / count) * noise_m, readings.since_reprofiling
+        depot, -NormalDist().inv_cdf(_FALSE_ALARMS / pairs) * noise_m, readings.since_reprofiling
     )
     return [sorter.history(name, readings.wheels[name]) for name in sorted(readings.wheels)]
 
@@ -127,10 +127,11 @@ class _Sorter:
                 most = {}
             elif (shrunk := self._shrunk(entry, most)) is not None:
                 loss_m, earlier = most[shrunk]
+                less_mm = (loss_m - (entry.loss_m[shrunk] or 0)) * 1e3
                 raise ValueError(
-                    f"{entry.place}: {name} is {(loss_m - (entry.loss_m[shrunk] or 0)) * 1e3:.2g} mm less worn in "
+                    f"{entry.place}: {name} is {less_mm:.2g} mm less worn in "
                     f"{DIMENSIONS[shrunk].replace('_', ' ')} than on {earlier.place}, with no reprofiling. "
-                    "Correct the reading, write yes in a column named reprofiled, or use --reprofiled and --at."
+                    "Correct the reading, write yes in a reprofiled column, or use --reprofiled and --at."
                 )
             steps.append(Step(at_m, entry.loss_m, entry.reprofiled))
             for at, loss in enumerate(entry.loss_m):

@@ -11,6 +11,7 @@ from railloop.calibration.table_cells import MISSING, Row
 _DELIMITERS = "\t;|,"
 _FILLERS = {"no", "nr", "number", "id", "name", "of", "in", "the", "total", "measured", "reading", "value"}
 _ABOUT_ANOTHER = {"limit", "min", "max", "rate", "next", "due", "previous", "new", "nominal", "error", "per"}
+_SUMS = {"total", "totals", "sum", "average", "mean"}
 _QUANTITY = re.compile(r"([+\-−]?[\d.,]*\d[.,]?(?:[eE][+\-]?\d{1,2})?)([^\W\d]*|\")")
 
 
@@ -30,7 +31,7 @@ class Records:
             if line > first and not lines[line - 1].count('"'):
                 raise ValueError(f"line {first} opens a quotation mark that is never closed. Remove it.")
             cells = [cell.strip() for cell in cells]
-            if any(cells) and cells != self.header.cells and (any(cells[1:]) or len(self._places) < 2):
+            if any(cells[1:]) and cells != self.header.cells and cells[0].lower().strip(":") not in _SUMS:
                 self.rows.append(Row(first, resized(first, cells, len(self.header.cells), may_be_short=True)))
         if self.rows and not self.rows[0].numbers() and _are_units(self.rows[0].cells, columns):
             units = zip(self.header.cells, self.rows.pop(0).cells, strict=True)
@@ -113,7 +114,7 @@ def _are_units(cells: Sequence[str], columns: Sequence[Column]) -> bool:
 
 def _quantity(text: str, line: int, column: Column) -> tuple[str, float | None]:
     units: Mapping[str, float | None] = {"": None, '"': column.units.get("in"), **column.units}
-    match = _QUANTITY.fullmatch(re.sub(r"(?<=\d)[\s'’](?=\d{3}(?!\d))|\s+(?=\D*$)|^'", "", text))
+    match = _QUANTITY.fullmatch(re.sub(r"(?<=\d)[\s'\u2019](?=\d{3}(?!\d))|\s+(?=\D*$)|^'", "", text))
     if not match or match[2].lower() not in units:
         raise ValueError(
             f"line {line}: {text[:40]!r} is no {column.title}. Write a number, or leave it blank."

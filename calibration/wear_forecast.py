@@ -21,6 +21,7 @@ _LOG_SPREAD = {True: 0.5, False: 1.2}  # of the rate about the duty's, by whethe
 _LEAST_LOG_SPREAD = 0.15  # between the wheels of a depot
 _TAIL_DEGREES = 4
 _NOISE_WORTH = 12  # the stated noise weighs as much as this many readings
+_MOST_SCATTER = 0.12  # over a whole life, however short, or fast wear could pass for chance
 _UNKNOWN_M2 = 1.0
 _DRAWS, _GRID, _WHEELS_AT_ONCE = 512, 48, 100
 _FARTHEST_M = 1e11
@@ -50,21 +51,21 @@ class _Fit(NamedTuple):
     noise_factor: float = 1.0
     gauged_loss_m: float = nan
     misfit: bool = False
+    gauge_sd: float = inf  # the part of `rate_sd` that does not grow with the rate
+    scatter_share: float = 0.0  # the other part, as a share of the rate
+    scatter_m: float = 0.0  # the variance of the loss over a distance, per distance and squared rate
 
 
 def forecast(histories: Sequence[History], depot: Depot) -> Forecast:
     duty_rates = depot.duty.rates(depot.wheel).tolist()
-    scatters = np.array([depot.tread_scatter, depot.tread_scatter, depot.flange_scatter])
-    noise_m, each = (
-        depot.gauge_noise_mm * 1e-3,
-        list(enumerate(zip(duty_rates, scatters.tolist(), strict=True))),
-    )
+    scatters, noise_m = (depot.tread_scatter,) * 2 + (depot.flange_scatter,), depot.gauge_noise_mm * 1e-3
+    each = list(enumerate(zip(duty_rates, scatters, depot.wheel.room_m.tolist(), strict=True)))
     fits = np.array([[_fit(wheel, at, noise_m, *given) for at, given in each] for wheel in histories])
     spread = _LOG_SPREAD[depot.duty.is_stated]
-    prior = np.array([_prior(*fits[:, at, :2].T, duty_rates[at], spread) for at in range(3)])
+    prior = np.array([_prior(fits[:, at, 0], fits[:, at, 1], duty_rates[at], spread) for at in range(3)])
     ahead_m = np.array([_ahead_m(wheel, depot) for wheel in histories])
     parts = (
-        _predict(fits[at : at + _WHEELS_AT_ONCE], ahead_m[at : at + _WHEELS_AT_ONCE], prior, scatters, depot)
+        _predict(fits[at : at + _WHEELS_AT_ONCE], ahead_m[at : at + _WHEELS_AT_ONCE], prior, depot)
         for at in range(0, len(fits), _WHEELS_AT_ONCE)
     )
     return Forecast(*map(np.concatenate, zip(*parts, strict=True)))
@@ -77,7 +78,7 @@ def _ahead_m(history: History, depot: Depot) -> float:
     return median([later - earlier for earlier, later in pairwise(places_m[-6:])] or [STAGE_M])
 
 
-def _fit(history: History, at: int, noise_m: float, duty_rate: float, scatter: float) -> _Fit:
+def _fit(history: History, at: int, noise_m: float, duty_rate: float, scatter: float, room_m: float) -> _Fit:
     steps = [each for each in history.steps if each.starts_life or each.loss_m[at] is not None]
     losses_m = [loss_m for each in steps if (loss_m := each.loss_m[at]) is not None]
     if not losses_m:
@@ -90,9 +91,12 @@ def _fit(history: History, at: int, noise_m: float, duty_rate: float, scatter: f
     while True:
         rough = _filter(steps, at, end_m, noise_m**2, 0.0)
         rate = max(rough.rate, 0.0) if rough.rate_sd < max(rough.rate, duty_rate) else duty_rate
-        fit = _filter(steps, at, end_m, noise_m**2, (scatter * rate) ** 2 * STAGE_M)
+        scatter_m = min(scatter**2 * STAGE_M, _MOST_SCATTER**2 * room_m / max(rate, duty_rate))
+        fit = _filter(steps, at, end_m, noise_m**2, rate**2 * scatter_m)
         if not fit.misfit or len(steps) < 5:
-            return fit
+            gauge_sd = rough.rate_sd / rough.noise_factor * fit.noise_factor
+            share = sqrt(max(fit.rate_sd**2 - gauge_sd**2, 0)) / rate if rate and gauge_sd < inf else 0.0
+            return fit._replace(gauge_sd=gauge_sd, scatter_share=share, scatter_m=scatter_m)
         steps = steps[len(steps) // 2 :]  # no one rate fits, and the recent one matters
 
 
@@ -147,7 +151,7 @@ def _draws() -> tuple[Floats, Floats]:
     return shuffle(np.tile(shares, (3, 1)), axis=-1), shuffle(np.tile(deviates, (2, 3, 1)), axis=-1)
 
 
-def _drawn_rates(rate: Floats, sd: Floats, prior: Floats) -> Floats:
+def _drawn_rates(rate: Floats, sd: Floats, gauge_sd: Floats, share: Floats, prior: Floats) -> Floats:
     """Draw from the posterior, on a grid that is dense under both the prior and the likelihood."""
     centre, spread = prior.T[..., None]
     line = np.linspace(-1, 1, _GRID)
@@ -155,7 +159,9 @@ def _drawn_rates(rate: Floats, sd: Floats, prior: Floats) -> Floats:
     likely = np.log(np.maximum(np.maximum(rate, 0) + 5 * width * line, width / 50))
     logs = np.sort(np.dstack(np.broadcast_arrays(centre + spread * np.sinh(3 * line), likely)))
     belief = -(_TAIL_DEGREES + 1) / 2 * np.log1p(((logs - centre) / spread) ** 2 / _TAIL_DEGREES)
-    belief -= ((np.exp(logs) - rate) / sd) ** 2 / 2
+    tried = np.exp(logs)
+    widening = 1 + (share * tried / gauge_sd) ** 2  # a slow wheel cannot have worn fast by chance
+    belief -= (((tried - rate) / gauge_sd) ** 2 / widening + np.log(widening)) / 2
     density = np.exp(belief - belief.max(axis=-1, keepdims=True))
     areas = np.diff(logs) * np.sqrt(density[..., 1:] * density[..., :-1])
     mass = np.dstack([np.zeros_like(rate), areas.cumsum(axis=-1)])
@@ -165,13 +171,15 @@ def _drawn_rates(rate: Floats, sd: Floats, prior: Floats) -> Floats:
     )
 
 
-def _predict(fits: Floats, ahead_m: Floats, prior: Floats, scatters: Floats, depot: Depot) -> Forecast:
-    rate, rate_sd, loss_m, lever_m, loss_sd_m, factor, gauged_m, _ = np.moveaxis(fits, -1, 0)[..., None]
-    rates, (now, later), room_m = _drawn_rates(rate, rate_sd, prior), _draws()[1], depot.wheel.room_m[:, None]
+def _predict(fits: Floats, ahead_m: Floats, prior: Floats, depot: Depot) -> Forecast:
+    columns = np.moveaxis(fits, -1, 0)[..., None]
+    rate, rate_sd, loss_m, lever_m, loss_sd_m, factor, gauged_m, _, gauge_sd, share, scatter_m = columns
+    rates = _drawn_rates(rate, rate_sd, gauge_sd, share, prior)
+    (now, later), room_m = _draws()[1], depot.wheel.room_m[:, None]
     losses_m = loss_m + lever_m * rates + loss_sd_m * now
     # A sudden loss, as from a flat, is not smoothed away.
     losses_m = np.fmax(losses_m, gauged_m + (now - 3) * depot.gauge_noise_mm * 1e-3)
-    luck = scatters[:, None] * factor * sqrt(STAGE_M) * later
+    luck = np.sqrt(scatter_m) * factor * later
     # Solves rate * (distance + luck * sqrt(distance)) = what is left.
     reaches_m = (np.sqrt(luck**2 / 4 + np.maximum(room_m - losses_m, 0) / rates) - luck / 2) ** 2
     reaches_m = np.where(

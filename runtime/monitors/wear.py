@@ -77,7 +77,7 @@ class WearMonitor(Monitor):
         chord_rad = np.interp([front_m, front_m - settings["wheelbase_m"]], *self._chord)
         yaw_rad = _known(np.array(rest[:2]) - chord_rad).repeat(2, axis=0)
         force_n = _known(np.array(rest[2:])) / settings["wheel_radius_m"]
-        work_j = wear_number_n(force_n, yaw_rad, *settings["creep_n"], settings["grip_n"]) @ travel_m
+        work_j = wear_number_n(force_n, yaw_rad, *settings["contact_n"]) @ travel_m
         distance_m = np.full_like(work_j, travel_m.sum())
         return np.column_stack([distance_m, work_j, work_j * settings["tread_m_per_j"]])
 

@@ -127,9 +127,12 @@ def describe(report: Mapping[str, Any]) -> str:
     for it in report["wheels"]:
         limiting = it["limiting_dimension"]
         guessed = not (it["past_limit"] or it["dimensions"][limiting]["rate_from_readings"])
-        advice = f"keep for {it['next_gauging_km']:,} km, then gauge"
+        ahead = f"{it['next_gauging_km']:,} km"
+        advice = f"keep for {ahead}, then gauge"
         if it["advice"] != "keep":
-            advice = "reprofile now: past its limit" if it["past_limit"] else "reprofile"
+            advice = (
+                "reprofile now: past its limit" if it["past_limit"] else f"reprofile: may not last {ahead}"
+            )
         rows.append(
             [
                 it["wheel"],

@@ -57,7 +57,8 @@ def _with(readings: Readings, marks: list[Mark], store: Path) -> Readings:
     for mark in marks:
         if mark.day is None and mark.distance_km is None:
             raise InputError(f"{store}: a reprofiling of {mark.wheel} has no day or distance_km. Add one.")
-        day, distance_m = mark.day and mark.day.toordinal(), mark.distance_km and mark.distance_km * 1e3
+        day = mark.day.toordinal() if mark.day else None
+        distance_m = mark.distance_km and mark.distance_km * 1e3
         entry = Entry(f"the reprofiling in {store.name}", day, distance_m, reprofiled=True)
         known.get(same_name(mark.wheel), []).append(entry)
     return readings._replace(wheels=wheels)

@@ -24,8 +24,7 @@ def wear_recipe(config: SteeringConfig, calibration: Calibration | None = None) 
     settings = {
         "wheel_radius_m": vehicle.wheel_radius_m,
         "wheelbase_m": 2 * vehicle.half_wheelbase_m,
-        "creep_n": (vehicle.f11_n, vehicle.f22_n),
-        "grip_n": vehicle.friction * vehicle.wheel_load_n,
+        "contact_n": (vehicle.f11_n, vehicle.f22_n, vehicle.friction * vehicle.wheel_load_n),
         "tread_m_per_j": float(archard_loss_m(wheel, 1.0)[0]),
         "lap_m": track.lap_m if track.closed else None,
         "chord_yaw": chord_table(config)[::2],
@@ -35,7 +34,7 @@ def wear_recipe(config: SteeringConfig, calibration: Calibration | None = None) 
 
 
 def _record(config: SteeringConfig, calibration: Calibration) -> dict[str, Any] | None:
-    """Only a vehicle that is real throughout has one. Its drives are the calibrated ones, or it cannot run."""
+    """Only a wholly real vehicle has one. Its drives are the calibrated ones, or it cannot run."""
     drives = [each.drive_identity for each in calibration.wheels.values()]
     if (
         config.emulator

@@ -1,0 +1,102 @@
+import json
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from typer.testing import CliRunner
+
+from railloop.assembly import Run
+from railloop.config_file import load_config
+from railloop.hal.errors import InputError
+from railloop.tools.cli import app
+from railloop.tools.export import export_command
+from railloop.tools.summary import print_summary
+
+TESTS = Path(__file__).parents[1]
+
+
+@pytest.fixture
+def wear(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setattr("railloop.tools.wear.counts.SERVICE_HOME", tmp_path / "service")
+    shutil.copy(TESTS / "calibration/data/gauge_readings.csv", "readings.csv")
+
+    def call(*arguments):
+        out = CliRunner().invoke(app, ["wear", *arguments], catch_exceptions=False).stdout
+        return json.loads(out) if "--json" in arguments else out
+
+    return call
+
+
+def test_the_manuals_example_as_printed_and_without_numba(tmp_path):
+    blocks = dict(
+        reversed(re.findall(r"```(\w+)\n(.*?)```", (TESTS.parent / "docs/wear.md").read_text(), re.S))
+    )
+    (tmp_path / "readings.csv").write_text(blocks["csv"])
+    (tmp_path / "depot.yaml").write_text(blocks["yaml"])
+    command = [sys.executable, "-X", "importtime", "-m", "railloop", "wear", "readings.csv"]
+    done = subprocess.run([*command, "--config", "depot.yaml"], cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0
+    assert not re.search(r"\| +(numba|scipy|onnx|matplotlib)\b", done.stderr)
+    assert subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout == blocks["text"]
+
+
+@pytest.mark.parametrize("at", [(), ("--at", "21 May 2024"), ("--at", "181200km")])
+def test_a_reprofiling_is_remembered_and_the_readings_stay_as_they_are(wear, at):
+    before = Path("readings.csv").read_bytes()
+    for _ in range(2):
+        wear("readings.csv", "--reprofiled", "2r", *at)
+    (wheel,) = (each for each in wear("readings.csv", "--json")["wheels"] if each["wheel"] == "2R")
+    assert (wheel["past_limit"], wheel["advice"], wheel["reprofilings"]) == (False, "keep", 1)
+    assert wheel["remaining_km"] == pytest.approx(8 / 2.3 * 61200, rel=0.05)  # at the rate that it had
+    assert Path("readings.csv").read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--reprofiled 9R", "no such wheel"),
+        ("--reprofiled 2R --at 181200", "with its unit"),
+        ("--reprofiled 2R --at 01/02/2024", "ambiguous"),
+        ("--reprofiled 2R --at 2069-01-01", "future"),
+        ("--reprofiled 2R --plot none/p.png", "does not exist"),
+        ("--reprofiled 2R --advisor oracle", "no advisor"),
+        ("--at 2024-05-21", "Add --reprofiled"),
+        ("--weight-t -1", "duty.weight_t"),
+        ("--set wheel.tread_limit=8", "Did you mean tread_limit_mm"),
+    ],
+)
+def test_bad_options_record_nothing(wear, tmp_path, options, message):
+    with pytest.raises(InputError, match=message):
+        wear("readings.csv", *options.split())
+    assert [path.name for path in tmp_path.iterdir()] == ["readings.csv"]
+
+
+def test_names_stay_text_in_the_table_and_the_plot(wear):
+    Path("odd.csv").write_text('wheel,km,Sh\n"\x1b[2J$\\x$\n=1",0,29\n')
+    assert r"\x1b[2J$\x$\n=1" in wear("odd.csv", "--plot", "p.svg")
+    assert r"\x1b[2J$\x$\n=1: keep" in Path("p.svg").read_text()
+
+
+def test_a_run_its_log_and_its_export_agree(wear, capsys):
+    config = load_config("steering-scale", {"policy": "lqg", "duration_s": 6})
+    summary = Run(config, fast=True).execute(Path("run.mcap"))
+    export_command(Path("run.mcap"), Path("run.csv"), replace=False)
+    print_summary(summary, config)
+    assert "J of friction work in 12.0 m" in capsys.readouterr().out
+    for counted in wear("run.mcap", "run.csv", "--json")["files"]:
+        for wheel, totals in summary["monitors"]["wear"]["wheels"].items():
+            assert counted["wheels"][wheel] == pytest.approx(totals, rel=1e-9, abs=0)
+
+
+def test_the_services_record_is_found_and_keeps_its_history(wear):
+    (folder := Path("service/.local/state/railloop/wear")).mkdir(parents=True)
+    shutil.copy(TESTS / "runtime/monitors/data/wear_format_1.json", folder)
+    assert re.search(r"front_left +120.5 +1.5 +1.7e-07 +2026-03-02", wear())
+    (record,) = wear("--reprofiled", "Rear_Left", "--json")["files"]
+    assert [each["distance_m"] for each in record["wheels"].values()] == [120.5, 5120.5, 0, 5120.5]
+    assert [each["friction_work_j"] for each in record["reprofilings"]] == [56, 78]
