@@ -1,0 +1,64 @@
+"""railloop identify."""
+
+from collections.abc import Sequence
+from importlib.util import find_spec
+from pathlib import Path
+
+from railloop.hal.errors import InputError
+from railloop.models.files import write_atomically
+from railloop.runtime.core.log_format import to_json
+from railloop.tools.plots import check_plot, save_figure
+from railloop.tools.text import aligned, one_line
+from railloop.tools.train import require_ready
+from railloop.training.identification.twin import CHANNELS, Twin, identify
+
+_MAX_LOGS = 100
+
+
+def identify_command(
+    logs: Sequence[Path], out: Path | None, plot: Path | None, *, replace: bool, as_json: bool
+) -> None:
+    # One log given twice would pass for twice the evidence.
+    logs = list({log.resolve(): log for log in logs}.values())
+    if len(logs) > _MAX_LOGS:
+        raise InputError(f"identify takes at most {_MAX_LOGS} logs, not {len(logs)}. Give fewer.")
+    if out:
+        require_ready(out, replace)
+        if out.suffix.lower() not in (".yaml", ".yml"):
+            raise InputError(f"--out {out}: end the name with .yaml.")
+        plot = plot or (out.with_suffix(".png") if find_spec("matplotlib") else None)
+    if plot:
+        check_plot(plot, replace=replace)
+    twin = identify(logs)
+    if out:
+        try:
+            write_atomically(out, twin.vehicle_file().encode(), replace=replace)
+        except OSError as error:
+            raise InputError(f"--out {out}: {error.strerror}. Give another name.") from error
+    if plot:
+        from railloop.training.identification.plot import draw
+
+        save_figure(plot, draw(twin), replace=replace)
+    if as_json:
+        print(to_json(twin.summary() | {"out": out and str(out), "plot": plot and str(plot)}))
+        return
+    print(*_report(twin), "", sep="\n")
+    if plot:
+        print(one_line(f"Drew {plot}."))
+    print(
+        one_line(f"Wrote {out}. Use it in a config as `vehicle: {out}`.") if out else "--out FILE keeps it."
+    )
+
+
+def _report(twin: Twin) -> list[str]:
+    summary, rows = twin.summary(), [["", "configured", "fitted", "95% interval", ""]]
+    for key, found in twin.estimates.items():
+        value, note = (f"{found.value:g}", "") if found.determined else ("-", "not determined, so unchanged")
+        rows.append([key, f"{summary['configured'][key]:g}", value, f"{found.low:g} to {found.high:g}", note])
+    fits = [["", "offset", "yaw", "spin"]]
+    for phase, after in summary["fit_percent"].items():
+        before = summary["configured_fit_percent"][phase]
+        cells = [f"{after[name]:.0f}% ({before[name]:.0f}%)" if name in after else "-" for name in CHANNELS]
+        fits.append([phase.replace("_", " "), *cells])
+    held_out = "Fitted to {fitted_s:.0f} s. The match on another {held_out_s:.1f} s (and before the fit):"
+    return [*aligned(rows, right=(1, 2)), "", held_out.format(**summary), *aligned(fits, right=(1, 2, 3))]

@@ -1,0 +1,1 @@
+"""Fits the vehicle to logged runs. docs/own-vehicle.md describes it."""

@@ -1,0 +1,166 @@
+"""Finds the values under which the measurements are likeliest, and how sure they are."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import least_squares
+
+from railloop.config import TICK_S
+from railloop.models.kernel import Floats
+from railloop.models.vehicle import Vehicle
+from railloop.training.identification.disturbances import ErrorModel, Filter, Noise, error_model
+from railloop.training.identification.motor import Motor
+from railloop.training.identification.recording import Stretch
+from railloop.training.identification.response import Response, Sensors, speed_ladder, step_matrices
+
+
+class Unknown(NamedTuple):
+    """The search is over a coordinate that is 0 at the configured value."""
+
+    form: str  # log: of the ratio; inverse: of the ratio, less 1; sum: the difference, in units
+    doubt: float  # its standard deviation before any data
+    low: float
+    high: float
+
+    def value(self, coordinate: float, configured: float, unit: float) -> float:
+        coordinate = min(max(coordinate, self.low), self.high)
+        if self.form == "sum":
+            return configured + coordinate * unit
+        return float(configured * np.exp(coordinate) if self.form == "log" else configured / (1 + coordinate))
+
+
+# Slip is linear in the inverse of a creep coefficient, so that is where its interval is symmetric.
+UNKNOWNS = {
+    "kx_n_per_m": Unknown("log", 2.0, -5, 5),
+    "cx_n_s_per_m": Unknown("log", 2.0, -6, 5),
+    "f11_n": Unknown("inverse", 5.0, -0.95, 50),
+    "f22_n": Unknown("inverse", 5.0, -0.95, 50),
+    "drag_nm": Unknown("sum", 0.1, -0.5, 0.5),
+    # These are fitted only so that an error in them neither biases the others nor narrows their intervals.
+    "wheelset_yaw_inertia_kg_m2": Unknown("log", 0.4, -3, 3),
+    "body_yaw_inertia_kg_m2": Unknown("log", 0.5, -3, 3),
+    "body_mass_kg": Unknown("log", 0.2, -1, 1),
+    "ky_n_per_m": Unknown("log", 1.0, -3, 3),
+    "cy_n_s_per_m": Unknown("log", 1.0, -4, 3),
+    "conicity": Unknown("sum", 0.1, -1, 1),
+    "profiler_gain": Unknown("log", 0.03, -0.5, 0.5),
+    "scan_late_s": Unknown("sum", 1.0, -10, 10),
+    "angle_late_s": Unknown("sum", 1.0, -10, 10),
+}
+_DOUBTS = np.array([unknown.doubt for unknown in UNKNOWNS.values()])
+_BOUNDS = tuple(np.array([(unknown.low, unknown.high) for unknown in UNKNOWNS.values()]).T)
+_ROUGH_NOISE = np.array(
+    [20.0, 1.0, 125.0, 125.0, 125.0]
+)  # times the least: the search starts on short predictions
+_MOST_ROUNDS = 8
+_BLOCK_TICKS = 50
+_TUNING_STRETCHES = 4
+
+
+class Fit:
+    def __init__(self, stretches: Sequence[Stretch], vehicle: Vehicle, drives: Motor) -> None:
+        self._vehicle = vehicle.model_copy(update={"motor_lag_s": drives.lag_s})
+        self._configured = vehicle.model_dump() | Sensors()._asdict()
+        self._units = {"drag_nm": vehicle.torque_limit_nm, "scan_late_s": TICK_S, "angle_late_s": TICK_S}
+        self._speeds_m_per_s = speed_ladder(stretches)
+        self.responses = [Response(each, vehicle, drives, self._speeds_m_per_s) for each in stretches]
+        self._filters = [Filter(response, vehicle) for response in self.responses]
+        self._least_noise = np.array(Noise.least(vehicle))
+        self._noise = _ROUGH_NOISE
+        self.point, self.deviations = np.zeros(len(UNKNOWNS)), _DOUBTS
+
+    def value(self, name: str, deviations: float = 0.0) -> float:
+        """Return a fitted value, or the one so many standard deviations from it."""
+        index = list(UNKNOWNS).index(name)
+        return self._value(name, self.point[index] + deviations * self.deviations[index])
+
+    def solve(self) -> None:
+        """Fit the values and the size of the disturbances in turn, until the values stay."""
+        for turn in range(_MOST_ROUNDS):
+            if turn:
+                self._tune_noise(5.0 if turn == 1 else 2.5)
+            self._settle(self.point)
+            found = least_squares(
+                self._weighted,
+                self.point,
+                self._slopes,
+                _BOUNDS,
+                x_scale="jac",
+                ftol=1e-2 if turn == 0 else 1e-3,
+                max_nfev=6,
+            )
+            moved, self.point = np.linalg.norm(found.jac @ (found.x - self.point)), found.x
+            if turn > 1 and moved < 1.5:
+                break
+        self.deviations = self._deviations(found.jac, found.fun)
+
+    def predictions(self, point: Floats) -> list[Floats]:
+        """Return each stretch's channels. In the held-out ticks they are a simulation from the torques alone."""
+        self._settle(point)
+        model, simulated = self._simulate(point)
+        parts = zip(self.responses, self._filters, simulated, strict=True)
+        return [response.measured - each.errors(model, path) for response, each, path in parts]
+
+    def _value(self, name: str, coordinate: float) -> float:
+        return UNKNOWNS[name].value(coordinate, self._configured[name], self._units.get(name, 1.0))
+
+    def _simulate(self, point: Floats, most: int | None = None) -> tuple[ErrorModel, list[Floats]]:
+        values = {name: self._value(name, at) for name, at in zip(UNKNOWNS, point, strict=True)}
+        sensors = Sensors(*map(values.pop, Sensors._fields))
+        vehicle = self._vehicle.model_copy(update=values)
+        matrices = step_matrices(vehicle, self._speeds_m_per_s)
+        simulated = [each.simulated(matrices, vehicle.drag_nm, sensors) for each in self.responses[:most]]
+        return error_model(vehicle, self._speeds_m_per_s, sensors.profiler_gain), simulated
+
+    def _settle(self, point: Floats) -> None:
+        model = self._simulate(point, 0)[0]
+        for each in self._filters:
+            each.settle(model, Noise(*self._noise * self._least_noise))
+
+    def _weighted(self, point: Floats) -> Floats:
+        """Return each error of prediction over its spread, then each unknown over its doubt."""
+        model, simulated = self._simulate(point)
+        parts = zip(self._filters, simulated, strict=True)
+        errors = [(each.errors(model, path) / each.spread)[each.used] for each, path in parts]
+        return np.concatenate([*errors, point / _DOUBTS])
+
+    def _slopes(self, point: Floats) -> Floats:
+        here, steps = self._weighted(point), np.where(point > 0, -1e-3, 1e-3) * _DOUBTS.clip(max=1)
+        return np.column_stack([self._weighted(point + step) - here for step in np.diag(steps)]) / steps
+
+    def _tune_noise(self, factor: float) -> None:
+        """Scale each disturbance while that makes the measurements likelier."""
+        model, simulated = self._simulate(self.point)
+        picked = list(zip(self._filters, simulated, strict=True))[:: -(-len(simulated) // _TUNING_STRETCHES)]
+
+        def cost(noise: Floats) -> float:
+            total = 0.0
+            for each, path in picked:
+                each.settle(model, Noise(*noise * self._least_noise))
+                errors, spread = each.errors(model, path)[each.used], each.spread[each.used]
+                total += np.sum((errors / spread) ** 2 / 2 + np.log(spread))
+            return total
+
+        best = cost(self._noise)
+        for index, step in enumerate([factor**0.4] * 2 + [factor] * 3):
+            for change in (1 / step, step):
+                begun = self._noise
+                while (trial := self._noise * np.where(np.arange(5) == index, change, 1))[index] > 0.9:
+                    if not (trial_cost := cost(trial)) < best - 0.5:
+                        break
+                    self._noise, best = trial, trial_cost
+                if self._noise is not begun:
+                    break
+
+    def _deviations(self, slopes: Floats, errors: Floats) -> Floats:
+        """Take the larger of the likelihood's and the one that the scatter between half seconds shows.
+
+        The second holds even where the errors are coloured or uneven, as under a model that is not quite right.
+        """
+        data = slice(-len(UNKNOWNS))
+        inverse = np.linalg.inv(slopes.T @ slopes)
+        starts = np.arange(0, len(errors[data]), 6 * _BLOCK_TICKS)
+        scores = np.add.reduceat(slopes[data] * errors[data, None], starts)
+        scatter = inverse @ (scores.T @ scores + np.diag(_DOUBTS**-2.0)) @ inverse
+        return np.asarray(np.sqrt(np.maximum(inverse.diagonal() * max(1, errors.var()), scatter.diagonal())))

@@ -1,0 +1,186 @@
+"""From logs to a twin: the fitted values, their intervals, and a check on data that was not fitted."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import hypot, isfinite
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import yaml
+
+from railloop.config import TICK_S
+from railloop.hal.errors import InputError
+from railloop.models.kernel import Floats
+from railloop.models.vehicle import Vehicle
+from railloop.training.identification.fit import Fit
+from railloop.training.identification.motor import LAG_RANGE_S, MOST_DELAY_TICKS, Motor, fit_motor
+from railloop.training.identification.recording import RECORD, Stretch, read_stretches
+from railloop.training.identification.response import Response
+
+_POSITIVE = ("kx_n_per_m", "cx_n_s_per_m", "f11_n", "f22_n")
+KEYS = (*_POSITIVE, "drag_nm", "motor_lag_s", "delay_ticks")
+CHANNELS = ("y", "yaw", "spin")
+_COVERING = 2.04  # Student's t for 95%, as a sweep's scatter comes from some 30 blocks
+_MODEL_ERROR = 0.01  # the least half width of an interval, as a share of the value
+_WIDEST_RATIO = 1.7  # of an interval's ends, for its value to count as determined
+_WIDEST_DRAG = 0.004  # of the torque limit
+
+
+class Estimate(NamedTuple):
+    value: float
+    low: float
+    high: float
+    determined: bool
+
+
+class HeldOut(NamedTuple):
+    """Each array has a row for each tick, then the axles, then `CHANNELS`."""
+
+    stretch: Stretch
+    measured: Floats
+    fitted: Floats
+    configured: Floats
+
+
+@dataclass(frozen=True)
+class Twin:
+    configured: Vehicle
+    estimates: dict[str, Estimate]
+    held_out: list[HeldOut]
+
+    @property
+    def parameters(self) -> dict[str, float]:
+        """One that the data cannot determine stays as configured."""
+        found = self.estimates.items()
+        return {key: each.value if each.determined else getattr(self.configured, key) for key, each in found}
+
+    def fit_percent(self, model: str = "fitted") -> dict[str, dict[str, float]]:
+        """At rest, a misaligned rail cannot spoil the match as it does under way."""
+        phases: dict[str, list[HeldOut]] = {}
+        for each in self.held_out:
+            phases.setdefault("at_rest" if each.stretch.at_rest else "moving", []).append(each)
+        return {phase: fit_percent(parts, model) for phase, parts in phases.items()}
+
+    def summary(self) -> dict[str, Any]:
+        return {
+            "parameters": self.parameters,
+            "intervals": {key: [each.low, each.high] for key, each in self.estimates.items()},
+            "undetermined": [key for key, each in self.estimates.items() if not each.determined],
+            "configured": self.configured.model_dump(include=set(KEYS)),
+            "fit_percent": self.fit_percent(),
+            "configured_fit_percent": self.fit_percent("configured"),
+            "fitted_s": round(sum(each.stretch.fitted_ticks for each in self.held_out) * TICK_S, 2),
+            "held_out_s": round(sum(len(each.measured) for each in self.held_out) * TICK_S, 2),
+        }
+
+    def vehicle_file(self) -> str:
+        lines = ["# From `railloop identify`. Name this file under `vehicle` in a config.", "vehicle:"]
+        for key, value in (self.configured.model_dump() | self.parameters).items():
+            line = f"  {yaml.safe_dump({key: value}).strip()}"
+            if found := self.estimates.get(key):
+                verdict = "fitted" if found.determined else "not determined, so as configured"
+                line = f"{line:36} # {verdict}; 95%: {found.low:g} to {found.high:g}"
+            lines.append(line)
+        return "\n".join([*lines, ""])
+
+
+def identify(paths: Sequence[Path]) -> Twin:
+    """Fit one vehicle to all the logs. The first one's config gives what is not fitted."""
+    vehicles, stretches = read_stretches(paths)
+    vehicle = vehicles[0]
+    for path, other in zip(paths, vehicles, strict=True):
+        if keys := [key for key, value in other if key not in KEYS and value != getattr(vehicle, key)]:
+            raise InputError(
+                f"{path}: vehicle.{keys[0]} is not as in {paths[0]}. Give only logs of one vehicle."
+            )
+    drives = fit_motor(stretches) or Motor(vehicle.delay_ticks, vehicle.motor_lag_s)
+    fit = Fit(stretches, vehicle, drives)
+    try:
+        fit.solve()
+    except (ValueError, np.linalg.LinAlgError) as error:  # the model ran away from the measurements
+        raise InputError(f"{paths[0]}: no vehicle fits this. Check the calibration. {RECORD}") from error
+    estimates = {key: _positive(fit, key) for key in _POSITIVE}
+    if not (estimates["kx_n_per_m"].determined or estimates["cx_n_s_per_m"].determined):
+        raise InputError(
+            f"{paths[0]} determines neither yaw stiffness nor damping: there is too little excitation, or the "
+            f"vehicle does not answer its torques as the config and calibration say. {RECORD}"
+        )
+    estimates |= {"drag_nm": _drag(fit, vehicle), **_timing(fit, drives)}
+    twin = Twin(vehicle, {key: _rounded(each) for key, each in estimates.items()}, [])
+    before = fit.predictions(np.zeros_like(fit.point))
+    twin.held_out.extend(map(_held_out, fit.responses, fit.predictions(fit.point), before))
+    return twin
+
+
+def _spread(fit: Fit, key: str) -> tuple[float, float, float]:
+    """Return a value, and how far its interval reaches below and above it."""
+    value, (low, high) = fit.value(key), sorted(fit.value(key, way * _COVERING) for way in (-1, 1))
+    return value, hypot(value - low, _MODEL_ERROR * low), hypot(high - value, _MODEL_ERROR * value)
+
+
+def _positive(fit: Fit, key: str) -> Estimate:
+    value, below, above = _spread(fit, key)
+    return Estimate(value, value - below, value + above, value + above < _WIDEST_RATIO * (value - below))
+
+
+def _drag(fit: Fit, vehicle: Vehicle) -> Estimate:
+    value, below, above = _spread(fit, "drag_nm")
+    widest_nm = max(_WIDEST_DRAG * vehicle.torque_limit_nm, abs(value) / 2)
+    return Estimate(value, value - below, value + above, below + above < widest_nm)
+
+
+def _timing(fit: Fit, drives: Motor) -> dict[str, Estimate]:
+    """The motion has the last word: a drive may report its torque earlier or later than the wheel gets it."""
+    late_s, reach_s, _ = _spread(fit, "angle_late_s")
+    delay, low, high = (
+        min(
+            max(drives.delay_ticks + round(late_s / TICK_S) + way * round(reach_s / TICK_S), 0),
+            MOST_DELAY_TICKS,
+        )
+        for way in (0, -1, 1)
+    )
+    rest_s, lag_s = late_s - (delay - drives.delay_ticks) * TICK_S, drives.lag_s
+    reported = isfinite(drives.lag_deviation_s)
+    if reported and abs(rest_s) < 2 * reach_s + 0.15 * TICK_S:
+        half_s = hypot(_COVERING * drives.lag_deviation_s, _MODEL_ERROR * lag_s, rest_s)
+    else:  # a delay that is no whole number of ticks acts much like more lag, or less
+        lag_s, half_s = (
+            max(lag_s + rest_s, LAG_RANGE_S[0]),
+            hypot(reach_s, rest_s / 2, 0.0 if reported else TICK_S),
+        )
+    lag = Estimate(lag_s, max(lag_s - half_s, 0.0), lag_s + half_s, half_s < max(lag_s, TICK_S) / 3)
+    return {"motor_lag_s": lag, "delay_ticks": Estimate(delay, low, high, low == high)}
+
+
+def _rounded(found: Estimate) -> Estimate:
+    value, low, high = (each if isinstance(each, int) else float(f"{each:.4g}") for each in found[:3])
+    return Estimate(value, low, high, bool(found.determined))
+
+
+def _held_out(response: Response, fitted: Floats, configured: Floats) -> HeldOut:
+    stretch = response.stretch
+
+    def shown(channels: Floats) -> Floats:
+        values = channels.reshape(-1, 2, 3).copy()
+        with np.errstate(all="ignore"):
+            values[1:, :, 2] = np.diff(values[:, :, 2], axis=0) / np.diff(stretch.angle_at_s, axis=0)
+        return values[stretch.fitted_ticks :]
+
+    return HeldOut(stretch, *map(shown, (response.measured, fitted, configured)))
+
+
+def fit_percent(parts: Sequence[HeldOut], model: str) -> dict[str, float]:
+    """Return 100 less the rms error as a percentage of the measured rms. At rest the offset stays as it is."""
+    errors = np.concatenate([each.measured - getattr(each, model) for each in parts])
+    swings = np.concatenate([_swings(each.measured) for each in parts])
+    error, swing = (np.nansum(values**2, axis=(0, 1)) for values in (errors, swings))
+    return {
+        name: round(100 * (1 - float(error[at] / swing[at]) ** 0.5), 1)
+        for at, name in enumerate(CHANNELS)
+        if swing[at] and not (name == "y" and parts[0].stretch.at_rest)
+    }
+
+
+def _swings(values: Floats) -> Floats:
+    return np.asarray(values - np.nansum(values, axis=0) / np.isfinite(values).sum(axis=0).clip(1))
