@@ -16,7 +16,7 @@ _COMMANDS = {
     "jog": "Move at walking pace while this command runs; Ctrl-C stops.",
     "zero": "Say where the vehicle stands, in metres from the start of the track.",
     "target": "Set the target of a loop that has one.",
-    "probe": "Push and pull the axles for a few periods of 0.63 s, to measure adhesion. Needs a run under way.",
+    "probe": "Push and pull the axles for a few periods of 0.63 s, to measure adhesion. Needs a run.",
     "policy": "Load a policy and put it in charge, even in motion. If it does not load, the old one stays.",
 }
 _WAYS = {"forward": 1, "back": -1}

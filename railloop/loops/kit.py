@@ -85,11 +85,15 @@ class Kit(ABC, Generic[LoopConfig]):
     def scans(self, rig: Any) -> Sequence[Scan | None]:
         return ()
 
+    def rail_fits(self, rig: Any) -> Sequence[Sequence[float] | None]:
+        """Return the offset, quality, height and roll that were found in each of `scans`."""
+        return ()
+
     def header(self) -> dict[str, Any]:
         """Return what the loop adds to a log's header."""
         return {}
 
-    def prepare_for_orders(self, world: Any) -> None:  # noqa: B027
+    def prepare_for_orders(self, world: Any) -> None:
         """Compile whatever an operator's order could need of a simulation that runs in real time."""
 
     def restart_orders(self) -> list[Order]:

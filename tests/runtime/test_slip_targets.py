@@ -30,7 +30,6 @@ def test_a_slip_is_flagged_within_30_ms_as_a_rule_and_40_at_worst(simulate, tria
         trace = accelerate(simulate, patch(4 + seed % 3, at_m), seed=seed, duration_s=1.1)
         onset_s = np.interp(at_m, trace["true_position_m"], trace["time_s"])
         delays_s.append(trace["time_s"][trace["status_slip"].argmax()] - onset_s)
-    print(np.median(delays_s), max(delays_s))
     assert 0 < min(delays_s) <= np.median(delays_s) <= 0.03
     assert max(delays_s) <= 0.04
 

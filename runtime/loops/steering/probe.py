@@ -1,4 +1,4 @@
-"""The push-pull probe: the front wheels drive while the rear ones brake, so that their creep shows the grip."""
+"""The push-pull probe: the front wheels drive while the rear ones brake, and their creep shows the grip."""
 
 from dataclasses import dataclass
 

@@ -143,7 +143,7 @@ class EncoderScreen(_Screen):
         now_s: float,
         slipping: Sequence[float] = (0,) * 4,
     ) -> list[float]:
-        """Return the wheel speeds, judged against the vehicle's last speed unless that is NaN or they slip."""
+        """Return the wheel speeds, judged against the vehicle's last speed unless it is NaN or they slip."""
         stamps_s, believed = measured.angle_at_s, list(speeds)
         flaws: list[str | None] = [None] * 4
         oldest_s = now_s - MAX_AGE_TICKS * self.tick_s

@@ -157,7 +157,7 @@ class SlipGuard(Stateful):
         return ground + min(max(excess, -reach), reach)
 
     def _catch_up(self, wheels_m_per_s: float, astray: bool) -> None:
-        """Believe wheels that stay away from the ground speed with no slip: something has hit or held them."""
+        """Believe wheels that stay away from the ground speed with no slip: something hit or held them."""
         self.astray_ticks = self.astray_ticks + 1 if astray and not self.slipping else 0
         if self.astray_ticks >= _MAX_ASTRAY_TICKS:
             self.ground_m_per_s, self.slides_m_per_s = wheels_m_per_s, _NONE
@@ -166,7 +166,8 @@ class SlipGuard(Stateful):
         self, rims: Sequence[float], ground: float, offsets_m: Sequence[float], gap_s: float
     ) -> list[float]:
         """Return each wheel's speed over the ground, less what the curve and the steering can account for."""
-        vehicle, slides = self.vehicle, []
+        vehicle = self.vehicle
+        slides: list[float] = []
         curving = _CURVE_MARGIN * vehicle.half_gauge_m * abs(ground) * self.sharpest_curvature_per_m
         for left, right in ((0, 1), (2, 3)):
             y_m, yaw_rad = wheelset_pose(offsets_m[left], offsets_m[right], vehicle.profiler_spacing_m)

@@ -282,7 +282,7 @@ def test_a_reset_forgets_the_run_but_not_the_journey():
     stand.logic.reset()
     assert stand.tick(STANDBY, ticks=2).command[4] == DriveMode.OFF
     assert stand.logic.arm()
-    assert stand.logic.status() == [pytest.approx(0.14)]
+    assert stand.logic.status() == [pytest.approx(0.14), 0, 6, 0, -1]
     fresh.restore(json.loads(saved))
     assert json.dumps(fresh.snapshot()) == saved
-    assert fresh.status() == [pytest.approx(0.13)]
+    assert fresh.status() == [pytest.approx(0.13), 0, 6, 0, -1]

@@ -17,6 +17,8 @@ def test_the_defaults_at_scale():
     spare_nm = 6 - 2.140  # the curve takes ly² kx lx r0 / (ls R)
     assert asdict(limits()) == pytest.approx(
         {
+            "sharpest_curvature_per_m": 1 / 15,
+            "slip_guard": True,
             "torque_nm": 6,
             "torque_step_nm": 2,
             "speed_m_per_s": 2,

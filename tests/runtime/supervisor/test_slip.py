@@ -1,3 +1,4 @@
+from dataclasses import replace
 from math import nan
 
 import numpy as np
@@ -8,7 +9,7 @@ from railloop.runtime.core.loop import Order, State
 from railloop.runtime.loops.steering.probe import Probe
 from railloop.runtime.loops.steering.slip import SlipGuard
 
-from .kit import TICK_S, four, reading
+from .kit import LIMITS, TICK_S, four, reading
 from .test_logic import Stand, steering
 
 RIM_NM_PER_M_PER_S2 = 0.012 / 0.086
@@ -168,3 +169,10 @@ def test_the_probe_takes_only_what_is_left(used_nm, most_nm, probe_nm):
         probe.permit(True, 2.0)
     assert probe.torque_nm(used_nm, most_nm) == pytest.approx(probe_nm, abs=1e-2)
     assert probe.demand == pytest.approx(probe_nm / 20, abs=1e-3)
+
+
+def test_with_no_guard_a_slipping_wheel_is_not_believed(monkeypatch):
+    monkeypatch.setattr(f"{Stand.__module__}.LIMITS", replace(LIMITS, slip_guard=False))
+    stand = steering(0, 0, speed=2.0)
+    assert "blind_hold" in skid(stand, State.RUNNING, ticks=10).overrides
+    assert stand.logic.status()[1:3] == [0, 6]
