@@ -42,10 +42,13 @@ class Fault(Settings):
     delay_s: float = Field(0.1, gt=0, le=10, description="of a delay")
     share: float = Field(0.3, gt=0, le=1, description="of the messages that loss, reorder or garbage hits")
 
-    def is_active(self, time_s: float) -> bool:
+    @property
+    def length_s(self) -> float:
         """A spike with no length is one tick long. Every other fault with none lasts."""
-        length_s = self.for_s or (_SPIKE_S if self.kind == "spike" else inf)
-        return self.at_s <= time_s + _EPSILON_S < self.at_s + length_s
+        return self.for_s or (_SPIKE_S if self.kind == "spike" else inf)
+
+    def is_active(self, time_s: float) -> bool:
+        return self.at_s <= time_s + _EPSILON_S < self.at_s + self.length_s
 
 
 Sample = TypeVar("Sample")

@@ -1,24 +1,137 @@
 """railloop report."""
 
+import sys
+import tempfile
 from collections.abc import Sequence
+from hashlib import sha256
 from pathlib import Path
+from typing import Any, NamedTuple
 
+from mcap.writer import MCAP0_MAGIC
+
+from railloop.config import Config
+from railloop.hal.errors import InputError
 from railloop.logs.logged_config import logged_config
+from railloop.logs.parts import WholeLog, whole_logs
 from railloop.logs.summary import logged_summary
+from railloop.models.files import write_atomically
 from railloop.runtime.core.log_format import to_json
 from railloop.runtime.core.log_reader import Log
+from railloop.tools.pages.assets import require_extra
+from railloop.tools.pages.report import MAX_RUNS, Source, report_page
+from railloop.tools.summary import print_summary
+from railloop.tools.text import printable
+
+_MAX_PAGE_BYTES = 64 << 20
 
 
-def report_command(paths: Sequence[Path], *, as_json: bool) -> None:
-    runs = []
-    for log in map(Log, paths):
-        config = logged_config(log)
-        runs.append((summary := logged_summary(log, config), config))
-        log.require_ticks(summary["ticks"])
+class Page(NamedTuple):
+    """The options of the page."""
+
+    out: Path | None = None
+    replace: bool = False
+    simulate: bool = False
+    policy: str | None = None
+
+
+def report_command(paths: Sequence[Path], page: Page | None = None, *, as_json: bool) -> None:
+    page = page or Page()
+    if page.policy and not page.simulate:
+        raise InputError("--policy is the policy of the simulation. Add --simulate, or leave it out.")
+    if page.simulate and as_json and not page.out:
+        raise InputError("--simulate adds to the page, which --json writes only with --out FILE. Add that.")
+    logs = list(map(Log, paths))
     if as_json:
-        print(to_json(runs[0][0] if len(runs) == 1 else {"runs": [summary for summary, _ in runs]}))
+        summaries = [_summed_up(log)[1] for log in logs]
+        if page.out:
+            _write_page(_sources(logs), page)
+        print(to_json(summaries[0] if len(logs) == 1 else {"runs": summaries}))
         return
-    from railloop.tools.summary import print_summary
+    sources = _sources(logs)
+    for source in sources:
+        print_summary(source.summary, source.config)
+    try:
+        require_extra()
+    except InputError as error:
+        if page != Page():
+            raise
+        print(f"railloop: {error}", file=sys.stderr)  # a vehicle's install still gives the summary
+    else:
+        print(printable(f"Report     {_write_page(sources, page)}"))
 
-    for summary, config in runs:
-        print_summary(summary, config)
+
+def report_run(log: str | None, *, as_json: bool) -> None:
+    """Write the page of a run that has just ended. A failure here is none of the run's."""
+    try:
+        if not log:
+            raise InputError("the run has no log.")
+        out = _write_page(_sources([Log(Path(log))]), Page())
+        print(printable(f"Report     {out}"), file=sys.stderr if as_json else sys.stdout)
+    except InputError as error:
+        print(printable(f"railloop: no report was written: {error}"), file=sys.stderr)
+
+
+def _summed_up(log: Log) -> tuple[Config, dict[str, Any]]:
+    summary = logged_summary(log, config := logged_config(log))
+    log.require_ticks(summary["ticks"])
+    return config, summary
+
+
+def _sources(logs: Sequence[Log]) -> list[Source]:
+    return [Source(log, *_summed_up(log), log.path.stem) for log in whole_logs(logs)]
+
+
+def _write_page(sources: list[Source], page: Page) -> Path:
+    require_extra()
+    if len(sources) * (1 + page.simulate) > MAX_RUNS:
+        raise InputError(f"A page holds at most {MAX_RUNS} runs. Give fewer logs, or use --json.")
+    out = page.out or sources[0].log.path.with_suffix(".html")
+    try:
+        replace = _may_replace(out, page.replace)
+        with tempfile.TemporaryDirectory() as folder:
+            twins = _simulated(sources, page.policy, Path(folder)) if page.simulate else []
+            content = report_page([*sources, *twins]).encode()
+        write_atomically(out, content + _seal(content), replace=replace)
+    except FileExistsError as error:
+        raise InputError(
+            f"{out} exists, and is no report as railloop wrote it. Name another with --out, or add --force."
+        ) from error
+    except OSError as error:
+        raise InputError(
+            f"{out}: cannot write it: {error.strerror}. Name another file with --out."
+        ) from error
+    return out
+
+
+def _seal(content: bytes) -> bytes:
+    """A page ends with this. One that has been edited no longer matches it."""
+    return f"\n<!-- railloop report {sha256(content).hexdigest()} -->\n".encode()
+
+
+def _may_replace(out: Path, asked: bool) -> bool:
+    if out.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"--out {out}: the name must end in .html.")
+    if not (out.exists() or out.is_symlink()):
+        return False
+    if not out.is_file():
+        raise InputError(f"{out} is not a file. Name another with --out.")
+    with out.open("rb") as file:
+        old = file.read(_MAX_PAGE_BYTES)
+    if old.startswith(MCAP0_MAGIC):
+        raise InputError(f"{out} is a log. Name another file with --out.")
+    if not (asked or old.endswith(_seal(old[: -len(_seal(b""))]))):
+        raise FileExistsError
+    return True
+
+
+def _simulated(sources: Sequence[Source], policy: str | None, folder: Path) -> list[Source]:
+    """Of the real runs, if there are any. The rest are simulations already."""
+    from railloop.logs.simulating import simulate
+
+    twins = []
+    for index, each in enumerate([each for each in sources if each.config.real_devices] or sources):
+        log = WholeLog([simulate(each.log, each.config, policy, folder / f"{index}.mcap")])
+        config, summary = _summed_up(log)
+        summary["policy"] = policy or each.summary["policy"]
+        twins.append(Source(log, config, summary, each.name, simulated_for_page=True))
+    return twins

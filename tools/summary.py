@@ -1,5 +1,6 @@
 """A run's result, for people."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from rich import box
@@ -12,20 +13,17 @@ from railloop.systemd.realtime import describe
 from railloop.tools.adhesion_text import adhesion_line
 from railloop.tools.text import printable
 
+_STYLES = {"warning": "bold yellow", "bad": "red"}
+
 
 def print_summary(summary: dict[str, Any], config: Config) -> None:
     console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
     kit = kit_of(config)
-    completed = summary["outcome"] == "completed"
-    verdict = "Completed" if completed else "End not logged"
-    if "reason" in summary:
-        verdict = f"Safe stop ({summary['reason']})"
-    headline = f"{verdict}: {summary['ticks']} ticks, policy {summary['policy']}, engine {summary['engine']}"
-    console.print(printable(headline), style="bold green" if completed else "bold red")
-
-    if "fallback" in summary:
-        took_over = f"The policy was dismissed, and {kit.fallback} took over ({summary['fallback']})."
-        console.print(printable(took_over), style="bold yellow")
+    facts = f"{summary['ticks']} ticks, policy {summary['policy']}, engine {summary['engine']}"
+    headline = f"{verdict(summary)}: {facts}"
+    console.print(
+        printable(headline), style="bold green" if summary["outcome"] == "completed" else "bold red"
+    )
 
     paper = kit.paper
     table = Table("", box=box.SIMPLE)
@@ -55,22 +53,37 @@ def print_summary(summary: dict[str, Any], config: Config) -> None:
     if adhesion := summary.get("monitors", {}).get("adhesion"):
         console.print(printable(f"Adhesion   {adhesion_line(adhesion)}"))
     if wear := summary.get("monitors", {}).get("wear"):
-        console.print(printable(f"Wear       {_wear(wear)}"))
-    if "cut_off" in summary:
-        cause = "was cut off" if summary["cut_off"] else f"goes on in {summary['next_part']}"
-        console.print(printable(f"The log {cause}. These figures are rebuilt from its ticks."), style="red")
+        console.print(printable(f"Wear       {wear_line(wear)}"))
     if "realtime" in summary:
         console.print(f"Scheduling {describe(summary['realtime'])}")
+    for tone, remark in remarks(summary, config):
+        console.print(printable(remark), style=_STYLES[tone])
+
+
+def verdict(summary: dict[str, Any]) -> str:
+    if "reason" in summary:
+        return f"Safe stop ({summary['reason']})"
+    return "Completed" if summary["outcome"] == "completed" else "End not logged"
+
+
+def remarks(summary: dict[str, Any], config: Config) -> Iterator[tuple[str, str]]:
+    """Yield what went wrong, each with its tone: warning or bad."""
+    if "fallback" in summary:
+        law = kit_of(config).fallback
+        yield "warning", f"The policy was dismissed, and {law} took over ({summary['fallback']})."
+    if "cut_off" in summary:
+        cause = "was cut off" if summary["cut_off"] else f"goes on in {summary['next_part']}"
+        yield "bad", f"The log {cause}. These figures are rebuilt from its ticks."
     for problem in summary.get("device_problems", ()):
-        console.print(printable(problem), style="red")
+        yield "bad", problem
     if "log_error" in summary:
-        console.print(f"The log is incomplete: {printable(summary['log_error'])}", style="red")
+        yield "bad", f"The log is incomplete: {summary['log_error']}"
     if config.expect.model_fields_set:
         for line in summary["unmet"]:
-            console.print(f"Not as expected: {line}", style="red")
+            yield "bad", f"Not as expected: {line}"
 
 
-def _wear(found: dict[str, Any]) -> str:
+def wear_line(found: dict[str, Any]) -> str:
     if "failure" in found:
         return f"not counted: {found['failure']}"
     wheel, most = max(found["wheels"].items(), key=lambda item: item[1]["friction_work_j"])

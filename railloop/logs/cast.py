@@ -12,8 +12,20 @@ from railloop.policy_keeper import PolicyKeeper, load_here
 from railloop.runtime.core.log_reader import Log, Message
 
 
-def _class_of(name: str) -> str:
+def class_of(name: str) -> str:
     return name.rpartition(":")[2]
+
+
+def unpacked_policy(log: Log, config: Config, state: Message, folder: Path) -> str:
+    """Return a name by which a logged policy loads. No path that a log names is ever opened."""
+    if not state["attachment"] and state["policy"] in config.subject.names():
+        return str(state["policy"])
+    if not (source := log.attachment(state["attachment"])):
+        raise InputError(f"{log.path} does not hold its policy. Name one with --policy.")
+    is_python = state["engine"] == "python"
+    path = folder / ("policy.py" if is_python else "policy.onnx")
+    path.write_bytes(source)
+    return f"{path}:{class_of(state['policy'])}" if is_python else str(path)
 
 
 class Cast:
@@ -38,7 +50,7 @@ class Cast:
         if state["engine"] == "python" and key not in self._named:
             raise InputError(
                 f"{self._log.path}: its policy {state['policy']} is Python code, which a replay never runs "
-                f"unasked. If you trust the log, add --policy {_class_of(state['policy'])}. "
+                f"unasked. If you trust the log, add --policy {class_of(state['policy'])}. "
                 "Or give your own copy, as --policy file.py:Class."
             )
         name = self._named.get(key)
@@ -51,7 +63,7 @@ class Cast:
         """What makes two policies the same, wherever their files lie."""
         source = self._log.attachment(state["attachment"])
         if state["engine"] == "python":
-            return _class_of(state["policy"]), source
+            return class_of(state["policy"]), source
         return ("", source) if state["attachment"] else (state["policy"], None)
 
     def _assign(self, name: str, logged: Sequence[Message]) -> None:
@@ -59,13 +71,13 @@ class Cast:
             attached = [
                 state
                 for state in logged
-                if state["engine"] == "python" and name in (state["policy"], _class_of(state["policy"]))
+                if state["engine"] == "python" and name in (state["policy"], class_of(state["policy"]))
             ]
             self._named |= dict.fromkeys(map(self._key, attached))
             if attached:
                 return
         policy = self._load(name, self._config.engine)
-        key = (_class_of(name) if is_python_class(name) else "" if policy.source else name), policy.source
+        key = (class_of(name) if is_python_class(name) else "" if policy.source else name), policy.source
         if key in map(self._key, logged):
             self._named[key] = name
         elif self._replacement:
@@ -78,20 +90,12 @@ class Cast:
         return self._engine or (state["engine"] if is_network else "auto")
 
     def _load_attached(self, state: Message) -> Policy:
-        """No path that a log names is ever opened."""
-        if not state["attachment"] and state["policy"] in self._config.subject.names():
-            return self._load(state["policy"], "auto")
-        if not (source := self._log.attachment(state["attachment"])):
-            raise InputError(f"{self._log.path} does not hold its policy. Name one with --policy.")
-        is_python = state["engine"] == "python"
         with tempfile.TemporaryDirectory() as folder:
-            path = Path(folder, "policy.py" if is_python else "policy.onnx")
-            path.write_bytes(source)
-            name = f"{path}:{_class_of(state['policy'])}" if is_python else str(path)
+            name = unpacked_policy(self._log, self._config, state, Path(folder))
             try:
-                return self._load(name, self._engine_for(state))
+                return self._load(name, self._engine_for(state) if state["attachment"] else "auto")
             except InputError as error:
-                cause = str(error).replace(str(path), state["policy"])
+                cause = str(error).replace(name.rpartition(":")[0] or name, state["policy"])
                 raise InputError(f"{self._log.path}: {cause} See --policy and --engine.") from error
 
     def _load(self, name: str, engine: str) -> Policy:

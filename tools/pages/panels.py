@@ -62,9 +62,7 @@ def _steering(config: "SteeringConfig") -> View:
     flange = {"flange": _either_side(config.vehicle.flange_clearance_m * 1e3)}
     torque = {"limit": _either_side(limits.torque_nm)}
     panels = []
-    for axle, group in zip(
-        AXLES, ("Front wheelset, as in the paper's Fig. 15", "Rear wheelset"), strict=True
-    ):
+    for axle, group in zip(AXLES, ("Front wheelset (the paper's Fig. 15)", "Rear wheelset"), strict=True):
         torques = {role: f"{role}_{axle}_torque_nm" for role in ("applied", "requested", "shadow")}
         panels += [
             Panel(group, "Lateral displacement", "mm", {axle: f"{axle}_y_m"}, 1e3, flange),
@@ -132,7 +130,7 @@ def _maglev(config: "MaglevConfig") -> View:
     barrier = {"barrier": _either_side(limits.barrier_m * 1e3)}
     if limits.hand_over_m < limits.barrier_m:
         barrier["hand-over"] = _either_side(limits.hand_over_m * 1e3)
-    errors = {"measured": "input_error_m", "true": "true_error_m"}
+    errors = {"true": "true_error_m", "measured": "input_error_m"}
     positions = {"position": "status_position_m", "reference": "status_reference_m"}
     speeds = {"measured": "measured_speed_m_per_s", "reference": "input_reference_m_per_s"}
     forces = {role: f"{role}_force_n" for role in ("applied", "requested", "shadow")}

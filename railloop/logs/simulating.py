@@ -1,0 +1,76 @@
+"""Runs a log's own config against the physics model, with the orders that the run was given."""
+
+from pathlib import Path
+from typing import Any
+
+from railloop.assembly import Run
+from railloop.config import Config
+from railloop.config_file import checked_config
+from railloop.hal.errors import InputError
+from railloop.logs.cast import class_of, unpacked_policy
+from railloop.runtime.core.log_reader import Log, Message
+from railloop.runtime.core.loop import State
+
+_OF_THAT_COMPUTER = ("devices", "buses", "couplers", "emulator", "realtime", "log", "calibration")
+_NAMING_FILES = ("shadow", "tensorrt_python", "monitors")
+_ORDER_KEYS = {
+    "stop": None,
+    "estop": None,
+    "speed": "speed_m_per_s",
+    "target": "target_m",
+    "probe": "periods",
+}
+_REAL_START: dict[str, dict[str, Any]] = {
+    "steering": {"simulation.start_speed_m_per_s": 0.0, "simulation.episodes": 1},
+    "hydraulic": {"simulation.scripted": False},
+}
+
+
+def simulate(log: Log, config: Config, policy: str | None, out: Path) -> Log:
+    """No device is opened, and no file that the log names. Its code runs only if `policy` is that class."""
+    states, orders, start_s, end_s = _history(log)
+    state = states[0]
+    if state["engine"] == "python" and not policy:
+        raise InputError(
+            f"{log.path}: its policy {state['policy']} is Python code, which is never run unasked. If you "
+            f"trust the log, add --policy {class_of(state['policy'])}. Or give your own, as file.py:Class."
+        )
+    if not policy or policy == class_of(state["policy"]):
+        policy = unpacked_policy(log, config, state, out.parent)
+    logged = log.header["config"]
+    tree = {key: value for key, value in logged.items() if key not in (*_OF_THAT_COMPUTER, *_NAMING_FILES)}
+    tree |= {"policy": policy, "engine": "auto", "expect": {}, "log": {"scans": "none"}}
+    tree["orders"] = [_scripted(order, start_s) for order in orders]
+    changes: dict[str, Any] = {}
+    if config.real_devices or not config.duration_s:
+        changes["duration_s"] = end_s - start_s + log.header["tick_s"]
+    if config.real_devices:
+        tree["faults"] = [fault.model_dump() for fault in config.faults]
+        changes |= _REAL_START.get(config.loop, {})
+    run = Run(checked_config(tree, changes, f"{log.path}, to be simulated"), fast=True)
+    run.execute(out, label=log.header.get("label", ""))
+    return Log(out)
+
+
+def _history(log: Log) -> tuple[list[Message], list[Message], float, float]:
+    """Return the policies in charge, the orders obeyed, and the times at which it started and ended."""
+    states, orders, start_s, end_s = [], [], None, 0.0
+    for block in log.blocks():
+        states += [state for _, state in block.states]
+        orders += [
+            event
+            for _, event in block.events
+            if event["event"] == "order" and event["kind"] in _ORDER_KEYS and not event["refused"]
+        ]
+        time_s, state = block.ticks[:, log.index(["time_s", "state"])].T
+        if len(moving_s := time_s[state != State.STANDBY]):
+            start_s, end_s = moving_s[0] if start_s is None else start_s, moving_s[-1]
+    if start_s is None:
+        raise InputError(f"{log.path} never left standby, so there is nothing to simulate.")
+    return states, orders, float(start_s), float(end_s)
+
+
+def _scripted(order: Message, start_s: float) -> dict[str, Any]:
+    key, value = _ORDER_KEYS[order["kind"]], order["value"]
+    given = {key: (round(value) or None) if key == "periods" else value} if key else {}
+    return {"at_s": max(0.0, order["time_s"] - start_s), "kind": order["kind"], **given}

@@ -1,0 +1,156 @@
+// Lays out each chapter's plots, and keeps them on one axis.
+"use strict";
+
+const NARROWEST = 0.05; // of the view, in seconds or metres
+const AROUND_EVENT_S = 1.5;
+const SIGNS = { x: "✕", diamond: "◆", "triangle-down": "▼", circle: "●" };
+
+function element(tag, properties = {}, ...children) {
+  const made = Object.assign(document.createElement(tag), properties);
+  made.append(...children);
+  return made;
+}
+
+function swatch({ line, mark }) {
+  if (mark) return element("span", { style: `color: ${mark.color}` }, `${SIGNS[mark.symbol]} `);
+  const dash = line.dash === "solid" ? "none" : line.dash;
+  const stroke = `<path d="M0 4H24" stroke="${line.color}" stroke-width="${line.width + 0.4}" stroke-dasharray="${dash}"/>`;
+  return element("span", { className: "swatch", innerHTML: `<svg width="24" height="8">${stroke}</svg>` });
+}
+
+class Chapter {
+  constructor(root) {
+    const data = JSON.parse(root.querySelector("script").textContent);
+    const runs = data.runs.map(unpackRun);
+    const groups = [...new Set(runs.map((run) => run.group))].map((name, index) => ({
+      name, runs: runs.filter((run) => run.group === name), line: lineStyle(index),
+    }));
+    const lanes = [...new Set(runs.flatMap((run) => [...run.lanes.keys(), ...run.events.map(({ lane }) => lane)]))].filter(Boolean);
+    this.root = root;
+    this.report = { ...data, runs, groups, lanes, hidden: new Set() };
+    this.plots = [];
+    this.layOut();
+    this.listen();
+    this.use("time", runs.length > 1 ? 0 : -Infinity); // a wait in standby comes before 0
+  }
+
+  layOut() {
+    const { root, report } = this;
+    root.querySelectorAll(".run .swatch").forEach((place, index) => {
+      place.replaceWith(swatch(report.groups.find(({ runs }) => runs.includes(report.runs[index]))));
+    });
+    const figures = { timeline: timelineFigure, track: trackFigure, lifts: liftsFigure, latency: latencyFigure };
+    for (const [name, figure] of Object.entries(figures)) {
+      const card = root.querySelector(`.${name}`);
+      if (card) this.add(card, () => figure(report, this.view));
+    }
+    let card;
+    report.panels.sort((a, b) => this.rank(a) - this.rank(b)).forEach((panel, index, panels) => {
+      if (panel.group !== panels[index - 1]?.group) {
+        card = element("section", { className: "card" }, root.querySelector(".timeline header").cloneNode(true));
+        card.querySelector("h2").textContent = panel.group;
+        root.querySelector(".series").append(card);
+      }
+      panel.last = panel.group !== panels[index + 1]?.group;
+      panel.chosen = Math.max(0, panel.curves.findIndex(([, column]) => report.runs.every((run) => run.columns[column])));
+      const choice = report.runs.length > 1 && panel.curves.length > 1 ? this.choiceOf(panel) : null;
+      const title = () => titleOf(panel) + (choice ? `: ${panel.curves[panel.chosen][0]}` : "");
+      this.add(card, () => ({ ...seriesFigure(report, panel, this.view, this.marks), title: title() }), choice);
+    });
+  }
+
+  rank(panel) {
+    this.order ??= this.report.panels.map(({ group }) => group);
+    return this.order.indexOf(panel.group);
+  }
+
+  choiceOf(panel) {
+    const options = panel.curves.map(([label]) => element("option", {}, label));
+    const choice = element("select", { ariaLabel: `Curve of ${panel.title}` }, ...options);
+    choice.selectedIndex = panel.chosen;
+    choice.onchange = () => ((panel.chosen = choice.selectedIndex), this.draw());
+    return choice;
+  }
+
+  add(card, figure, choice) {
+    const [caption, plot] = [element("div", { className: "caption" }), element("div", { className: "plot" })];
+    card.append(element("div", { className: "panel" }, caption, plot));
+    this.plots.push({ caption, plot, figure, choice });
+  }
+
+  listen() {
+    this.root.querySelector("nav").onclick = ({ target: { dataset } }) => {
+      const { from, to } = this.view;
+      const [middle, half] = [(from + to) / 2 + (to - from) * (dataset.move ?? 0), ((to - from) * (dataset.scale ?? 1)) / 2];
+      if (dataset.axis) this.use(dataset.axis);
+      else if (dataset.move || dataset.scale) this.show(middle - half, middle + half);
+    };
+    // Plotly would take a finger's stroke for a zoom, and the page could not be scrolled.
+    this.root.addEventListener("touchstart", (event) => event.stopPropagation(), { capture: true, passive: true });
+    const events = this.report.runs.flatMap((run) => run.events);
+    this.root.querySelectorAll(".events tbody tr").forEach((row, index) => {
+      row.tabIndex = 0;
+      row.onkeydown = ({ key }) => key === "Enter" && row.click();
+      row.onclick = () => {
+        this.use("time", events[index].time - AROUND_EVENT_S, events[index].time + AROUND_EVENT_S);
+        this.root.querySelector(".timeline").scrollIntoView();
+      };
+    });
+  }
+
+  use(axis, from = -Infinity, to = Infinity) {
+    const [least, most] = extent(this.report.runs.flatMap((run) => run[axis]));
+    this.whole = least <= most ? [least, Math.max(most, least + NARROWEST)] : [0, 1];
+    this.view = { axis };
+    for (const button of this.root.querySelectorAll("[data-axis]")) button.ariaPressed = button.dataset.axis === axis;
+    this.show(from, to);
+  }
+
+  show(from, to) {
+    const [least, most] = this.whole;
+    const width = Math.min(Math.max((to < Infinity ? to : most) - from, NARROWEST), most - least);
+    this.view.from = Math.max(least, Math.min(from, most - width));
+    this.view.to = this.view.from + width;
+    this.draw();
+  }
+
+  draw() {
+    const { from, to, axis } = this.view;
+    const digits = to - from < 100 ? 2 : 0;
+    this.root.querySelector("output").textContent = `${from.toFixed(digits)} to ${to.toFixed(digits)} ${UNITS[axis]}`;
+    this.marks = markTraces(this.report, this.view);
+    for (const { caption, plot, figure, choice } of this.plots) {
+      const [fresh, { data, layout, keys, title = "" }] = [!plot.figure, (plot.figure = figure())];
+      caption.replaceChildren(element("h3", {}, title), ...keys.map((key) => this.keyOf(key)), choice ?? "");
+      Plotly.react(plot, data, { ...structuredClone(layout), width: plot.clientWidth }, PLOT_CONFIG);
+      if (fresh && plot.closest(".series")) {
+        plot.on("plotly_relayout", (change) => {
+          const range = change["xaxis.range"] ?? [change["xaxis.range[0]"], change["xaxis.range[1]"]];
+          if (range[0] !== undefined) this.show(...range);
+        });
+        plot.on("plotly_doubleclick", () => this.show(-Infinity, Infinity));
+      }
+    }
+  }
+
+  keyOf(key) {
+    if (key.fixed) return element("span", {}, swatch(key), key.name);
+    const { hidden } = this.report;
+    const onclick = () => (hidden.delete(key.name) || hidden.add(key.name), this.draw());
+    return element("button", { ariaPressed: !hidden.has(key.name), onclick }, swatch(key), key.name);
+  }
+}
+
+const chapters = [...document.querySelectorAll("article")].map((root) => new Chapter(root));
+let drawnWidth = document.body.clientWidth;
+
+function redraw(printed = false) {
+  document.body.classList.toggle("printed", printed);
+  drawnWidth = document.body.clientWidth;
+  for (const chapter of chapters) chapter.draw();
+}
+
+// A phone's address bar changes only the height, as it comes and goes.
+new ResizeObserver(() => document.body.clientWidth !== drawnWidth && requestAnimationFrame(() => redraw())).observe(document.body);
+addEventListener("beforeprint", () => redraw(true));
+addEventListener("afterprint", () => redraw());

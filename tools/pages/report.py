@@ -1,0 +1,194 @@
+"""The report's page, with a chapter for each loop."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, replace
+from datetime import datetime, timezone
+from importlib.metadata import version
+from typing import Any, NamedTuple
+
+import yaml
+
+from railloop.config import Config
+from railloop.logs.parts import WholeLog
+from railloop.loops import kit_of
+from railloop.tools.pages import tables
+from railloop.tools.pages.assets import render
+from railloop.tools.pages.happenings import shortened
+from railloop.tools.pages.panels import Panel, View, view_of
+from railloop.tools.pages.tables import Shown
+from railloop.tools.pages.trace import LATENCY_EDGES_US, Trace
+from railloop.tools.summary import remarks, verdict
+
+# With plotly's 4.7 MB, these keep a page under 10 MB. Its runs share them.
+_CURVE_BYTES = 2_400_000  # a third more as text
+_CONFIG_CHARS = 500_000
+_EVENTS = 400
+MAX_RUNS = 100
+
+_LATENCY = Panel("Timing", "Latency", "µs", {"first read to last write": "latency_us"})
+
+
+class Source(NamedTuple):
+    log: WholeLog
+    config: Config
+    summary: dict[str, Any]
+    name: str  # by which people know it, if it has no label
+    simulated_for_page: bool = False
+
+
+def report_page(sources: Sequence[Source]) -> str:
+    loops = dict.fromkeys(each.config.loop for each in sources)
+    chapters = [
+        _chapter([each for each in sources if each.config.loop == loop], len(sources)) for loop in loops
+    ]
+    scripts = ("report_data.js", "report_figures.js", "report_saving.js", "report.js")
+    return render("report.html", scripts, chapters=chapters, version=version("railloop"), figure=_figure)
+
+
+def _figure(value: float, decimals: int | None) -> str:
+    if decimals is not None:
+        return f"{value:.{decimals}f}"
+    return f"{value:.0f}" if abs(value) >= 1000 else f"{value:.{4 if abs(value) >= 10 else 3}g}"
+
+
+def _chapter(sources: Sequence[Source], shares: int) -> dict[str, Any]:
+    views = [view_of(each.config, each.log.columns) for each in sources]
+    views = [replace(view, panels=[*view.panels, _LATENCY]) for view in views]
+    names, groups = _names(sources)
+    runs = []
+    for source, view, name, group in zip(sources, views, names, groups, strict=True):
+        trace = Trace(
+            source.log, view, _CURVE_BYTES // shares, _EVENTS // shares, means=groups.count(group) > 1
+        )
+        origin_s = trace.start_s if len(sources) > 1 else 0.0
+        runs.append(Shown(name, group, source.summary, kit_of(source.config), trace, origin_s))
+    lifts = tables.lifts_table(runs)
+    notes = Counter(note for run in runs for note in run.kit.notes)
+    tracks = [_track(each.config) for each in sources]
+    distinct = [track for index, track in enumerate(tracks) if track and tracks.index(track) == index]
+    return {
+        "loop": sources[0].config.loop,
+        "runs": [_heading(source, run, shares) for source, run in zip(sources, runs, strict=True)],
+        "notes": [note if count == len(runs) else _whose(note, runs) for note, count in notes.items()],
+        "bucket_s": max(run.trace.bucket_s for run in runs),
+        "unlisted": sum(run.trace.unlisted for run in runs),
+        "unpaced": not all(each.log.header.get("paced") for each in sources),
+        "metrics": tables.metrics_table(runs),
+        "events": tables.events_table(runs),
+        "timing": tables.timing_table(runs),
+        "repeats": tables.repeats_table(runs),
+        "more": [
+            *(make(runs) for make in (tables.overrides_table, tables.adhesion_table, tables.wear_table)),
+            lifts,
+        ],
+        "data": {
+            "panels": _panels(views),
+            "by_distance": all(view.distance for view in views),
+            "latency_edges_us": LATENCY_EDGES_US.round(4).tolist(),
+            "lifts": lifts._asdict(),
+            "tracks": distinct,
+            "runs": [
+                _drawn(run) | {"track": track and distinct.index(track)}
+                for run, track in zip(runs, tracks, strict=True)
+            ],
+        },
+    }
+
+
+def _names(sources: Sequence[Source]) -> tuple[list[str], list[str]]:
+    """Return each run's name, and the one that its repeats share. A simulation repeats no real run."""
+    mixed = len({bool(each.config.real_devices) for each in sources}) > 1
+    stems, labelled = [], []
+    for each in sources:
+        label = each.log.header.get("label")
+        origin = "measured" if each.config.real_devices else "simulated"
+        ending = (
+            ", simulated again" if each.simulated_for_page and not mixed else f", {origin}" if mixed else ""
+        )
+        stems.append(shortened(label or each.name, 64) + ending)
+        labelled.append(bool(label))
+    names = [
+        f"{stem} ({stems[:index].count(stem) + 1})" if stems.count(stem) > 1 else stem
+        for index, stem in enumerate(stems)
+    ]
+    return names, [
+        stem if repeat else name for stem, name, repeat in zip(stems, names, labelled, strict=True)
+    ]
+
+
+def _whose(note: str, runs: Sequence[Shown]) -> str:
+    return f"{'; '.join(dict.fromkeys(run.group for run in runs if note in run.kit.notes))}: {note}"
+
+
+def _heading(source: Source, run: Shown, shares: int) -> dict[str, Any]:
+    header, summary = source.log.header, run.summary
+    started = datetime.fromtimestamp(header.get("started_unix_ns", 0) / 1e9, timezone.utc)
+    files = "simulated for this page" if source.simulated_for_page else source.log.path.name
+    more = len(source.log.parts) - 1
+    setup = {key: header.get(key) for key in ("versions", "devices", "calibration", "config")}
+    return {
+        "name": run.name,
+        "verdict": shortened(verdict(summary), 400),
+        "tone": "bad" if summary["outcome"] != "completed" else "good",
+        "remarks": [(tone, shortened(text, 400)) for tone, text in _remarks(source, run)],
+        "facts": {
+            "policy": shortened(f"{summary['policy']}, engine {summary['engine']}"),
+            "length": f"{run.trace.duration_s:.2f} s, {summary['timing']['overruns']} ticks missed",
+            "started": f"{started:%Y-%m-%d %H:%M:%S} UTC",
+            "log": shortened(files) + (f" and {more} more part{'s' * (more > 1)}" if more else ""),
+        },
+        "setup": shortened(
+            yaml.safe_dump(setup, sort_keys=False, allow_unicode=True), _CONFIG_CHARS // shares
+        ),
+    }
+
+
+def _remarks(source: Source, run: Shown) -> Iterator[tuple[str, str]]:
+    summary = run.summary
+    yield from remarks(summary, source.config)
+    if missing := source.log.parts_missing:
+        yield "warning", f"{missing} of this run's parts could not be read, and the plots lack them."
+    elif run.trace.ticks < summary["ticks"]:
+        yield (
+            "warning",
+            f"Only {run.trace.ticks} of its {summary['ticks']} ticks could be read for the plots.",
+        )
+    for name, found in {"shadow": summary.get("shadow", {}), **summary.get("monitors", {})}.items():
+        if found.get("failure"):
+            yield (
+                "warning",
+                f"The {name} {'policy' if name == 'shadow' else 'monitor'} failed: {found['failure']}",
+            )
+
+
+def _drawn(run: Shown) -> dict[str, Any]:
+    events = [
+        each._asdict() | {"time": each.time_s - run.origin_s, "distance": run.trace.place_at(each.time_s)}
+        for each in run.trace.events
+    ]
+    return run.trace.packed(run.origin_s, run.found("adhesion").get("stretches", [])) | {
+        "name": run.name,
+        "group": run.group,
+        "shadow": shortened(run.summary.get("shadow", {}).get("policy", ""), 40),
+        "events": events,
+    }
+
+
+def _panels(views: Sequence[View]) -> list[dict[str, Any]]:
+    """Each has the curves and limits of every run."""
+    merged: dict[tuple[str, ...], dict[str, Any]] = {}
+    for panel in (panel for view in views for panel in view.panels):
+        into = merged.setdefault(
+            (panel.group, panel.title, panel.unit), asdict(panel) | {"curves": [], "limits": []}
+        )
+        for key, items in (("curves", panel.curves), ("limits", panel.limits)):
+            into[key] += [item for item in items.items() if item not in into[key]]
+    return list(merged.values())
+
+
+def _track(config: Config) -> dict[str, Any] | None:
+    if not (track := getattr(config, "track", None)):
+        return None
+    sections = [(each.length_m, round(each.curvature_per_m, 9), each.transition_m) for each in track.sections]
+    return {"sections": sections, "closed": track.closed}
