@@ -4,14 +4,11 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any, Literal, NamedTuple
 
-import numba
 import numpy as np
 from pydantic import Field
 
-from railloop.calibration.align import step
 from railloop.calibration.head import MIN_HEAD_POINTS, Head, cell_centres, find_head
 from railloop.calibration.quartic import quartic_peak_m
-from railloop.calibration.search import locate
 from railloop.hal.errors import InputError
 from railloop.hal.samples import Points
 from railloop.models.settings import Settings
@@ -78,6 +75,10 @@ def _as_points(x_m: Points, z_m: Points) -> tuple[Points, Points]:
 @cache
 def _compiled_locate() -> Any:
     """One signature that also takes read-only arrays, so that no scan can start a compile in the tick."""
+    import numba
+
+    from railloop.calibration.search import locate
+
     points = numba.types.Array(numba.float32, 1, "C", readonly=True)
     compiled: Any = locate
     compiled.compile((points, points, numba.float32[:, ::1], *[numba.float64] * 6))
@@ -87,6 +88,8 @@ def _compiled_locate() -> Any:
 
 def _make_match(x_m: Points, z_m: Points, head: Head, shape_tolerance: float) -> RailFitter | None:
     """None if the baseline does not match its own smoothed outline."""
+    from railloop.calibration.align import step  # here, as reading a config must not wait for numba
+
     outline, width_m = head.outline, head.width_m
     tolerance_m = shape_tolerance * width_m
     depth_m = -0.7 * float(max(outline[0, 0], outline[0, -1]))

@@ -1,4 +1,4 @@
-"""Grip between wheel and rail: the seven levels, Polach's creep law, and the probe that measures it.
+"""Grip between wheel and rail: the seven levels, and the probe that measures it.
 
 The levels' names are those of *Adhesion level identification in wheel-rail contact using deep neural
 networks*. Their numbers are assumed, as the paper gives none.
@@ -6,8 +6,6 @@ networks*. Their numbers are assumed, as the paper gives none.
 
 import math
 from typing import NamedTuple
-
-from railloop.models.kernel import kernel
 
 
 class Level(NamedTuple):
@@ -32,11 +30,3 @@ PROBE_TICKS = 63  # in one period
 PROBE_DEMAND = 0.15  # its amplitude, as a share of the wheel load
 # The front wheels drive by this share of the amplitude at each tick, and the rear ones brake by it.
 PROBE_WAVE = tuple(math.sin(2 * math.pi * tick / PROBE_TICKS) for tick in range(PROBE_TICKS))
-
-
-@kernel
-def creep_force_share(creepage: float, speed_m_per_s: float, friction: float, stiffness: float) -> float:
-    """Return force over wheel load by Polach's law, for magnitudes. `stiffness` is kA times K."""
-    friction *= 0.6 * math.exp(-0.4 * creepage * speed_m_per_s) + 0.4
-    gradient = stiffness * creepage / friction
-    return 2 * friction / math.pi * (gradient / (1 + gradient * gradient) + math.atan(0.4 * gradient))

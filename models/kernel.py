@@ -2,11 +2,11 @@
 
 import zlib
 from collections.abc import Callable
-from functools import cache
+from contextlib import suppress
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
@@ -15,6 +15,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # The flags that assume finite values stay off: NaN marks missing data.
 _REORDERING = {"reassoc", "contract", "arcp", "nsz"}
+_STUDIED_NUMBA = "0.68."
 
 
 def kernel(function: Function) -> Function:
@@ -28,6 +29,8 @@ def vectorised_kernel(function: Function) -> Function:
 
 
 def _compile(function: Function, fastmath: bool | set[str]) -> Function:
+    import numba  # most modules want only `Floats`
+
     # numba notices edits to a kernel's own file only. Its cache is named after the
     # function, so a name that covers imported kernels keeps stale physics from loading.
     imported = sorted(
@@ -36,7 +39,22 @@ def _compile(function: Function, fastmath: bool | set[str]) -> Function:
         if numba.extending.is_jitted(value) and value.py_func.__module__ != function.__module__
     )
     function.__qualname__ += f"_{zlib.crc32(''.join(imported).encode(), _checksum(__file__)):08x}"
-    return cast(Function, numba.njit(cache=True, error_model="numpy", fastmath=fastmath)(function))
+    compiled = numba.njit(cache=True, error_model="numpy", fastmath=fastmath)(function)
+    if numba.__version__.startswith(_STUDIED_NUMBA) and numba.extending.is_jitted(compiled):
+        with suppress(AttributeError):
+            compiled._cache.load_overload = partial(_load, compiled._cache._load_overload)
+    return cast(Function, compiled)
+
+
+def _load(read_cache: Callable[[Any, Any], Any], signature: Any, context: Any) -> Any:
+    """Stands in for numba's own, which first imports all its compiler, and scipy.linalg: 0.2 s.
+
+    Finished code needs only the allocator. A compile does those imports itself.
+    """
+    from numba.core.runtime import rtsys
+
+    rtsys.initialize(context)
+    return read_cache(signature, context)
 
 
 @cache

@@ -1,5 +1,6 @@
 """The command line."""
 
+import gc
 import os
 import sys
 
@@ -8,6 +9,8 @@ import typer
 from railloop.hal.errors import DeviceError, InputError
 from railloop.tools.commands import analysing, operating, training, wear
 from railloop.tools.policy_options import policy as policy_commands
+
+_OBJECTS_PER_COLLECTION = 100_000  # imports make little garbage, and Python's 700 spends 0.15 s on it
 
 app = typer.Typer(
     help="Steer a railway vehicle at 100 Hz, behind safety rules.\n\n"
@@ -28,6 +31,7 @@ app.add_typer(operating.service, name="service")
 def main() -> None:
     # The matrices here are tiny, and a BLAS thread pool would spin beside the loop.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
     try:
         if sys.argv[1:2] == ["ctl"]:  # a stop does not wait for typer to build every command
             from railloop.tools.ctl import ctl_main
@@ -41,3 +45,5 @@ def main() -> None:
         sys.exit(2 if isinstance(error, InputError) else 1)
     except BrokenPipeError:  # as under `| head`
         os._exit(1)
+    finally:
+        gc.freeze()  # or Python spends 0.25 s on taking apart what the exit frees anyway

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 
 import structlog
 
-from railloop.runtime.core.loop import State
 from railloop.runtime.core.sidecar import frames
 from railloop.tools.text import printable
 
@@ -26,6 +25,8 @@ def live_figures(tick: dict[str, Any]) -> "RenderableType":
     from rich.console import Group
     from rich.progress_bar import ProgressBar
     from rich.table import Column, Table
+
+    from railloop.runtime.core.loop import State
 
     state = State(tick["state"]).name.lower()
     table = Table.grid(Column(), Column(justify="right", width=10))

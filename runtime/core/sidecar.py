@@ -19,11 +19,28 @@ _PIPE_BYTES = 1 << 20
 _WRITE_BYTES = 192 << 10  # bounds the time that one write takes
 _WRITE_PIECES = 512
 _PATIENCE_S = 10.0
+_ahead: dict[str, "subprocess.Popen[bytes]"] = {}
+
+
+def _start(module: str, pass_fds: Sequence[int] = ()) -> "subprocess.Popen[bytes]":
+    return start_helper(module, pass_fds, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+
+
+@contextlib.contextmanager
+def started_ahead(*modules: str) -> Iterator[None]:
+    """Let each module's next `Sidecar` load on another core while this process does."""
+    _ahead.update({module: _start(module) for module in modules})
+    try:
+        yield
+    finally:
+        while _ahead:
+            with _ahead.popitem()[1] as unused:
+                unused.kill()
 
 
 class Sidecar:
     def __init__(self, module: str, pass_fds: Sequence[int] = ()) -> None:
-        self._process = start_helper(module, pass_fds, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        self._process = _ahead.pop(module, None) or _start(module, pass_fds)
         assert self._process.stdin and self._process.stdout
         self._pipe, self._answers = self._process.stdin.fileno(), self._process.stdout.fileno()
         os.set_blocking(self._pipe, False)

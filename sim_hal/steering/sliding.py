@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from railloop.models import dynamics as d
-from railloop.models.adhesion import LEVEL_NAMES, LEVELS, SCALE_STIFFNESS, creep_force_share
+from railloop.models.adhesion import LEVEL_NAMES, LEVELS, SCALE_STIFFNESS
+from railloop.models.creep import creep_force_share
 from railloop.models.dynamics import Parameters, creepages, derivative
 from railloop.models.geometry import Waves, piece_at
 from railloop.models.kernel import Floats, kernel

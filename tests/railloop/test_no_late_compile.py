@@ -13,6 +13,7 @@ from numba.core.dispatcher import Dispatcher
 from railloop.assembly import Run
 from railloop.config_file import load_config
 from railloop.emulation import Bench
+from railloop.runtime.core.journal import Listener
 from railloop.sim_hal.emulators.emulator import Network
 from railloop.sim_hal.emulators.lockstep import LockstepClock
 
@@ -23,12 +24,14 @@ with ExitStack() as stack:
     run.start()
     compile_, late = Dispatcher.compile, []
     Dispatcher.compile = lambda self, types: late.append(self.__name__) or compile_(self, types)
-    print(json.dumps([run.execute()["reason"], late]))
+    modules, last = set(), Listener()
+    last.begin = lambda label: modules.update(sys.modules)
+    print(json.dumps([run.execute(listeners=[last])["reason"], late + sorted(set(sys.modules) - modules)]))
 """
 
 
 @pytest.mark.parametrize("preset", ["steering-scale", "steering-bench"])
-def test_no_kernel_is_compiled_or_loaded_after_the_first_tick_begins(preset, free_ports, tmp_path):
+def test_no_kernel_or_module_is_loaded_after_the_first_tick_begins(preset, free_ports, tmp_path):
     faults = [
         {"at_s": 1, "device": "policy", "kind": "nan"},
         {"at_s": 2, "for_s": 0.02, "device": "rear_lead", "kind": "spike"},
