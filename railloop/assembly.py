@@ -3,18 +3,20 @@
 import platform
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from functools import partial
+from functools import cached_property, partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from railloop.config import TICK_S, Config
 from railloop.devices import Devices
+from railloop.glance import Glance
 from railloop.hal.clock import Clock
 from railloop.hal.errors import InputError
 from railloop.loops import kit_of
 from railloop.policy_keeper import PolicyKeeper, load_here
 from railloop.runtime.core.clocks import MonotonicClock, SimulatedClock
+from railloop.runtime.core.control.feed import Feed
 from railloop.runtime.core.controller import Controller
 from railloop.runtime.core.journal import Listener, Summary
 from railloop.runtime.core.loop import Order
@@ -91,11 +93,13 @@ class Run:
             ]
             if config.real_devices:
                 self._listeners.insert(0, kit.measured_score(columns))
+            host = None
             if recipes := kit.monitors():
                 host = (SidecarMonitors if clock.paced else InlineMonitors)(
                     recipes, columns, self.ticker.notices
                 )
                 self._listeners.append(stack.enter_context(closing(host)))
+            self._glance = Glance(kit, rig, self.devices, lambda: host.findings if host else {})
             self._priority = Priority(config.realtime, self.ticker)
             self._listeners.append(self._priority)
             if config.real_devices:
@@ -108,6 +112,10 @@ class Run:
             self._policies.request(order)
         else:
             self.ticker.orders.append(order)
+
+    def feed(self) -> Feed:
+        """Return what a control port shows to `railloop watch`."""
+        return Feed(self._header, self._glance)
 
     def start(self) -> None:
         """Let the vehicle move once `execute` is called. A simulation needs no such order."""
@@ -138,7 +146,7 @@ class Run:
 
     @contextmanager
     def _recording(self, where: Path | InFolder, listeners: Sequence[Listener]) -> Iterator[Recorder]:
-        recorder = Recorder(where, self.config.log, self._header(), self.ticker, self._scans)
+        recorder = Recorder(where, self.config.log, self._header, self.ticker, self._scans)
         try:
             yield recorder
         finally:
@@ -148,6 +156,7 @@ class Run:
                 for listener in listeners:
                     listener.event({"time_s": round(self.ticker.time_s, 6), **notice})
 
+    @cached_property
     def _header(self) -> dict[str, Any]:
         controller = self.ticker.controller
         return {

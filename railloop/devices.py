@@ -73,8 +73,13 @@ class Devices:
 
     def problems(self) -> list[str]:
         """Return what the real devices say is wrong with them."""
-        listed = {name: device.problem for name, device in self.real.items() if name in self._config.devices}
-        return [text if name in text else f"{name}: {text}" for name, text in listed.items() if text]
+        return [text if name in text else f"{name}: {text}" for name, text in self.problem_of_each().items()]
+
+    def problem_of_each(self) -> dict[str, str]:
+        listed = self._config.devices
+        return {
+            name: text for name, device in self.real.items() if name in listed and (text := device.problem)
+        }
 
     def close(self) -> None:
         try:

@@ -21,6 +21,10 @@ def describe_end(summary: Message) -> str:
 
 
 def describe_status(status: Message) -> str:
+    return "\n".join(f"{name:10}{text}" for name, text in status_lines(status).items())
+
+
+def status_lines(status: Message) -> dict[str, str]:
     latency, overruns = status["timing"]["latency_us"], status["timing"]["overruns"]
     lines = {
         "State": status["state"] + (f" ({status['reason']})" if status["reason"] else ""),
@@ -33,4 +37,4 @@ def describe_status(status: Message) -> str:
         "Loop": f"{status['config']}, {'real' if status['real_devices'] else 'simulated'} devices, "
         f"process {status['pid']}",
     }
-    return "\n".join(f"{name:10}{text}" for name, text in lines.items() if text)
+    return {name: text for name, text in lines.items() if text}

@@ -33,6 +33,7 @@ class Manner(NamedTuple):
     start: bool
     label: str
     service: bool
+    report: bool = False
 
     def check(self) -> None:
         check_text("label", self.label, MAX_LABEL_CHARS)
@@ -51,6 +52,8 @@ def run_command(
     manner.check()
     changes = parse_changes(assignments) | {key: value for key, value in options.items() if value is not None}
     config = load_config(source, changes)
+    if (policy := changes.get("policy", config.policy)) != config.policy:
+        raise InputError(f"{source}: sweep: it runs under lqg alone, not {policy}. Leave one of them out.")
     systemd = SystemdFeed()
     run = Run(config, fast=manner.fast)
 
@@ -69,7 +72,12 @@ def run_command(
         if not manner.fast:
             real = bool(config.real_devices)
             port = ControlPort(
-                run.ticker, run.order, run.kit.status_columns, {"config": source}, real_devices=real
+                run.ticker,
+                run.order,
+                run.kit.status_columns,
+                {"config": source},
+                run.feed(),
+                real_devices=real,
             )
             listeners.append(stack.enter_context(closing(port)))
             listeners.append(stack.enter_context(closing(systemd)))
@@ -90,6 +98,10 @@ def run_command(
         from railloop.tools.summary import print_summary
 
         print_summary(summary, config)
+    if manner.report:
+        from railloop.tools.report import report_run
+
+        report_run(summary["log"], as_json=as_json)
     return 1 if summary["unmet"] else 0
 
 

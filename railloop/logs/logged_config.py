@@ -14,7 +14,10 @@ _OF_THAT_COMPUTER = ("devices", "buses", "couplers", "emulator", "realtime", "lo
 
 
 def logged_config(log: Log, changes: Mapping[str, Any] | None = None) -> Config:
-    header, source = log.header, str(log.path)
+    return header_config(log.header, str(log.path), changes)
+
+
+def header_config(header: Mapping[str, Any], source: str, changes: Mapping[str, Any] | None = None) -> Config:
     tree = {key: value for key, value in header["config"].items() if key not in _OF_THAT_COMPUTER}
     # What befell the devices is in the measurements.
     tree["faults"] = [fault for fault in tree.get("faults", ()) if fault["device"] == "policy"]

@@ -23,6 +23,10 @@ class InlineMonitors(Listener):
         self._team, self._notices = Team(recipes, columns), notices
         self._rows: list[Sequence[float]] = []
 
+    @property
+    def findings(self) -> dict[str, Findings]:
+        return self._team.findings
+
     def begin(self, label: str) -> None:
         self._team.begin()
 
@@ -52,13 +56,14 @@ class SidecarMonitors(Listener):
         self._pack = Struct(f"{len(columns)}d").pack
         self._rows: list[bytes] = []
         self._run, self._running = 0, False
+        self.findings: dict[str, Findings] = {}
         self._start()
 
     def begin(self, label: str) -> None:
         if not self._process.alive:
             self._process.close()
             self._start()  # nothing moves yet
-        self._findings: dict[str, Findings] = {name: {} for name in self._names}
+        self.findings = {name: {} for name in self._names}
         self._run, self._running = self._run + 1, True
         self._process.insist(BEGIN, str(self._run).encode())
 
@@ -73,7 +78,7 @@ class SidecarMonitors(Listener):
     def end(self, summary: Summary) -> None:
         if self._running:
             self._exchange(END)
-        self._running, summary["monitors"] = False, self._findings
+        self._running, summary["monitors"] = False, self.findings
 
     def close(self) -> None:
         self._process.close()
@@ -91,8 +96,8 @@ class SidecarMonitors(Listener):
         for answer in map(json.loads, process.lines()):
             self._notices += answer["events"]
             if answer["run"] == self._run:
-                self._findings |= answer["findings"]
+                self.findings |= answer["findings"]
         if not process.alive or process.backlog_bytes > _STALLED_BYTES:
             cause = "Their process has stalled." if process.alive else "Their process has ended."
             self._notices.append(failure_event(cause))
-            self._running, self._findings = False, {name: {"failure": cause} for name in self._names}
+            self._running, self.findings = False, {name: {"failure": cause} for name in self._names}

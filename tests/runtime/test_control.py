@@ -38,7 +38,7 @@ class Loop(Listener):
     def __init__(self, stack):
         config = load_config("steering-oval", {"simulation.start_speed_m_per_s": 0})
         self.run, self.stack, self.events = Run(config, fast=True), stack, []
-        self.port = ControlPort(self.run.ticker, self.run.order, {}, {}, real_devices=True)
+        self.port = ControlPort(self.run.ticker, self.run.order, {}, {}, self.run.feed(), real_devices=True)
         self.journal = Journal([self.port, self], self.run.ticker.controller.rules)
         self.supervisor = self.run.ticker.controller.supervisor
         stack.callback(self.port.close)

@@ -24,7 +24,7 @@ class Tap(Listener):
         self._on_tick(row)
 
 
-def logged(run: Run, taps: Sequence[Tap] = ()) -> dict[str, Any]:
+def logged(run: Run, taps: Sequence[Listener] = ()) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as folder:
         return run.execute(Path(folder, "bench.mcap"), taps)
 

@@ -35,14 +35,20 @@ def run(
     service: Annotated[
         bool, typer.Option("--service", help="Stay up, and take run after run from `railloop ctl`.")
     ] = False,
+    report: Annotated[
+        bool, typer.Option("--report", help="End by writing the report beside the log. A service does not.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Run a loop. Ctrl-C brakes to rest and closes the log."""
-    from railloop.tools.run import Manner, run_command
+    from railloop.runtime.core.sidecar import started_ahead
 
-    options = {"duration_s": duration, "seed": seed, "policy": policy, "engine": engine, "shadow": shadow}
-    manner = Manner(fast, log, start, label, service)
-    raise typer.Exit(run_command(config, changes or [], options, manner, as_json=as_json))
+    with started_ahead("railloop.runtime.core.log_writer", "railloop.tools.console"):
+        from railloop.tools.run import Manner, run_command
+
+        options = {"duration_s": duration, "seed": seed, "policy": policy, "engine": engine, "shadow": shadow}
+        manner = Manner(fast, log, start, label, service, report)
+        raise typer.Exit(run_command(config, changes or [], options, manner, as_json=as_json))
 
 
 @app.command(
@@ -53,6 +59,26 @@ def ctl(context: typer.Context) -> None:
     from railloop.tools.ctl import ctl_main
 
     raise typer.Exit(ctl_main(context.args))
+
+
+@app.command()
+def watch(
+    port: Annotated[int, typer.Option(metavar="N", min=0, max=65535, help="0 takes any free one.")] = 8642,
+    listen: Annotated[
+        str,
+        typer.Option(
+            metavar="HOST", help="Anyone who can reach this address sees the page, with no password."
+        ),
+    ] = "127.0.0.1",
+    socket: Annotated[Path | None, typer.Option(metavar="PATH", help="One of several loops.")] = None,
+) -> None:
+    """Serve a live, read-only page of the running loop."""
+    from railloop.tools.pages.assets import require_extra
+
+    require_extra("starlette", "uvicorn")
+    from railloop.tools.watch.command import watch_command
+
+    watch_command(listen, port, socket)
 
 
 @app.command()

@@ -27,13 +27,15 @@ def plotly_js() -> str:
     return (Path(spec.origin).parent / "package_data" / "plotly.min.js").read_text(encoding="utf-8")
 
 
-def render(template: str, scripts: Sequence[str], *, connect: str = "'none'", **values: Any) -> str:
+def render(
+    template: str, scripts: Sequence[str], *, connect: str = "'none'", plotly: bool = True, **values: Any
+) -> str:
     """`template` extends page.html. It and `scripts` are files in this folder, and `values` are escaped."""
     require_extra()
     from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
     own = ((_HERE / name).read_text(encoding="utf-8") for name in ("plots.js", *scripts))
-    sources = [plotly_js(), *own]
+    sources = [plotly_js(), *own] if plotly else list(own)
     hashes = " ".join(f"'sha256-{b64encode(sha256(each.encode()).digest()).decode()}'" for each in sources)
     # Plotly writes style attributes, so styles cannot be named by their hashes.
     policy = (

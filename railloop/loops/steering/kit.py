@@ -128,6 +128,9 @@ class SteeringKit(Kit[SteeringConfig]):
     def scans(self, rig: SteeringRig) -> Sequence[Scan | None]:
         return rig.scans
 
+    def rail_fits(self, rig: SteeringRig) -> Sequence[Sequence[float] | None]:
+        return rig.fits()
+
     def header(self) -> dict[str, Any]:
         return {"point_sensors": self.config.point_sensors}
 

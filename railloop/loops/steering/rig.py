@@ -1,10 +1,13 @@
 """Joins a config's devices to their calibration."""
 
+import numpy as np
+
 from railloop.calibration.rail_fit import RailFitter, make_rail_fit
 from railloop.calibration.record import REMEDY, Calibration, read_calibration
 from railloop.devices import Devices, calibration_path
 from railloop.hal.errors import InputError
 from railloop.hal.names import ENCODERS, PROFILERS, WHEELS
+from railloop.hal.samples import Points
 from railloop.loops.steering.config import SteeringConfig
 from railloop.models.rail_head import nominal_scan
 from railloop.runtime.loops.steering.rig import Corrections, SteeringRig
@@ -34,6 +37,16 @@ def rail_fits(config: SteeringConfig, calibration: Calibration | None) -> list[R
         else nominal
         for name in PROFILERS
     ]
+
+
+def baselines(config: SteeringConfig, calibration: Calibration | None) -> list[tuple[Points, Points]]:
+    """Return the x and z of the scan that each of `rail_fits` compares with."""
+    recorded = {
+        name: (np.array(each.baseline_x_m, np.float32), np.array(each.baseline_z_m, np.float32))
+        for name, each in (calibration.profilers if calibration else {}).items()
+        if _applies(config, calibration, name)
+    }
+    return [recorded.get(name) or nominal_scan(config.vehicle.scale) for name in PROFILERS]
 
 
 def corrections(config: SteeringConfig, calibration: Calibration | None) -> Corrections:

@@ -10,6 +10,7 @@ from math import inf
 from pathlib import Path
 
 from railloop.hal.errors import InputError
+from railloop.runtime.core.control.audience import Audience
 from railloop.runtime.core.control.line import Line, Message
 from railloop.runtime.core.control.requests import LEASE_S, Allowance, Caller, checked
 
@@ -32,6 +33,7 @@ class Gateway:
         self._holder: Caller | None = None  # of the lease
         self._follower: Caller | None = None  # the last holder, which hears the run out
         self._hello: Message = {}
+        self._audience = Audience(loop)
 
     def serve(self) -> None:
         """Serve until the loop ends, however it ends."""
@@ -79,6 +81,7 @@ class Gateway:
     def _drop(self, caller: Caller) -> None:
         caller.close()
         self._callers.remove(caller)
+        self._audience.dismiss(caller)
         for callers in (self._polling, *self._waiting.values()):
             callers.discard(caller)
         if caller is self._holder:
@@ -94,6 +97,9 @@ class Gateway:
         elif request.get("kind") == "status":
             caller.polls = True
             self._polling.add(caller)
+        elif request.get("kind") == "watch":
+            caller.polls = True
+            self._audience.admit(caller, self._hello["header"])
         else:
             try:
                 if refusal := self._order(caller, checked(request)):
@@ -129,6 +135,7 @@ class Gateway:
 
     def _pass_back(self, message: Message) -> None:
         event = message.get("event", {})
+        self._audience.hear(message)
         if "hello" in message:
             self._hello = message["hello"]
         elif "status" in message:
@@ -137,7 +144,7 @@ class Gateway:
                 self._polling.pop().send(message)
         elif event.get("event") == "order":
             self._answer(event)
-        elif self._follower:
+        elif self._follower and "frame" not in message:
             self._follower.send(message)
             if event.get("state") == "stopped":
                 self._holder = None

@@ -10,6 +10,7 @@ from typing import Any
 
 from railloop.hal.processes import start_helper
 from railloop.policies.loading import is_python_class, shipped_names
+from railloop.runtime.core.control.feed import Feed
 from railloop.runtime.core.control.line import Line, Message
 from railloop.runtime.core.control.sockets import listen
 from railloop.runtime.core.journal import Listener, Summary
@@ -31,10 +32,11 @@ class ControlPort(Listener):
         hand_in: Callable[[Order], None],
         figures: Mapping[str, str],
         about: Message,
+        feed: Feed,
         *,
         real_devices: bool,
     ) -> None:
-        self._ticker, self._hand_in = ticker, hand_in
+        self._ticker, self._hand_in, self._feed = ticker, hand_in, feed
         self._figures = {name: ticker.columns.index(column) for name, column in figures.items()}
         self._shipped = shipped_names(ticker.controller.fallback.signals.loop)
         server, self.path = listen()
@@ -47,7 +49,9 @@ class ControlPort(Listener):
                 stdout=subprocess.DEVNULL,
             )
         self._line = Line(ours)
-        self._line.send({"hello": {"path": str(self.path), "real_devices": real_devices}})
+        self._line.send(
+            {"hello": {"path": str(self.path), "real_devices": real_devices, "header": feed.header}}
+        )
         self._about = {**about, "real_devices": real_devices, "pid": os.getpid(), "socket": str(self.path)}
         self._row: Sequence[float] = ()
         self._label = ""
@@ -59,7 +63,9 @@ class ControlPort(Listener):
         self._label = label
 
     def event(self, event: Event) -> None:
-        if event["event"] != "override":
+        if event["event"] == "override":
+            self._feed.override(event)
+        else:
             self._line.send({"event": event})
 
     def tick(self, row: Sequence[float]) -> str | None:
@@ -67,6 +73,8 @@ class ControlPort(Listener):
         if self._line.broken:
             news, self._mourned = not self._mourned, True
             return "the control socket's process is lost; `railloop ctl` needs a restart" if news else None
+        if self._feed.watched and self._feed.take(row):
+            self._send_frame()
         if self._asked:
             self._asked = False
             self._line.send({"status": self.status()})
@@ -79,6 +87,8 @@ class ControlPort(Listener):
             summary = summary | {"log": str(Path(summary["log"]).absolute())}
         self._label, self._last_run = "", summary
         self._line.send({"end": summary})
+        if self._feed.watched:  # no tick need follow
+            self._send_frame()
 
     def status(self) -> Message:
         ticker, controller = self._ticker, self._ticker.controller
@@ -110,10 +120,17 @@ class ControlPort(Listener):
         except subprocess.TimeoutExpired:
             self._gateway.kill()
 
+    def _send_frame(self) -> None:
+        if not self._line.backlog:  # else the gateway is late, and the ticks wait for the next frame
+            fault = bool(self._ticker.controller.supervisor.fault)
+            self._line.send({"frame": self._feed.frame(self.status(), fault=fault)})
+
     def _take_in(self) -> Sequence[Order]:
         """An inbox. Orders go by `hand_in`, since a policy must be loaded before the tick sees it."""
         for message in () if self._line.broken else self._line.receive():
-            if "order" not in message:
+            if "watched" in message:
+                self._feed.switch(message["watched"])
+            elif "order" not in message:
                 self._asked = True
             elif (order := self._vet(message)).refused:
                 self._ticker.orders.append(order)

@@ -60,7 +60,7 @@ def checked(request: Message) -> dict[str, Any]:
     kind, value = request.get("kind"), request.get("value", 0.0)
     label, folder = request.get("label", ""), request.get("folder", "/")
     if kind not in _ORDERS:
-        raise InputError(f"The kind must be one of status, {', '.join(_ORDERS)}.")
+        raise InputError(f"The kind must be one of status, watch, {', '.join(_ORDERS)}.")
     if type(value) not in (int, float) or not abs(value) <= _MAX_VALUE:
         raise InputError(f"{kind}: the value must be a number within ±{_MAX_VALUE:g}.")
     if kind == "jog" and not value:

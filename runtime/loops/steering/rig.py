@@ -6,7 +6,7 @@ from math import inf, nan
 from operator import mul
 from typing import NamedTuple
 
-from railloop.calibration.rail_fit import RailFitter
+from railloop.calibration.rail_fit import RailFit, RailFitter
 from railloop.hal.devices import Drive, DriveMode, Encoder, Link, Profiler
 from railloop.hal.names import WHEELS
 from railloop.hal.samples import DriveSample, EncoderSample, Scan
@@ -68,6 +68,10 @@ class SteeringRig:
             list(map(mul, torques_nm, torque_signs)),
             *status,
         )
+
+    def fits(self) -> list[RailFit | None]:
+        """Return the whole of each fit that the last reading used, before its calibrated scale."""
+        return [scan and fit(*scan[:2]) for scan, fit in zip(self.scans, self._rail_fits, strict=True)]
 
     def write(self, command: Sequence[float]) -> Sequence[float]:
         mode, sent = _MODES[int(command[4])], list(command)

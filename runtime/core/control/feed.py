@@ -1,0 +1,66 @@
+"""What the loop sends to those who watch it: one frame for all of them, and none while there are none."""
+
+import json
+import time
+import zlib
+from base64 import b64decode, b64encode
+from collections import deque
+from collections.abc import Callable, Sequence
+from struct import Struct
+
+from railloop.runtime.core.control.line import Message
+from railloop.runtime.core.log_format import to_json
+from railloop.runtime.core.supervisor import Event
+
+FRAME_TICKS = 10
+MAX_HELD_TICKS = 200  # for a gateway that is late
+_MAX_HELD_OVERRIDES = 20
+_MAX_HEADER_CHARS = 600_000  # it must never fill the line that carries the stops
+
+
+def as_text(data: bytes) -> str:
+    return b64encode(data).decode()
+
+
+def unpack_header(text: str) -> Message:
+    return dict(json.loads(zlib.decompress(b64decode(text))))
+
+
+class Feed:
+    """Gathers ticks into frames. `glance` adds what no tick holds."""
+
+    def __init__(self, header: Message, glance: Callable[[], Message]) -> None:
+        unique = header | {"began_s": time.monotonic()}  # tells a restarted loop from the same one
+        packed = as_text(zlib.compress(to_json(unique).encode(), 1))
+        self.header = packed if len(packed) <= _MAX_HEADER_CHARS else None
+        self._glance, self._pack = glance, Struct(f"{len(header['columns'])}d").pack
+        self._ticks: deque[bytes] = deque(maxlen=MAX_HELD_TICKS)
+        self._overrides: deque[Event] = deque(maxlen=_MAX_HELD_OVERRIDES)
+        self.watched = False
+
+    def switch(self, watched: bool) -> None:
+        self.watched = watched
+        self._ticks.clear()
+        self._overrides.clear()
+
+    def override(self, event: Event) -> None:
+        if self.watched:
+            self._overrides.append(event)
+
+    def take(self, row: Sequence[float]) -> bool:
+        """Keep a tick. Return whether a frame is due."""
+        self._ticks.append(self._pack(*row))
+        return len(self._ticks) >= FRAME_TICKS
+
+    def frame(self, status: Message, *, fault: bool) -> Message:
+        ticks, overrides = as_text(b"".join(self._ticks)), list(self._overrides)
+        self._ticks.clear()
+        self._overrides.clear()
+        return {
+            "at_s": time.monotonic(),
+            "ticks": ticks,
+            "overrides": overrides,
+            "status": status,
+            "fault": fault,
+            **self._glance(),
+        }

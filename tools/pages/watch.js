@@ -1,0 +1,135 @@
+// Asks for news ten times a second, shows it, and says when it is old. Users' text goes only to textContent.
+"use strict";
+
+const POLL_MS = 100, RETRY_MS = 500, GIVE_UP_MS = 8000, STALE_S = 1, SLOW_PARTS_MS = 250;
+const MACHINES = { steering: steeringSheets, hydraulic: hydraulicSheets, maglev: maglevSheets };
+const TONES = { running: "good", degraded: "warning", stopping: "warning", warning: "warning", error: "bad" };
+const byId = (id) => document.getElementById(id);
+
+let cursor = "", now = null, ticks = null, pictures = [], plots = [], slowDue_ms = 0, unpainted = false;
+let heard = { asked: stamp(), age_s: null, trouble: "Connecting." }, failure = null;
+
+// One clock stands still while a laptop sleeps, and the other can be set back.
+function stamp() {
+  return [performance.now(), Date.now()];
+}
+
+function secondsSince(then) {
+  return Math.max(...stamp().map((each, at) => each - then[at])) / 1e3;
+}
+
+function setText(node, text, className = node.className) {
+  if (node.textContent !== text) node.textContent = text;
+  if (node.className !== className) node.className = className;
+}
+
+// Cells are [text, class]. They are changed in place, so that a selection survives.
+function fill(body, rows) {
+  while (body.rows.length > rows.length) body.deleteRow(-1);
+  rows.forEach((cells, index) => {
+    const row = body.rows[index] ?? body.insertRow();
+    cells.forEach(([text, className = ""], at) => setText(row.cells[at] ?? row.insertCell(), text, className));
+  });
+}
+
+function span(seconds) {
+  return seconds < 120 ? figure(seconds, 0, "s") : seconds < 7200 ? figure(seconds / 60, 0, "min") : figure(seconds / 3600, 0, "h");
+}
+
+// An answer is counted from when it was asked for, so that no delay on the way can make data look fresh.
+function judge() {
+  const silent_s = secondsSince(heard.asked), age_s = known(heard.age_s) + silent_s;
+  const why = failure
+    ?? (silent_s > STALE_S ? "The link is stalled: railloop watch is not answering in time." : null)
+    ?? (heard.trouble && (now ? `The loop is gone. ${heard.trouble}` : heard.trouble))
+    ?? (age_s <= STALE_S ? null : known(heard.age_s) > silent_s ? "The loop is frozen: it is there, but sends nothing." : "The link is slow.");
+  const word = !why ? "LIVE" : now ? `STALE for ${span(age_s)}` : "NO DATA";
+  document.body.classList.toggle("live", !why);
+  setText(byId("link-word"), word);
+  setText(byId("link-why"), ...(why ? [why, ""] : gist()));
+  const title = `${why ? word : stateName()} · railloop`;
+  if (document.title !== title) document.title = title;
+  if (now) setText(byId("state"), `${why ? "Last seen: " : ""}${stateName()}`, now.fault ? "bad" : (TONES[now.state] ?? ""));
+}
+
+function stateName() {
+  if (now.fault) return `Safety stop, ${now.state === "stopped" ? "at rest" : "under way"}`;
+  return now.state === "degraded" ? "Degraded: the fallback is in charge" : now.state[0].toUpperCase() + now.state.slice(1);
+}
+
+// This stays in view however far the page is scrolled.
+function gist() {
+  const problems = now.devices.filter((device) => device.problem).map(({ name, problem }) => `${name}: ${problem}`);
+  return [[stateName(), ...problems].join(" · "), now.reason || problems.length ? "bad" : ""];
+}
+
+function showTables() {
+  setText(byId("config"), now.config);
+  setText(byId("reason"), now.reason);
+  fill(byId("facts"), [...now.facts, ...now.monitors].map((pair) => pair.map((text) => [text])));
+  const events = now.events.map(({ time_s, what, detail, level }) =>
+    [[figure(time_s, 2, "s")], [detail ? `${what} – ${detail}` : what, TONES[level]]]);
+  fill(byId("events"), events.length ? events : [[["none"], [""]]]);
+  fill(byId("devices"), now.devices.map(({ name, real, age_s, rate_hz, problem }) => [
+    [name],
+    [known(age_s) < 1 ? figure(age_s * 1e3, 0, "ms") : figure(age_s, 1, "s"), "number"],
+    [figure(rate_hz, 0, "Hz"), "number"],
+    problem ? [problem, "bad"] : [real ? "fine" : "simulated", "good"],
+  ]));
+}
+
+function paint(all) {
+  if (!now) return;
+  const slowToo = all || performance.now() >= slowDue_ms;
+  if (slowToo) {
+    slowDue_ms = performance.now() + SLOW_PARTS_MS;
+    showTables();
+  }
+  unpainted = !slowToo;
+  for (const sheet of (slowToo ? [...pictures, ...plots] : pictures).filter((each) => each.inView())) sheet.draw(now);
+}
+
+function take(news) {
+  if ("layout" in news) {
+    const { layout } = news;
+    for (const id of ["machine", "plots"]) byId(id).replaceChildren();
+    ticks = layout && new Ticks(layout);
+    pictures = layout ? MACHINES[layout.loop](byId("machine"), layout.machine) : [];
+    plots = layout ? plotSheets(byId("plots"), layout, ticks) : [];
+  }
+  const before = now;
+  if ("now" in news) now = news.now;
+  for (const block of news.blocks ?? []) ticks.add(block);
+  cursor = news.cursor;
+  byId("shown").hidden = !now;
+  if (now !== before || unpainted) paint("layout" in news || now?.state !== before?.state);
+}
+
+async function ask() {
+  const response = await fetch(`live?after=${cursor}`, { signal: AbortSignal.timeout(GIVE_UP_MS) });
+  if (!response.ok) throw new RangeError(response.status === 503 ? "it has too many viewers" : `status ${response.status}`);
+  return response.json();
+}
+
+function mourn(error) {
+  const cause = error instanceof RangeError ? `refuses this page: ${error.message}` : "is gone, or cannot be reached";
+  failure = error.name === "TimeoutError" ? null : `The server, railloop watch, ${cause}.`;
+}
+
+async function poll() {
+  const asked = stamp(), news = !document.hidden && (await ask().catch(mourn));
+  if (news) {
+    take(news);
+    [heard, failure] = [{ asked, age_s: news.age_s, trouble: news.trouble }, null];
+  }
+  judge();
+  setTimeout(poll, failure ? RETRY_MS : POLL_MS - (performance.now() - asked[0]));
+}
+
+let repaint = 0;
+for (const name of ["scroll", "resize"]) {
+  addEventListener(name, () => (repaint ||= setTimeout(() => ((repaint = 0), paint(true)), 50)));
+}
+document.addEventListener("visibilitychange", judge);
+setInterval(judge, 200);
+poll();

@@ -1,0 +1,1 @@
+"""railloop watch: loop -> gateway -> follower -> board -> server -> page. docs/watch.md describes it."""

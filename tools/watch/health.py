@@ -1,0 +1,63 @@
+"""Each device's age, rate and problem."""
+
+from collections import deque
+from collections.abc import Collection, Mapping, Sequence
+from math import inf, isfinite
+from typing import NamedTuple
+
+import numpy as np
+
+from railloop.runtime.core.control.line import Message
+from railloop.tools.pages.happenings import shortened
+from railloop.tools.pages.panels import Columns
+
+_RATE_FRAMES = 10
+_SILENT_S = 0.25
+
+
+class Signs(NamedTuple):
+    """A device's columns, each without its `measured_`."""
+
+    stamp: str
+    reading: str | None
+    invalid: str = "no valid reading"  # what a reading of NaN means
+    flags: Sequence[tuple[str, str]] = ()  # each with what a 1 means
+
+    def problem(self, values: Mapping[str, float], age_s: float) -> str:
+        if age_s >= _SILENT_S:
+            return "silent" if isfinite(age_s) else "no sample yet"
+        if self.reading and not isfinite(values[f"measured_{self.reading}"]):
+            return self.invalid
+        return next((meaning for flag, meaning in self.flags if values[f"measured_{flag}"] == 1), "")
+
+
+class Health:
+    def __init__(self, devices: Mapping[str, Signs], real: Collection[str]) -> None:
+        self._devices, self._real = devices, real
+        self._newest_s, self._fresh = dict.fromkeys(devices, -inf), dict.fromkeys(devices, 0)
+        self._totals: deque[tuple[float, dict[str, int]]] = deque(maxlen=_RATE_FRAMES + 1)
+
+    def take(self, ticks: Columns, samples: Mapping[str, int]) -> None:
+        """A driver counts its `samples`, which may come faster than ticks. Of others, new stamps count."""
+        for name, signs in self._devices.items():
+            stamps_s = np.append(self._newest_s[name], ticks[f"measured_{signs.stamp}"])
+            self._fresh[name] += int((stamps_s[1:] > stamps_s[:-1]).sum())
+            self._newest_s[name] = float(stamps_s[-1])
+        counted = {name: count for name, count in samples.items() if count}
+        self._totals.append((float(ticks["clock_s"][-1]), self._fresh | counted))
+
+    def rows(self, values: Mapping[str, float], problems: Mapping[str, str]) -> list[Message]:
+        """`problems` are the drivers' own words, which come first."""
+        if not self._totals:
+            return []
+        (since_s, before), (now_s, total) = self._totals[0], self._totals[-1]
+        return [
+            {
+                "name": name,
+                "real": name in self._real,
+                "age_s": (age_s := max(0.0, now_s - self._newest_s[name])),
+                "rate_hz": (total[name] - before[name]) / (now_s - since_s) if now_s > since_s else None,
+                "problem": shortened(problems.get(name) or signs.problem(values, age_s)),
+            }
+            for name, signs in self._devices.items()
+        ]

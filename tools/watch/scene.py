@@ -1,0 +1,82 @@
+"""Turns one loop's frames into what the page shows."""
+
+from base64 import b64decode
+from collections.abc import Iterable
+from dataclasses import asdict
+
+import numpy as np
+
+from railloop.logs.logged_config import header_config
+from railloop.runtime.core.control.line import Message
+from railloop.runtime.core.supervisor import Event
+from railloop.tools.adhesion_text import adhesion_line
+from railloop.tools.ctl_text import status_lines
+from railloop.tools.pages.happenings import happening, is_routine, shortened
+from railloop.tools.pages.panels import Panel, view_of
+from railloop.tools.summary import wear_line
+from railloop.tools.watch.board import WINDOW_S
+from railloop.tools.watch.health import Health
+from railloop.tools.watch.machines import machine_of
+
+_EVENTS_SHOWN = 12
+_DECIMALS = 8  # of SI units; more would only load the link
+_LATENCY = Panel("Timing", "Sense to command", "µs", {"latency": "latency_us"})
+_MONITORS = {"adhesion": adhesion_line, "wear": wear_line}
+
+
+class Scene:
+    def __init__(self, header: Message) -> None:
+        config = header_config(header, "the loop's config")
+        self._columns, self._view = header["columns"], view_of(config, header["columns"])
+        machine, panels = machine_of(config, header), [*self._view.panels, _LATENCY]
+        self._plotted = {"time_s", *(name for panel in panels for name in panel.curves.values())}
+        self._health = Health(machine.devices, config.real_devices)
+        self._events: dict[str, Message] = {}
+        self._values: dict[str, float] = {}
+        self.layout = {
+            "loop": config.loop,
+            "window_s": WINDOW_S,
+            "tick_s": header["tick_s"],
+            "panels": list(map(asdict, panels)),
+            "machine": machine.drawing,
+        }
+
+    def take(self, frame: Message, events: Iterable[Event]) -> tuple[Message, Message]:
+        """Return every tick of the plotted columns, and all else as it is now."""
+        table = np.frombuffer(b64decode(frame["ticks"])).reshape(-1, len(self._columns))
+        ticks = dict(zip(self._columns, table.T, strict=True))
+        ticks |= self._view.derive(ticks)
+        if len(table):  # a run's last frame may have none
+            self._values = {name: float(column[-1]) for name, column in ticks.items()}
+            self._health.take(ticks, frame["samples"])
+        for event in sorted((*events, *frame["overrides"]), key=lambda event: event["time_s"]):
+            self._note(event)
+        status = frame["status"]
+        return {name: ticks[name].round(_DECIMALS).tolist() for name in self._plotted}, {
+            "state": status["state"],
+            "fault": frame["fault"],
+            "reason": shortened(status["reason"] or ""),
+            "config": shortened(status["config"]),
+            "facts": [
+                (name, shortened(text)) for name, text in status_lines(status).items() if name != "State"
+            ],
+            "monitors": [(name.title(), _found(name, found)) for name, found in frame["monitors"].items()],
+            "devices": self._health.rows(self._values, frame["problems"]),
+            "events": list(reversed(self._events.values())),
+            "values": self._values,
+            "scans": frame["scans"],
+            "fits": frame["fits"],
+        }
+
+    def _note(self, event: Event) -> None:
+        """The newest of each kind is kept, so that a flood of one hides no other."""
+        if not is_routine(event):
+            time_s, what, detail, _ = happening(event)
+            self._events.pop(what, None)
+            self._events[what] = {"time_s": time_s, "what": what, "detail": detail, "level": event["level"]}
+            if len(self._events) > _EVENTS_SHOWN:
+                del self._events[next(iter(self._events))]
+
+
+def _found(monitor: str, findings: Message) -> str:
+    return (shortened(_MONITORS[monitor](findings)) if findings else "") or "nothing yet"
