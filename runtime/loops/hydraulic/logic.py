@@ -80,7 +80,9 @@ class HydraulicLogic:
         if order.kind == "reset" and self._memory.stop_pressed:
             return "The emergency stop is still pressed. Release it first."
         if order.kind == "target" and self._memory.stopped:
-            return "It has stopped. Start it again before you give a target."
+            return (
+                "It has stopped, and no target outlasts that. Give it in standby, after `railloop ctl reset`."
+            )
         return self._demand.refusal(order)
 
     def obey(self, order: Order) -> None:
@@ -131,7 +133,11 @@ class HydraulicLogic:
         memory = self._memory
         if memory.stop_pressed:
             return Trip("emergency_stop", "pressed")
-        return self._trip or self._demand.reason_to_stop(memory.now_s)
+        trip = self._trip or self._demand.reason_to_stop(memory.now_s)
+        if trip and trip.rule == "stalled" and self._demand_m > 0 and self._selector.mode == CLOSED:
+            cause = f"no mode can lift {memory.load_n / 1e3:.0f} kN any higher"
+            return Trip(trip.rule, f"{trip.detail}, as {cause}")
+        return trip
 
     def wants_decision(self) -> bool:
         return self._memory.now_s >= self._memory.decide_at_s

@@ -14,6 +14,7 @@ from railloop.runtime.loops.hydraulic.settings import Safety
 
 RULES = ("load_drops", "speed_error", "sensor_frozen", "pressures_disagree")
 _CREEP_M_PER_S = 1e-3  # slower than this is leakage
+_LOW_SAMPLES = 6  # in a row, which noise does not give
 _SURVEY_TICKS = 10
 _DISAGREEMENTS = 4  # surveys in a row, which outlast the ringing after a change of mode
 
@@ -24,6 +25,8 @@ class Watch(Stateful):
     safety: Safety
     tick_s: float
     highest_m: float = remembered(-inf)
+    read_m: float = remembered(inf)
+    low_samples: int = remembered(0)
     ticks: int = remembered(0)
     seen: Sequence[float] = remembered((0.0,) * (POSITION + 1))
     unchanged_m: Sequence[float] = remembered((0.0,) * (POSITION + 1))
@@ -35,12 +38,8 @@ class Watch(Stateful):
         self._supplied = {mode: sorted(map(CHAMBERS.index, hydraulics.mode(mode).port_a)) for mode in MODES}
 
     def check(self, motion: Motion, values: Sequence[float], mode: int, told_m_per_s: float) -> Trip | None:
-        position_m, highest_m = motion.position_m, self.highest_m - _CREEP_M_PER_S * self.tick_s
-        if position_m > highest_m or told_m_per_s < 0 or not motion.settled:
-            highest_m = position_m
-        self.highest_m = highest_m
-        if highest_m - position_m > self.safety.max_drop_m:
-            return Trip("load_drops", f"it has sunk {(highest_m - position_m) * 1e3:.0f} mm unasked")
+        if trip := self._drop(motion, values[POSITION], told_m_per_s):
+            return trip
         if abs(motion.error_m_per_s) > self._error_m_per_s:
             speeds = f"{(motion.expected_m_per_s + motion.error_m_per_s) * 1e3:.0f} mm/s"
             return Trip("speed_error", f"it moves at {speeds}, not {motion.expected_m_per_s * 1e3:.0f}")
@@ -50,6 +49,21 @@ class Watch(Stateful):
                 travel_m = abs(told_m_per_s) * _SURVEY_TICKS * self.tick_s
                 return self._frozen(values, mode, travel_m) or self._disagreement(values, mode, told_m_per_s)
         return None
+
+    def _drop(self, motion: Motion, read_m: float, told_m_per_s: float) -> Trip | None:
+        """The filter finds a slow fall through any noise. It lags a fast one, which the samples show."""
+        safety, position_m = self.safety, motion.position_m
+        highest_m = self.highest_m - _CREEP_M_PER_S * self.tick_s
+        if position_m > highest_m or told_m_per_s < 0 or not motion.settled:
+            highest_m = position_m
+        self.highest_m = highest_m
+        if read_m != self.read_m:  # a slow coupler repeats its sample
+            late_m = abs(motion.expected_m_per_s) * safety.max_sample_age_s
+            low = highest_m - read_m - late_m > safety.max_drop_m
+            self.read_m, self.low_samples = read_m, self.low_samples + 1 if low else 0
+        if self.low_samples < _LOW_SAMPLES and highest_m - position_m <= safety.max_drop_m:
+            return None
+        return Trip("load_drops", f"it has sunk {(highest_m - min(read_m, position_m)) * 1e3:.0f} mm unasked")
 
     def _frozen(self, values: Sequence[float], mode: int, travel_m: float) -> Trip | None:
         """The load grows as the boom rises, so port A's pressure must change with the position."""

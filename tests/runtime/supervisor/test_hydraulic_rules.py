@@ -72,6 +72,7 @@ def test_slow_valves_hold_the_load_through_every_switch(one, other):
 def test_a_load_that_no_mode_can_lift_is_held_and_can_be_lowered():
     bench = Bench(lift=Lift(load_kg=600)).run()
     assert bench.supervisor.fault.startswith("stalled") and "overload" in bench.overrides
+    assert "no mode can lift 106 kN" in bench.supervisor.fault  # 700 kg, on a lever of 15.4
     assert (bench.sequence, bench.plant.position_m) == ([1], 0.1)
     bench = Bench(lift=Lift(load_kg=600, target_m=0.05)).run()
     assert bench.supervisor.fault is None and bench.plant.position_m == pytest.approx(0.055, abs=3e-4)
@@ -221,3 +222,20 @@ def test_a_shadow_decides_when_the_policy_does():
 def test_standby_shows_the_position_while_the_outputs_are_held():
     bench = rig(start=False, faults=[{"at_s": 0, "device": "spool", "kind": "nan"}]).run(0.1)
     assert bench.logic.status()[1] == pytest.approx(0.1)
+
+
+def test_a_fast_fall_is_stopped_soon_and_its_depth_is_told():
+    bench = Bench(Asks(2, 5), plant=Hydraulics(valve_close_s=0.5)).run()
+    rule, _, _, _, told_mm, *_ = bench.supervisor.fault.split()
+    assert rule == "load_drops:" and 10 < bench.metrics["max_load_drop_mm"] < 20
+    assert float(told_mm) == pytest.approx(bench.metrics["max_load_drop_mm"], abs=2)
+
+
+def test_the_most_noise_that_a_check_passes_is_no_fall():
+    assert rig(noise=0.006).run(60).supervisor.fault is None
+
+
+def test_a_target_after_a_stop_is_refused_with_the_way_on():
+    bench = rig().run(0.1)
+    bench.tick(Order("estop"))
+    assert "ctl reset" in bench.logic.refusal(Order("target", 0.3))
