@@ -22,7 +22,7 @@ _DONE = {
     "reset": "In standby.",
     "speed": "The speed is set to {value:g} m/s.",
     "zero": "The position is {value:g} m.",
-    "target": "The target is {value:g}.",
+    "target": "The target is {value:g} m.",
     "probe": "Probing.",
     "policy": "{label} is in charge.",
 }

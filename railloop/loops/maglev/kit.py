@@ -57,6 +57,7 @@ class MaglevKit(Kit[MaglevConfig]):
     status_columns: ClassVar[Mapping[str, str]] = {
         "speed_m_per_s": "measured_speed_m_per_s",
         "position_m": "status_position_m",
+        "target_m": "status_target_m",
     }
     figures = (
         Figure("position, m", "status_position_m"),

@@ -21,6 +21,7 @@ class SineJourney(Stateful):
     origin_m: float = remembered(0.0)  # the position at no travel
     stops_made: int = remembered(0)
     finished: bool = remembered(False)
+    target_m: float = remembered(nan)  # until it has got there, runs go there and not along the stops
 
     def refusal(self, order: Order, under_way: bool) -> str | None:
         return f"The benchmark follows sin t, and takes no {order.kind}."
@@ -51,7 +52,6 @@ class RouteJourney(SineJourney):
     barrier_m: float
     position_known: bool = remembered(True)
     top_m_per_s: float = remembered(inf)
-    target_m: float = remembered(nan)  # until it has got there, runs go there and not along the stops
     hop: Hop = remembered(())
     leaves_s: float = remembered(inf)  # the end of the dwell after this hop
     next_stop: int = remembered(0)

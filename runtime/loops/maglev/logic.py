@@ -48,7 +48,7 @@ class MaglevLogic:
     """The service brake is the drive's quick stop, and holds whenever the drive is not asked for torque."""
 
     rules: tuple[str, ...] = (*screens.RULES, *_RULES)
-    status_columns: tuple[str, ...] = ("position_m", "reference_m", "stops_made")
+    status_columns: tuple[str, ...] = ("position_m", "reference_m", "stops_made", "target_m")
 
     def __init__(self, limits: Limits, journey: SineJourney, tick_s: float) -> None:
         self.tick_s, self._limits, self._journey = tick_s, limits, journey
@@ -164,7 +164,8 @@ class MaglevLogic:
         return self._standstill.is_certain(progress.now_s) or progress.now_s > progress.rest_due_s
 
     def status(self) -> list[float]:
-        return [self._progress.position_m, self._reference_m, self._journey.stops_made]
+        journey = self._journey
+        return [self._progress.position_m, self._reference_m, journey.stops_made, journey.target_m]
 
     def snapshot(self) -> Any:
         return [part.snapshot() for part in self._parts]

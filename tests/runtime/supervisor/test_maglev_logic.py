@@ -242,6 +242,7 @@ def test_a_run_calls_at_each_stop_ahead_and_a_target_brings_it_back():
     assert "end of the route" in loop.refusal("start")
     loop.tick(Order("target", 2.5), Order("speed", 0.25), "start", "stop", ticks=60)
     loop.tick("reset")
+    assert dict(zip(loop.logic.status_columns, loop.logic.status(), strict=True))["target_m"] == 2.5
     references_m = loop.follow("start")
     assert (references_m[-1], np.diff(references_m).min()) == pytest.approx((2.5, -0.0025))
     loop.tick("reset")
