@@ -89,7 +89,7 @@ class Config(Settings):
     faults: list[Fault] = Field(
         default_factory=list,
         max_length=MAX_FAULTS,
-        description="Scripted faults, such as {at_s: 3, for_s: 0.5, device: front_lead, kind: silent}.",
+        description="Scripted faults, such as {at_s: 3, for_s: 0.5, device: policy, kind: silent}.",
     )
     orders: list[ScriptedOrder] = Field(
         default_factory=list,

@@ -151,3 +151,7 @@ class Kit(ABC, Generic[LoopConfig]):
         """Sentences that say where the metrics come from."""
         origin = "as measured" if self.config.real_devices else "a simulation with assumed parameters"
         return [f"This run is {origin}."]
+
+    def harm(self, metrics: Mapping[str, Any]) -> str | None:
+        """Return what went wrong that no safety stop need have shown."""
+        return None

@@ -7,7 +7,7 @@ import pytest
 
 from railloop.assembly import Run
 from railloop.config import LoggedDevices
-from railloop.config_file import load_config
+from railloop.config_file import load_config, parse_changes
 from railloop.hal.errors import InputError
 from railloop.logs.logged_config import logged_config
 from railloop.logs.replaying import replay
@@ -16,6 +16,7 @@ from railloop.loops.hydraulic.config import HydraulicConfig
 from railloop.runtime.core.journal import Listener
 from railloop.runtime.core.log_reader import Log
 from railloop.runtime.core.loop import Order
+from railloop.tools.summary import remarks
 
 BASELINE_KJ = [11.81, 9.78, 7.76, 6.56, 7.52, 9.05, 20.73, 18.71, 16.68, 14.66, 12.64, 10.62]
 SHORT_LIFTS = [{"load_kg": kg, "start_m": 0.2, "target_m": 0.23} for kg in (40, 80, 240)]
@@ -148,3 +149,25 @@ def test_the_manuals_config_meets_its_expectations(tmp_path):
     page = (Path(__file__).parents[2] / "docs/hydraulic.md").read_text()
     (tmp_path / "mine.yaml").write_text(re.findall(r"```yaml\n(.*?)```", page, re.DOTALL)[0])
     assert Run(load_config(tmp_path / "mine.yaml"), fast=True).execute()["unmet"] == []
+
+
+@pytest.mark.parametrize("key", ["valve_close_s", "valve_open_s"])
+def test_valves_slower_than_believed_fail_the_check_and_show_in_the_summary(key):
+    config = config_of(plant={key: 0.1}, simulation__lifts=[{"load_kg": 150}])
+    summary = Run(config, fast=True).execute()
+    assert summary["outcome"] == "completed"
+    assert [(tone, key in text) for tone, text in remarks(summary, config)] == [("bad", True)]
+    finding = kit_of(config).judge().policy("policy", "greedy", 0)
+    assert finding.verdict == "fail" and key in finding.text
+
+
+def test_a_replay_takes_a_stroke_limit_below_the_logged_targets(tmp_path):
+    run(tmp_path / "run.mcap")
+    result = replay(tmp_path / "run.mcap", changes={"safety.max_position_m": 0.21})
+    assert "stroke_limit" in result["overrides"]
+
+
+@pytest.mark.parametrize("preset", ["hydraulic", "maglev-train", "steering-scale"])
+def test_the_fault_that_init_suggests_suits_each_loop(preset):
+    hint = type(load_config(preset)).model_fields["faults"].description
+    assert load_config(preset, parse_changes([f"faults=[{re.search('{.*}', hint)[0]}]"])).faults

@@ -113,7 +113,8 @@ class HydraulicConfig(Config):
         low_m, high_m = self.safety.travel_m(self.hydraulics)
         if not low_m < high_m <= self.hydraulics.stroke_m:
             raise ValueError("safety.max_position_m: put it between min_position_m and hydraulics.stroke_m")
-        targets_m = {f"simulation.lifts.{index}": each for index, each in enumerate(self.script_m)}
+        script_m = [] if self._logged else self.script_m  # a replay may try tighter limits on them
+        targets_m = {f"simulation.lifts.{index}": each for index, each in enumerate(script_m)}
         for index, order in enumerate(self.orders):
             if order.kind in ("speed", "probe"):
                 raise ValueError(f"orders.{index}.kind: the hydraulic loop has no {order.kind}. Use target")

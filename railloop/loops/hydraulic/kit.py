@@ -111,6 +111,15 @@ class HydraulicKit(Kit[HydraulicConfig]):
     def stopping_s(self) -> float:
         return self.config.safety.max_dropout_s + self.config.hydraulics.valve_close_s
 
+    def harm(self, metrics: Mapping[str, Any]) -> str | None:
+        if metrics.get("short_circuits"):
+            return "A chamber was open to two ports at once. Check hydraulics.valve_close_s."
+        if metrics.get("blocked_chambers"):
+            return "The spool opened on a blocked chamber. Check hydraulics.valve_open_s."
+        if metrics.get("rule_violations"):
+            return "One of the four rules was broken. Check hydraulics against the machine."
+        return None
+
     def judge(self) -> "Judge[HydraulicConfig]":
         from railloop.loops.hydraulic.judge import HydraulicJudge
 
