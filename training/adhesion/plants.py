@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-from railloop.models.adhesion import PROBE_TICKS, SCALE_STIFFNESS, creep_force_share
+from railloop.models.adhesion import PROBE_TICKS, SCALE_STIFFNESS
+from railloop.models.creep import creep_force_share
 from railloop.models.kernel import Floats, kernel
 from railloop.runtime.monitors.adhesion_features import RADIUS_M, WHEEL_LOAD_N
 
