@@ -36,10 +36,10 @@ class Expectations(Settings):
             did = "never took over" if self.fallback else f"took over ({summary['fallback']})"
             unmet.append(f"the fallback {did}")
         for name, limit in self.model_dump(exclude={"outcome", "fallback"}, exclude_none=True).items():
-            if (value := summary["metrics"].get(name)) is None:
-                unmet.append(f"{name} was not measured: that part of the run was not scored")
-            elif not value <= limit:
+            if (value := summary["metrics"].get(name)) is not None and not value <= limit:
                 unmet.append(f"{name} is {value:.4g}, above {limit:g}")
+            elif value is None and limit != type(self).model_fields[name].default:
+                unmet.append(f"{name} was not measured: that part of the run was not scored")
         return unmet
 
 

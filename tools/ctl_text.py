@@ -5,8 +5,11 @@ from railloop.runtime.core.control.line import Message
 
 def describe_motion(status: Message) -> str:
     figures = (("position_m", "m"), ("speed_m_per_s", "m/s"))
+    digits = 3 if status.get("loop") == "hydraulic" else 2
     parts = [
-        f"{round(status[key], 2) + 0.0:.2f} {unit}" for key, unit in figures if status.get(key) is not None
+        f"{round(status[key], digits) + 0.0:.{digits}f} {unit}"
+        for key, unit in figures
+        if status.get(key) is not None
     ]
     others = (("mode", "mode {:g}"), ("target_m", "target {:g} m"))
     return ", ".join(

@@ -42,7 +42,9 @@ def print_summary(summary: dict[str, Any], config: Config) -> None:
     timing = summary["timing"]
     latency = timing["latency_us"]
     pace = f"{timing['real_time_factor']:.2f}x real time, " if timing["real_time_factor"] else ""
-    overrides = ", ".join(f"{rule} ({ticks} ticks)" for rule, ticks in summary["overrides"].items())
+    overrides = ", ".join(
+        f"{rule} ({ticks} tick{'s' * (ticks != 1)})" for rule, ticks in summary["overrides"].items()
+    )
     console.print(
         f"\nLatency    {latency['p50']:.0f} µs median, {latency['p99']:.0f} at 99%, "
         f"{latency['max']:.0f} worst\n"

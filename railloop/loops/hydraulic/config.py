@@ -28,7 +28,7 @@ class HydraulicExpectations(Expectations):
     energy_loss_kj: float | None = Field(
         None, ge=0, description="this and the rest are upper limits on the metrics"
     )
-    rule_violations: int | None = Field(None, ge=0)
+    rule_violations: int | None = Field(0, ge=0, description="only a simulator can count these")
     short_circuits: int | None = Field(None, ge=0)
     blocked_chambers: int | None = Field(None, ge=0)
     mode_switches: int | None = Field(None, ge=0)
