@@ -212,6 +212,9 @@ def _places(header: Row, columns: Sequence[Column]) -> list[int] | None:
 def unit_factor(header: Row, place: int, column: Column) -> float | None:
     """None where the header states no unit."""
     cell = header.cells[place]
+    last = re.split(r"[(\[]" if cell.strip().endswith((")", "]")) else "[_ ]", cell.strip())[-1]
+    if (symbol := re.sub(r"[\s·⋅*.)\]-]|/s\b", "", last).lower()) in column.units:  # kN·m is not three words
+        return column.units[symbol]
     words = header_words(re.sub(r"\bin (?=\w)", "", cell))  # "height in mm" has no inches
     if units := [word for word in words if word in column.units]:
         return column.units[units[-1]]

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import reprlib
 from collections.abc import Mapping, Sequence
-from functools import reduce
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -91,9 +90,9 @@ def read_tree(source: str, folder: Path = Path(), depth: int = 0) -> Tree:
     tree = _read_mapping(path)
     for key in ("policy", "shadow", "calibration", "monitors.adhesion.model"):
         *parents, key = key.split(".")
-        holder: Any = reduce(
-            lambda branch, step: isinstance(branch, dict) and branch.get(step), parents, tree
-        )
+        holder: Any = tree
+        for parent in parents:
+            holder = isinstance(holder, dict) and holder.get(parent)
         name = isinstance(holder, dict) and holder.get(key)
         if not (
             isinstance(name, str)

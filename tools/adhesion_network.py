@@ -27,7 +27,7 @@ def train_command(plant: str, out: Path, *, seed: int, replace: bool) -> None:
     require_ready(out, replace, "sklearn")
     from railloop.training.adhesion.train import train
 
-    print("Simulating runs, and learning from them. This takes a minute or two.", file=sys.stderr)
+    print("Simulating runs, and learning from them. This takes about two minutes.", file=sys.stderr)
     windows = train(plant, out, seed=seed, replace=replace)
     print(printable(f"Wrote {out}, learned from {windows:,} windows."))
     print(printable(f"Score it: railloop evaluate adhesion --plant {plant} --model {shlex.quote(str(out))}"))

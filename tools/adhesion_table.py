@@ -40,6 +40,7 @@ _UNITS = {
         **_RADIANS,
         **dict.fromkeys(("rpm", "min"), tau / 60),
         "m": 1 / RADIUS_M,
+        "mm": 1e-3 / RADIUS_M,
         "km": 1 / 3.6 / RADIUS_M,
     },
     "torque": {"nm": 1.0, "mnm": 1e-3, "ncm": 1e-2, "knm": 1e3},
@@ -67,14 +68,18 @@ def table_windows(path: Path, model: Path | None) -> tuple[str, list[Window]]:
             zip(layouts[1:], missing[1:], strict=True), key=lambda pair: len(pair[0]) - 2 * len(pair[1])
         )
         raise InputError(
-            f"{name}: no header names the {nearest[1][0].title}. It needs the time and either twist, or an angle "
-            "or speed and a torque for both axles or all four wheels, such as 'front left angle (rad)'."
+            f"{name}: no header names the {nearest[1][0].title}. It needs the time and either twist, "
+            "or an angle or speed and a torque for both axles or all four wheels, "
+            "such as 'front left angle (rad)'."
         )
     layout = layouts[missing.index([])]
     table = np.column_stack(read_columns(content, name, layout))
     if layout is _EXPORTED:
         settings = {"model": model, "wheel_radius_m": RADIUS_M, "wheel_load_n": WHEEL_LOAD_N}
         return "vehicle", ProbeReader(settings).take(table)
+    for column, values in zip(layout, table.T, strict=True):
+        if np.isnan(values).all():
+            raise InputError(f"{name}: the column of the {column.title} holds no numbers. Fill it in.")
     plant = "axle" if _TWIST in layout else "vehicle"
     table = table[np.isfinite(table[:, 0])]
     _check_times(name, table[:, 0], plant)
@@ -128,7 +133,7 @@ def _check_times(name: str, times_s: Floats, plant: str) -> None:
         faster = f", or at {1 / fastest_s:.0f} Hz or more" if plant == "axle" else " or more"
         raise InputError(
             f"{name}: it is sampled at {1 / step_s:.4g} Hz, too slowly for this classifier. Record at "
-            f"{1 / wanted_s:.4g} Hz{faster}. If the time is not in seconds, state its unit, as in 'time (ms)'."
+            f"{1 / wanted_s:.4g} Hz{faster}. If the time is not in seconds, say so, as in 'time (ms)'."
         )
 
 
@@ -149,6 +154,7 @@ def _twist_windows(table: Floats) -> Iterator[tuple[float, Floats]]:
 def _wheel_windows(table: Floats, has_speeds: bool) -> Iterator[tuple[float, Floats]]:
     times_s, (turning, torques_nm), inputs = table[:, 0], np.split(table[:, 1:], 2, axis=1), INPUTS["vehicle"]
     angles_rad = np.column_stack([_angle_rad(times_s, wheel, has_speeds) for wheel in turning.T])
+    span_s = inputs.samples * inputs.sample_s
     push = probe_channels(turning, torques_nm, RADIUS_M, WHEEL_LOAD_N)[:, 2]
     pushed_s = times_s[abs(push) > MIN_PUSH]
     stamps_s = np.broadcast_to(times_s[:, np.newaxis], turning.shape)
@@ -156,9 +162,9 @@ def _wheel_windows(table: Floats, has_speeds: bool) -> Iterator[tuple[float, Flo
         np.split(pushed_s, np.flatnonzero(np.diff(pushed_s) > _QUIET_S) + 1) if pushed_s.size else ()
     ):
         from_s, to_s = max(burst_s[0] - 0.02, times_s[0]), burst_s[-1] + 0.03
-        for start_s, rows in _spans(times_s, from_s, to_s, inputs.samples * inputs.sample_s):
+        for start_s, rows in _spans(times_s, from_s, to_s, span_s):
             wheels = Wheels(stamps_s[rows], angles_rad[rows], stamps_s[rows], torques_nm[rows])
-            yield start_s, wheels.window(start_s, RADIUS_M, WHEEL_LOAD_N)
+            yield start_s, wheels.window(start_s, span_s, RADIUS_M, WHEEL_LOAD_N)
 
 
 def _angle_rad(times_s: Floats, values: Floats, is_speed: bool) -> Floats:

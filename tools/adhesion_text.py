@@ -9,7 +9,8 @@ _STRETCHES_IN_A_LINE = 4
 def describe_stretch(stretch: Mapping[str, Any]) -> str:
     unit = "s" if stretch["from_m"] is None else "m"
     detail = stretch["reason"] or f"{stretch['probability']:.0%}"
-    return f"{stretch['level']} ({detail}) from {stretch[f'from_{unit}']:.1f} to {stretch[f'to_{unit}']:.1f} {unit}"
+    start, end = stretch[f"from_{unit}"], stretch[f"to_{unit}"]
+    return f"{stretch['level']} ({detail}) from {start:.1f} to {end:.1f} {unit}"
 
 
 def adhesion_line(findings: Mapping[str, Any]) -> str:

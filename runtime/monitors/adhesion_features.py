@@ -77,8 +77,8 @@ class Inputs(NamedTuple):
     features: Callable[[Floats], Floats]  # of [window, sample, channel]
 
 
-# The vehicle's channels are the front and rear wheels' speeds at the rim, and the push as a share of the wheel
-# load. The axle's one channel is its twist in rad.
+# The vehicle's channels are the front and rear wheels' speeds at the rim, and the push as a share of the
+# wheel load. The axle's one channel is its twist in rad.
 INPUTS = {
     "vehicle": Inputs(
         "adhesion classifier for the vehicle", _VEHICLE_NAMES, PROBE_TICKS, 0.01, _vehicle_features

@@ -34,7 +34,9 @@ def periods(rows: Floats, radius_m: float, load_n: float) -> Iterator[tuple[Floa
         if unbroken > PROBE_TICKS // 2:
             ticks = rows[max(0, last - PROBE_TICKS) : last + 1]
             wheels = Wheels(*np.split(ticks[:, 3:], len(_PER_WHEEL), axis=1))
-            yield ticks, wheels.window(wheels.angle_at_s[-1].max() - PROBE_TICKS * 0.01, radius_m, load_n)
+            # The probe counts ticks, so each missed one makes its period longer.
+            span_s = (ticks[-1, 0] - ticks[0, 0]) * PROBE_TICKS / (len(ticks) - 1)
+            yield ticks, wheels.window(wheels.angle_at_s[-1].max() - span_s, span_s, radius_m, load_n)
 
 
 class ProbeReader:

@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from railloop.models.adhesion import PROBE_TICKS
 from railloop.models.kernel import Floats
-from railloop.runtime.monitors.adhesion_features import INPUTS, probe_channels
+from railloop.runtime.monitors.adhesion_features import probe_channels
 from railloop.runtime.monitors.adhesion_network import UNKNOWN, Verdict
 from railloop.runtime.monitors.monitor import Findings
 
@@ -15,7 +16,7 @@ _STRETCHES_KEPT = 200
 
 
 def resampled(at_s: Floats, values: Floats, start_s: float, count: int, step_s: float) -> Floats:
-    """Return evenly spaced values, or NaN if too many are missing. A sample may repeat under its old stamp."""
+    """Return evenly spaced values, or NaN if too many are missing. Samples may repeat, by their stamps."""
     wanted_s, usable = start_s + step_s * np.arange(count), np.isfinite(at_s) & np.isfinite(values)
     at_s, first = np.unique(at_s[usable], return_index=True)
     edges_s = np.clip([-np.inf, *at_s, np.inf], wanted_s[0], wanted_s[-1])
@@ -37,9 +38,9 @@ class Wheels(NamedTuple):
     torque_at_s: Floats
     torques_nm: Floats
 
-    def window(self, start_s: float, radius_m: float, load_n: float) -> Floats:
-        """Return the probe's period from `start_s`. Each speed is the mean over the tick before."""
-        count, step_s = INPUTS["vehicle"].samples + 1, INPUTS["vehicle"].sample_s
+    def window(self, start_s: float, span_s: float, radius_m: float, load_n: float) -> Floats:
+        """Return one period of the probe. Each speed is the mean over the step before."""
+        count, step_s = PROBE_TICKS + 1, span_s / PROBE_TICKS
         angles_rad, torques_nm = (
             np.column_stack(
                 [resampled(*wheel, start_s, count, step_s) for wheel in zip(at_s.T, values.T, strict=True)]
@@ -62,7 +63,7 @@ class Window(NamedTuple):
 
 
 class Tally:
-    """What the windows so far add up to. It keeps the newest stretches, so an endless run takes no more room."""
+    """What the windows so far add up to. It keeps the newest stretches, for an endless run's sake."""
 
     def __init__(self, kept: int | None = _STRETCHES_KEPT) -> None:
         self._counts: Counter[str] = Counter()

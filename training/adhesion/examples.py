@@ -52,6 +52,8 @@ def _vehicle_run(
     friction: float, slope_share: float, demand: float, random: Generator, varied: bool
 ) -> tuple[Floats, Floats]:
     length = INPUTS["vehicle"].samples
+    if varied and random.random() < 0.5:  # as when steering leaves the probe little torque
+        demand *= random.uniform(0.25, 1.3)
     speed_m_per_s = random.uniform(*((0.9, 3.0) if varied else (1.5, 2.5)))
     radii_m = RADIUS_M * random.uniform(0.999, 1.001, 2)
     draws = random.standard_normal(((WINDOWS_PER_RUN + 1) * length, 2, 2)) * (
@@ -65,7 +67,7 @@ def _vehicle_run(
     angles_rad = _counted(angles_rad + 1e-4 * np.sin(angles_rad + random.uniform(0, math.tau, 2)), 50_000)
     start = length  # one period to settle
     if varied:
-        start = random.integers(2, length)
+        start = int(random.integers(2, length))
         torques_nm = np.roll(torques_nm, random.integers(-1, 2), axis=0)
         torques_nm += random.normal(0, random.uniform(0, 0.05), torques_nm.shape)
     speeds = np.diff(angles_rad, axis=0, prepend=np.nan) / TICK_S

@@ -8,7 +8,7 @@ from numpy.random import Generator
 
 from railloop.assembly import Run
 from railloop.config_file import load_config
-from railloop.models.adhesion import LEVELS, PROBE_TICKS, Level
+from railloop.models.adhesion import LEVELS, PROBE_DEMAND, PROBE_TICKS, Level
 from railloop.runtime.core.journal import Listener
 from railloop.runtime.monitors.adhesion_features import RADIUS_M, WHEEL_LOAD_N
 from railloop.runtime.monitors.adhesion_probe import COLUMNS, periods
@@ -27,7 +27,9 @@ class _Ticks(Listener):
 
 
 def steer(runs_per_level: int, random: Generator) -> Examples:
-    return joined([_run(level, random) for level in range(len(LEVELS)) for _ in range(runs_per_level)])
+    """Levels that cannot carry the probe get more runs, as theirs vary most and often end early."""
+    counts = [runs_per_level * (3 if level.friction < PROBE_DEMAND else 1) for level in LEVELS]
+    return joined([_run(level, random) for level, count in enumerate(counts) for _ in range(count)])
 
 
 def _run(level: int, random: Generator) -> Examples:
@@ -57,7 +59,7 @@ def _changes(level: Level, random: Generator) -> dict[str, Any]:
         "simulation.start_speed_m_per_s": speed_m_per_s if random.random() < 0.7 else 0.9,
         "simulation.start_offset_m": random.uniform(-1e-3, 1e-3) * random.random(),
         "track.sections": [section | {"adhesion": level.name} for section in (straight, curve)],
-        "plant.delay_ticks": int(random.choice([0, 1, 1, 2])),
+        "plant.delay_ticks": int(random.choice([0, 1, 1, 2, 2, 3])),
         "plant.body_mass_kg": 84.8 * random.uniform(0.95, 1.05),
         "monitors.adhesion.enabled": False,
         "monitors.wear.enabled": False,

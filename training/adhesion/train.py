@@ -17,13 +17,18 @@ from railloop.training.supervised import Recipe
 WIDTHS = (32, 32, 32, 32)
 _RECIPE = Recipe(WIDTHS, epochs=60, batch=512, rate=1e-3, weight_decay=1e-2)
 _RUNS_PER_LEVEL = 400
-_MARGIN = 0.1  # of each feature's range
+_RARE = 1e-3  # a few wild windows must not make everything familiar
+_HARMONIC_SLACK = 0.08
+_MARGIN = 0.25  # of each feature's range
 
 
 def train(plant: str, out: Path, *, seed: int, replace: bool, runs: int = _RUNS_PER_LEVEL) -> int:
     """Return the number of windows that it learned from."""
     sources = _sources(plant, runs, np.random.default_rng([seed, 0]))  # scores draw from [seed, 1]
-    examples = joined(list(sources.values()))
+    # The steering loop's windows are slow to make and few, but they are what the monitor meets.
+    examples = joined(
+        [each for name, each in sources.items() for _ in range(3 if name == "steering loop" else 1)]
+    )
     usable = np.array(flaws(plant, examples.windows)) == ""
     features, levels = INPUTS[plant].features(examples.windows[usable]), examples.levels[usable]
     fitted = _RECIPE.classify(features, levels, seed)
@@ -39,23 +44,26 @@ def train(plant: str, out: Path, *, seed: int, replace: bool, runs: int = _RUNS_
         columns(LEVEL_NAMES, 0.0, 1.0),
         made_by,
         # Real rails lie between the levels, so each one's range takes in its neighbours'.
-        [_range(features[abs(levels - level) <= 1]) for level in range(len(LEVEL_NAMES))],
+        [_range(features[abs(levels - level) <= 1], plant) for level in range(len(LEVEL_NAMES))],
     )
     write_content(out, content, replace=replace)
-    return len(levels)
+    return sum(len(each.levels) for each in sources.values())
 
 
 def _sources(plant: str, runs: int, random: np.random.Generator) -> dict[str, Examples]:
     if plant == "axle":
         return {"solid axle": simulate(plant, 2 * runs, random)}
     return {
-        "one side": simulate(plant, runs, random),
-        "one side, equal slope": simulate(plant, runs // 2, random, equal_slope=True),
+        "one side": simulate(plant, 3 * runs // 2, random),
+        "one side, equal slope": simulate(plant, runs // 3, random, equal_slope=True),
         "one side, varied": simulate(plant, runs, random, varied=True),
-        "steering loop": steer(runs // 4, random),
+        "steering loop": steer(runs // 6, random),
     }
 
 
-def _range(features: Floats) -> list[list[float]]:
-    margin = _MARGIN * np.ptp(features, axis=0)
-    return [edge.round(4).tolist() for edge in (features.min(axis=0) - margin, features.max(axis=0) + margin)]
+def _range(features: Floats, plant: str) -> list[list[float]]:
+    least, most = np.quantile(features, (_RARE, 1 - _RARE), axis=0)
+    # A simulated push is a purer sine than a missed tick or a real drive leaves.
+    slack = [_HARMONIC_SLACK * name.startswith(("push_cos", "push_sin")) for name in INPUTS[plant].names]
+    margin = np.maximum(_MARGIN * (most - least), slack)
+    return [edge.round(4).tolist() for edge in (least - margin, most + margin)]
