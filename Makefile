@@ -1,7 +1,9 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+# pip compiles no editable source, and where Python may not keep bytecode, every start would.
+INSTALL = $(BIN)/python -m compileall -q railloop $(FOLDERS) &&\
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 FOLDERS := calibration drivers hal models policies runtime sim_hal systemd tools training
 SUPERVISOR := $(addprefix runtime/core/,controller.py shadow.py supervisor.py) $(addprefix runtime/loops/steering/,\
 	guidance.py journey.py logic.py motion.py probe.py rules.py screens.py settings.py slip.py steering_torque.py\
@@ -12,7 +14,7 @@ SUPERVISOR += $(addprefix runtime/loops/maglev/,journeys.py logic.py screens.py 
 .PHONY: supervisor-coverage mutation run test test-system lint links clean
 
 run: $(VENV)/.base
-	$(BIN)/railloop run $(ARGS)
+	$(BIN)/railloop run --report $(ARGS)
 
 test: $(VENV)/.dev supervisor-coverage
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 $(ARGS)

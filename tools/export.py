@@ -2,10 +2,11 @@
 
 import csv
 import io
+import json
 import re
 import sys
 import tempfile
-from collections.abc import Iterator
+from itertools import accumulate
 from pathlib import Path
 from typing import BinaryIO
 
@@ -16,7 +17,7 @@ from pydantic_core import to_json as fast_json
 from railloop.hal.errors import InputError
 from railloop.models.files import atomic_file
 from railloop.runtime.core.log_format import to_json
-from railloop.runtime.core.log_reader import Block, Log
+from railloop.runtime.core.log_reader import Log
 from railloop.tools.text import printable
 
 
@@ -50,19 +51,12 @@ def _names(log: Log) -> list[str]:
     return [*map(str, log.columns), *(f"override_{rule}" for rule in log.header["rules"])]
 
 
-def _tables(log: Log) -> Iterator[tuple[Block, NDArray[np.int64]]]:
-    """Yield each block, and a column of 0 or 1 for each rule."""
-    (overrides,) = log.index(["overrides"])
-    for block in log.blocks():
-        bits = block.ticks[:, [overrides]].astype(np.int64)
-        yield block, bits >> np.arange(len(log.header["rules"])) & 1
-
-
 def _write_csv(log: Log, file: BinaryIO, _: Path) -> int:
-    head, ticks = io.StringIO(), 0
+    head, ticks, rules = io.StringIO(), 0, np.arange(len(log.header["rules"]))
     csv.writer(head, lineterminator="\n").writerow(map(as_text, _names(log)))
     file.write(head.getvalue().encode(errors="replace"))
-    for block, acted in _tables(log):
+    for block in log.blocks():
+        acted = block.ticks[:, log.index(["overrides"])].astype(np.int64) >> rules & 1
         if rows := list(map(list.__add__, block.ticks.tolist(), acted.tolist())):
             # Prints the shortest digits that read back exactly, several times faster than `repr`.
             text = fast_json(rows, inf_nan_mode="constants")[2:-2]
@@ -75,19 +69,26 @@ def _write_mat(log: Log, file: BinaryIO, folder: Path) -> int:
     """The file holds one column after another, so the rows wait on disk and not in memory."""
     from scipy.io import savemat
 
-    names, lengths, events = _names(log), [], []
+    names, lengths = _names(log), []
+    events: list[bytes] = []
     with tempfile.TemporaryFile(dir=folder) as spool:
-        for block, acted in _tables(log):
-            spool.write(np.hstack((block.ticks, acted)).T.tobytes())
-            lengths.append(len(acted))
-            events += [event for _, event in block.events]
-        savemat(file, {"header_json": to_json(log.header), "events_json": to_json(events)})
-        for index, name in enumerate(names):
-            column, start = np.empty(sum(lengths)), 0
-            for length in lengths:
-                spool.seek(column.itemsize * (start * len(names) + index * length))
+        for block in log.blocks():
+            spool.write(block.ticks.T.tobytes())
+            lengths.append(len(block.ticks))
+            events += filter(None, [json.dumps([event for _, event in block.events])[1:-1].encode()])
+        # As bytes, which this ASCII text may be, a flood of events takes a fraction of the memory.
+        events_json = np.array([b"[%b]" % b", ".join(events)])
+        savemat(file, {"header_json": to_json(log.header), "events_json": events_json})
+        column = np.empty(sum(lengths))
+
+        def read(index: int) -> NDArray[np.float64]:
+            for start, length in zip(accumulate(lengths, initial=0), lengths, strict=False):
+                spool.seek(column.itemsize * (start * len(log.columns) + index * length))
                 spool.readinto(column[start : start + length].data)
-                start += length
-            values = column if index < len(log.columns) else column.astype(bool)
+            return column
+
+        bits = read(*log.index(["overrides"])).astype(np.int64)
+        for index, name in enumerate(names):
+            values = read(index) if (rule := index - len(log.columns)) < 0 else (bits & 1 << rule) != 0
             savemat(file, {re.sub(r"^(?![A-Za-z])|[^A-Za-z0-9_]", "x", name): values}, oned_as="column")
     return sum(lengths)

@@ -29,6 +29,7 @@ _REAL_START: dict[str, dict[str, Any]] = {
 def simulate(log: Log, config: Config, policy: str | None, out: Path) -> Log:
     """No device is opened, and no file that the log names. Its code runs only if `policy` is that class."""
     states, orders, start_s, end_s = _history(log)
+    start_s = start_s if config.real_devices else log.header["start_time_s"]  # a simulation waits for nobody
     state = states[0]
     if state["engine"] == "python" and not policy:
         raise InputError(

@@ -28,7 +28,7 @@ def browser():
 
 @pytest.fixture
 def visit(browser):
-    """Open an address on a "desktop" or "phone". A console error, or a request to elsewhere, fails the test."""
+    """Open an address on a "desktop" or "phone". A console error or an outside request fails the test."""
     troubles = []
     with ExitStack() as stack:
 

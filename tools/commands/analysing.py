@@ -97,6 +97,22 @@ def adhesion(
 
 
 @app.command()
+def identify(
+    logs: Annotated[list[Path], typer.Argument(metavar="LOG...", help="Sweeps of one vehicle.")],
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="The vehicle file to write: .yaml.")] = None,
+    plot: Annotated[
+        Path | None, typer.Option(metavar="FILE", help=".png, .svg or .pdf; by default beside --out.")
+    ] = None,
+    force: Annotated[bool, typer.Option("--force", help="Replace the files if they exist.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Fit the vehicle's parameters to runs made with `--set sweep=true`."""
+    from railloop.tools.identify import identify_command
+
+    identify_command(logs, out, plot, replace=force, as_json=as_json)
+
+
+@app.command()
 def replay(
     log: Annotated[Path, typer.Argument(metavar="LOG")],
     policy: Annotated[
@@ -126,19 +142,41 @@ def export(
 
 
 @app.command()
-def report(logs: Annotated[list[Path], typer.Argument(metavar="LOG...")], as_json: AsJson = False) -> None:
-    """Give each logged run's summary again."""
-    from railloop.tools.report import report_command
+def report(
+    logs: Annotated[list[Path], typer.Argument(metavar="LOG...", help="Several are overlaid.")],
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The page; by default beside the first log.")
+    ] = None,
+    force: Annotated[bool, typer.Option("--force", help="Replace that file, though it is no report.")] = False,
+    simulate: Annotated[
+        bool, typer.Option("--simulate", help="Set the run against a simulation of its own config.")
+    ] = False,
+    policy: Annotated[
+        str | None, typer.Option(metavar="P", help="To simulate: another, or a Python class in the log.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Write one offline HTML page that explains a run, and give its summary again."""
+    from railloop.tools.report import Page, report_command
 
-    report_command(logs, as_json=as_json)
+    report_command(logs, Page(out, force, simulate, policy), as_json=as_json)
 
 
 @app.command()
 def bench(
-    seconds: Annotated[float, typer.Option(min=0.2, max=3600, help="Of each paced measurement.")] = 10.0,
+    parts: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[PART]...",
+            help="loops, networks, viewers, commands, python. By default all; with --seconds, the first two.",
+        ),
+    ] = None,
+    seconds: Annotated[
+        float | None, typer.Option(min=0.2, max=3600, help="Of each paced measurement; by default 5.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Time this machine's loop beside numpy and onnxruntime."""
+    """Time the loops, commands and Python interface on this machine, beside plain library code."""
     from railloop.tools.bench.report import bench_command
 
-    bench_command(seconds, as_json=as_json)
+    raise typer.Exit(bench_command(parts or [], seconds, as_json=as_json))

@@ -54,7 +54,7 @@ def happening(event: Mapping[str, Any]) -> Happening:
 
 def _spelt(value: Any) -> str:
     if isinstance(value, list):
-        return ", ".join(map(_spelt, value))
+        return ", ".join(map(_spelt, value)) or "none"
     return f"{value:.4g}" if isinstance(value, float) else "none" if value is None else str(value)
 
 

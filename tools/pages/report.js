@@ -23,9 +23,13 @@ class Chapter {
     const data = JSON.parse(root.querySelector("script").textContent);
     const runs = data.runs.map(unpackRun);
     const groups = [...new Set(runs.map((run) => run.group))].map((name, index) => ({
-      name, runs: runs.filter((run) => run.group === name), line: lineStyle(index),
+      name,
+      runs: runs.filter((run) => run.group === name),
+      line: lineStyle(index),
     }));
-    const lanes = [...new Set(runs.flatMap((run) => [...run.lanes.keys(), ...run.events.map(({ lane }) => lane)]))].filter(Boolean);
+    const lanes = [
+      ...new Set(runs.flatMap((run) => [...run.lanes.keys(), ...run.events.map(({ lane }) => lane)])),
+    ].filter(Boolean);
     this.root = root;
     this.report = { ...data, runs, groups, lanes, hidden: new Set() };
     this.plots = [];
@@ -39,24 +43,42 @@ class Chapter {
     root.querySelectorAll(".run .swatch").forEach((place, index) => {
       place.replaceWith(swatch(report.groups.find(({ runs }) => runs.includes(report.runs[index]))));
     });
-    const figures = { timeline: timelineFigure, track: trackFigure, lifts: liftsFigure, latency: latencyFigure };
+    const figures = {
+      timeline: timelineFigure,
+      track: trackFigure,
+      lifts: liftsFigure,
+      latency: latencyFigure,
+    };
     for (const [name, figure] of Object.entries(figures)) {
       const card = root.querySelector(`.${name}`);
       if (card) this.add(card, () => figure(report, this.view));
     }
     let card;
-    report.panels.sort((a, b) => this.rank(a) - this.rank(b)).forEach((panel, index, panels) => {
-      if (panel.group !== panels[index - 1]?.group) {
-        card = element("section", { className: "card" }, root.querySelector(".timeline header").cloneNode(true));
-        card.querySelector("h2").textContent = panel.group;
-        root.querySelector(".series").append(card);
-      }
-      panel.last = panel.group !== panels[index + 1]?.group;
-      panel.chosen = Math.max(0, panel.curves.findIndex(([, column]) => report.runs.every((run) => run.columns[column])));
-      const choice = report.runs.length > 1 && panel.curves.length > 1 ? this.choiceOf(panel) : null;
-      const title = () => titleOf(panel) + (choice ? `: ${panel.curves[panel.chosen][0]}` : "");
-      this.add(card, () => ({ ...seriesFigure(report, panel, this.view, this.marks), title: title() }), choice);
-    });
+    report.panels
+      .sort((a, b) => this.rank(a) - this.rank(b))
+      .forEach((panel, index, panels) => {
+        if (panel.group !== panels[index - 1]?.group) {
+          card = element(
+            "section",
+            { className: "card" },
+            root.querySelector(".timeline header").cloneNode(true),
+          );
+          card.querySelector("h2").textContent = panel.group;
+          root.querySelector(".series").append(card);
+        }
+        panel.last = panel.group !== panels[index + 1]?.group;
+        panel.chosen = Math.max(
+          0,
+          panel.curves.findIndex(([, column]) => report.runs.every((run) => run.columns[column])),
+        );
+        const choice = report.runs.length > 1 && panel.curves.length > 1 ? this.choiceOf(panel) : null;
+        const title = () => titleOf(panel) + (choice ? `: ${panel.curves[panel.chosen][0]}` : "");
+        this.add(
+          card,
+          () => ({ ...seriesFigure(report, panel, this.view, this.marks), title: title() }),
+          choice,
+        );
+      });
   }
 
   rank(panel) {
@@ -81,12 +103,18 @@ class Chapter {
   listen() {
     this.root.querySelector("nav").onclick = ({ target: { dataset } }) => {
       const { from, to } = this.view;
-      const [middle, half] = [(from + to) / 2 + (to - from) * (dataset.move ?? 0), ((to - from) * (dataset.scale ?? 1)) / 2];
+      const [middle, half] = [
+        (from + to) / 2 + (to - from) * (dataset.move ?? 0),
+        ((to - from) * (dataset.scale ?? 1)) / 2,
+      ];
       if (dataset.axis) this.use(dataset.axis);
       else if (dataset.move || dataset.scale) this.show(middle - half, middle + half);
     };
     // Plotly would take a finger's stroke for a zoom, and the page could not be scrolled.
-    this.root.addEventListener("touchstart", (event) => event.stopPropagation(), { capture: true, passive: true });
+    this.root.addEventListener("touchstart", (event) => event.stopPropagation(), {
+      capture: true,
+      passive: true,
+    });
     const events = this.report.runs.flatMap((run) => run.events);
     this.root.querySelectorAll(".events tbody tr").forEach((row, index) => {
       row.tabIndex = 0;
@@ -102,7 +130,8 @@ class Chapter {
     const [least, most] = extent(this.report.runs.flatMap((run) => run[axis]));
     this.whole = least <= most ? [least, Math.max(most, least + NARROWEST)] : [0, 1];
     this.view = { axis };
-    for (const button of this.root.querySelectorAll("[data-axis]")) button.ariaPressed = button.dataset.axis === axis;
+    for (const button of this.root.querySelectorAll("[data-axis]"))
+      button.ariaPressed = button.dataset.axis === axis;
     this.show(from, to);
   }
 
@@ -117,7 +146,8 @@ class Chapter {
   draw() {
     const { from, to, axis } = this.view;
     const digits = to - from < 100 ? 2 : 0;
-    this.root.querySelector("output").textContent = `${from.toFixed(digits)} to ${to.toFixed(digits)} ${UNITS[axis]}`;
+    this.root.querySelector("output").textContent =
+      `${from.toFixed(digits)} to ${to.toFixed(digits)} ${UNITS[axis]}`;
     this.marks = markTraces(this.report, this.view);
     for (const { caption, plot, figure, choice } of this.plots) {
       const [fresh, { data, layout, keys, title = "" }] = [!plot.figure, (plot.figure = figure())];
@@ -151,6 +181,8 @@ function redraw(printed = false) {
 }
 
 // A phone's address bar changes only the height, as it comes and goes.
-new ResizeObserver(() => document.body.clientWidth !== drawnWidth && requestAnimationFrame(() => redraw())).observe(document.body);
+new ResizeObserver(
+  () => document.body.clientWidth !== drawnWidth && requestAnimationFrame(() => redraw()),
+).observe(document.body);
 addEventListener("beforeprint", () => redraw(true));
 addEventListener("afterprint", () => redraw());

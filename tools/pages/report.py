@@ -42,7 +42,7 @@ def report_page(sources: Sequence[Source]) -> str:
     chapters = [
         _chapter([each for each in sources if each.config.loop == loop], len(sources)) for loop in loops
     ]
-    scripts = ("report_data.js", "report_figures.js", "report_saving.js", "report.js")
+    scripts = ("report_data.js", "report_figures.js", "report_overviews.js", "report_saving.js", "report.js")
     return render("report.html", scripts, chapters=chapters, version=version("railloop"), figure=_figure)
 
 
@@ -125,6 +125,7 @@ def _heading(source: Source, run: Shown, shares: int) -> dict[str, Any]:
     header, summary = source.log.header, run.summary
     started = datetime.fromtimestamp(header.get("started_unix_ns", 0) / 1e9, timezone.utc)
     files = "simulated for this page" if source.simulated_for_page else source.log.path.name
+    devices = "emulated, behind real drivers" if header["config"].get("emulator") else "behind real drivers"
     more = len(source.log.parts) - 1
     setup = {key: header.get(key) for key in ("versions", "devices", "calibration", "config")}
     return {
@@ -134,6 +135,7 @@ def _heading(source: Source, run: Shown, shares: int) -> dict[str, Any]:
         "remarks": [(tone, shortened(text, 400)) for tone, text in _remarks(source, run)],
         "facts": {
             "policy": shortened(f"{summary['policy']}, engine {summary['engine']}"),
+            "devices": devices if source.config.real_devices else "simulated",
             "length": f"{run.trace.duration_s:.2f} s, {summary['timing']['overruns']} ticks missed",
             "started": f"{started:%Y-%m-%d %H:%M:%S} UTC",
             "log": shortened(files) + (f" and {more} more part{'s' * (more > 1)}" if more else ""),

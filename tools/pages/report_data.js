@@ -63,7 +63,7 @@ function curveOf(run, name, factor, view) {
   const lift = () => {
     if (y.length && y.at(-1) !== null) {
       if (y.length === 1 || y.at(-2) === null) lone.push(y.length - 1); // a line would not show it
-      x.push(null), y.push(null);
+      (x.push(null), y.push(null));
     }
   };
   eachBucket(run, view, (at, from, to, follows) => {
@@ -71,8 +71,8 @@ function curveOf(run, name, factor, view) {
     if (Number.isNaN(low[at])) return;
     const ends = [low[at] * factor, high[at] * factor];
     if (Math.abs(ends[1] - y.at(-1)) < Math.abs(ends[0] - y.at(-1))) ends.reverse();
-    x.push(from), y.push(ends[0]);
-    if (to !== from || ends[0] !== ends[1]) x.push(to), y.push(ends[1]);
+    (x.push(from), y.push(ends[0]));
+    if (to !== from || ends[0] !== ends[1]) (x.push(to), y.push(ends[1]));
     if (broken(at)) lift();
   });
   lift();
@@ -110,12 +110,18 @@ function spreadOf(runs, name, factor, view) {
     weights.forEach((weight, cell) => weight && spread[cell].means.push(totals[cell] / weight));
   }
   const x = spread.map((_, cell) => view.from + (cell + 0.5) * step);
-  const y = spread.map(({ means }) => (means.length ? (factor * means.reduce((a, b) => a + b)) / means.length : null));
+  const y = spread.map(({ means }) =>
+    means.length ? (factor * means.reduce((a, b) => a + b)) / means.length : null,
+  );
   const band = { x: [], y: [] }; // one closed outline for each stretch with no gap
   for (const stretch of stretches(y.keys(), (cell) => y[cell] !== null)) {
     const back = [...stretch].reverse();
     band.x.push(...[...stretch, ...back].map((cell) => x[cell]), null);
-    band.y.push(...stretch.map((cell) => factor * spread[cell].high), ...back.map((cell) => factor * spread[cell].low), null);
+    band.y.push(
+      ...stretch.map((cell) => factor * spread[cell].high),
+      ...back.map((cell) => factor * spread[cell].low),
+      null,
+    );
   }
   return { x, y, band };
 }
@@ -145,12 +151,17 @@ function groundOf({ sections, closed }, reach) {
   let [section, start] = [0, 0];
   for (let at = 0; at < count; at++) {
     const place = (at + 0.5) * step;
-    while (section + 1 < sections.length && place >= start + sections[section][0]) start += sections[section++][0];
+    while (section + 1 < sections.length && place >= start + sections[section][0])
+      start += sections[section++][0];
     const [, curvature, ramp] = sections[section];
     const before = sections.at(section || closed ? section - 1 : 0)[1];
     const turn = -step * (before + (curvature - before) * Math.min(1, (place - start) / ramp || 1));
     const [x, y, heading] = points[at];
-    points.push([x + step * Math.cos(heading + turn / 2), y + step * Math.sin(heading + turn / 2), heading + turn]);
+    points.push([
+      x + step * Math.cos(heading + turn / 2),
+      y + step * Math.sin(heading + turn / 2),
+      heading + turn,
+    ]);
   }
   const pointAt = (place, left = 0) => {
     const along = closed ? ((place % lap) + lap) % lap : place;

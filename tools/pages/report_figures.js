@@ -1,4 +1,4 @@
-// Each figure is {data, layout, keys}. `keys` is its legend, as {name, line} with plain names.
+// The figures on the shared axis. Each is {data, layout, keys}. `keys` is its legend, as {name, line} with plain names.
 "use strict";
 
 const MARKS = {
@@ -13,8 +13,14 @@ const UNITS = { time: "s", distance: "m" };
 
 const rounded = (value) => String(Number(value.toPrecision(3))).replace("-", "−");
 const titleOf = (panel) => [panel.title, panel.unit].filter(Boolean).join(", ");
-const markOf = (lane) => MARKS[lane] ?? { symbol: "line-ns", color: /^(override|warn|fallb)/.test(lane) ? WARNING : FAINT };
-const markerOf = ({ symbol, color }, size) => ({ symbol, color, size, line: { color, width: symbol === "line-ns" ? 1.5 : 0 } });
+const markOf = (lane) =>
+  MARKS[lane] ?? { symbol: "line-ns", color: /^(override|warn|fallb)/.test(lane) ? WARNING : FAINT };
+const markerOf = ({ symbol, color }, size) => ({
+  symbol,
+  color,
+  size,
+  line: { color, width: symbol === "line-ns" ? 1.5 : 0 },
+});
 const lineTrace = (more) => ({ mode: "lines", hoverinfo: "skip", showlegend: false, ...more });
 
 function seriesLayout(view, height, labelled, more) {
@@ -23,7 +29,13 @@ function seriesLayout(view, height, labelled, more) {
   return baseLayout({
     height: height + (labelled ? 18 : 0),
     margin: { l: 48, r: 8, t: 4, b: labelled ? 38 : 20 },
-    xaxis: axisStyle({ range: [view.from - room, view.to + room], fixedrange: false, zeroline: false, title, exponentformat: "none" }),
+    xaxis: axisStyle({
+      range: [view.from - room, view.to + room],
+      fixedrange: false,
+      zeroline: false,
+      title,
+      exponentformat: "none",
+    }),
     dragmode: "zoom",
     ...more,
   });
@@ -34,11 +46,18 @@ function linesOf(report, panel) {
   if (report.runs.length === 1) {
     const { shadow } = report.runs[0];
     return panel.curves.map(([label, column], index) => ({
-      name: label === "shadow" ? `shadow: ${shadow}` : label, runs: report.runs, column, line: lineStyle(index),
+      name: label === "shadow" ? `shadow: ${shadow}` : label,
+      runs: report.runs,
+      column,
+      line: lineStyle(index),
     }));
   }
   const column = panel.curves[panel.chosen][1];
-  const groups = report.groups.map((group) => ({ ...group, column, runs: group.runs.filter((run) => run.columns[column]) }));
+  const groups = report.groups.map((group) => ({
+    ...group,
+    column,
+    runs: group.runs.filter((run) => run.columns[column]),
+  }));
   return groups.filter((group) => group.runs.length);
 }
 
@@ -46,14 +65,29 @@ function curveTraces({ name, runs, column, line }, panel, view) {
   const hovertemplate = `%{y:.4~g} ${panel.unit}<extra>${plain(name)}</extra>`;
   if (runs.length > 1) {
     const { x, y, band } = spreadOf(runs, column, panel.factor, view);
-    const shade = { fill: "toself", fillcolor: `${line.color}33`, line: { color: `${line.color}88`, width: 0.6 } };
-    return [lineTrace({ ...band, ...shade }), { x, y, mode: "lines", name: plain(name), line, hovertemplate }];
+    const shade = {
+      fill: "toself",
+      fillcolor: `${line.color}33`,
+      line: { color: `${line.color}88`, width: 0.6 },
+    };
+    return [
+      lineTrace({ ...band, ...shade }),
+      { x, y, mode: "lines", name: plain(name), line, hovertemplate },
+    ];
   }
   const { x, y, lone } = curveOf(runs[0], column, panel.factor, view);
   // A dash's gap could fall on a spike.
   const crowded = runs[0].coarse && x.length > 1000;
-  const drawn = { ...line, shape: panel.steps ? "hv" : "linear", ...(crowded && { dash: "solid", width: 1 }) };
-  const dots = { x: lone.map((at) => x[at]), y: lone.map((at) => y[at]), marker: { color: line.color, size: 4 } };
+  const drawn = {
+    ...line,
+    shape: panel.steps ? "hv" : "linear",
+    ...(crowded && { dash: "solid", width: 1 }),
+  };
+  const dots = {
+    x: lone.map((at) => x[at]),
+    y: lone.map((at) => y[at]),
+    marker: { color: line.color, size: 4 },
+  };
   const curve = { x, y, mode: "lines", name: plain(name), line: drawn, hovertemplate };
   return lone.length ? [lineTrace({ ...dots, mode: "markers" }), curve] : [curve];
 }
@@ -63,16 +97,19 @@ function markTraces(report, view) {
   for (const lane of report.lanes.filter((name) => MARKS[name] || name.startsWith("override"))) {
     const spans = report.runs.flatMap((run) => spansOf(run, lane, view));
     const { color, dash } = markOf(lane);
+    const named = { name: plain(lane), showlegend: spans.length > 0, legendrank: 0, yaxis: "y2" };
     if (dash && spans.length <= MAX_UPRIGHTS) {
       const [x, y] = [spans.flatMap(([from]) => [from, from, null]), spans.flatMap(() => [0, 1, null])];
       const marker = { ...markerOf(markOf(lane)), size: y.map((top) => 7 * top) };
-      traces.push(lineTrace({ x, y, mode: "lines+markers", marker, line: { color, dash, width: 1 } }));
+      traces.push(
+        lineTrace({ ...named, x, y, mode: "lines+markers", marker, line: { color, dash, width: 1 } }),
+      );
     } else {
       const x = spans.flatMap(([from, to]) => [from, Math.max(to, from + (view.to - view.from) / 500), null]);
-      traces.push(lineTrace({ x, y: x.map(() => 1), line: { color, width: 4 } }));
+      traces.push(lineTrace({ ...named, x, y: x.map(() => 1), line: { color, width: 4 } }));
     }
   }
-  return traces.map((trace) => ({ ...trace, yaxis: "y2" }));
+  return traces;
 }
 
 function seriesFigure(report, panel, view, marks) {
@@ -90,15 +127,28 @@ function seriesFigure(report, panel, view, marks) {
     const at = levels[0] === -levels[1] ? `±${rounded(levels[1])}` : levels.map(rounded).join(" to ");
     const [name, line] = [`${label} ${at}`, { ...LIMIT, dash: index ? "1px,3px" : LIMIT.dash }];
     keys.push({ name, line, fixed: true });
-    const [x, y] = [levels.flatMap(() => [view.from, view.to, null]), levels.flatMap((level) => [level, level, null])];
+    const [x, y] = [
+      levels.flatMap(() => [view.from, view.to, null]),
+      levels.flatMap((level) => [level, level, null]),
+    ];
     return lineTrace({ x, y, line, name: plain(name), showlegend: true });
   });
   if (panel.steps) most = Math.max(most, least + 1);
   const room = (most - least || Math.abs(most) || 10) * 0.1;
-  const yaxis = axisStyle({ range: [least - room, most + room], nticks: 6, tickformat: "~g", ...(panel.steps && most < 10 && { dtick: 1 }) });
+  const yaxis = axisStyle({
+    range: [least - room, most + room],
+    nticks: 6,
+    tickformat: "~g",
+    ...(panel.steps && most < 10 && { dtick: 1 }),
+  });
   const yaxis2 = { range: [0, 1.04], overlaying: "y", visible: false, fixedrange: true };
   const height = panel.steps ? 96 : 150;
-  const layout = seriesLayout(view, height, panel.last, { yaxis, yaxis2, hovermode: "x unified" });
+  const layout = seriesLayout(view, height, panel.last, {
+    yaxis,
+    yaxis2,
+    legend: { traceorder: "reversed" },
+    hovermode: "x unified",
+  });
   layout.xaxis.hoverformat = ".2f";
   return { data: [...limits, ...curves, ...structuredClone(marks)], layout, keys };
 }
@@ -106,103 +156,63 @@ function seriesFigure(report, panel, view, marks) {
 function timelineFigure(report, view) {
   const count = report.groups.length;
   const spread = count > 1 ? 0.2 : 0; // of a lane, over its groups
-  const data = report.lanes.flatMap((lane, row) => report.groups.flatMap((group, index) => {
-    const mark = { ...markOf(lane), ...(report.groups.length > 1 && { color: group.line.color }) };
-    const level = row + spread * (index / (count - 1 || 1) - 0.5);
-    const spans = group.runs.flatMap((run) => spansOf(run, lane, view));
-    const x = spans.flatMap(([from, to]) => [from, Math.max(to, from + (view.to - view.from) / 500), null]);
-    const events = group.runs.flatMap((run) => run.events.filter((event) => event.lane === lane));
-    const text = events.map(({ what, detail }) => [what, ...(detail.match(/.{1,44}(\s|$)|.{1,44}/g) ?? [])].map(plain).join("<br>"));
-    return [
-      lineTrace({ x, y: x.map(() => level), line: { color: mark.color, width: Math.max(1.5, 7 / count - 0.5) }, opacity: 0.7 }),
-      { x: events.map((event) => event[view.axis]), y: events.map(() => level), text, mode: "markers", showlegend: false,
-        marker: markerOf(mark, 10), hovertemplate: `%{x:.2f} ${UNITS[view.axis]}<br>%{text}<extra></extra>` },
-    ];
-  }));
+  const data = report.lanes.flatMap((lane, row) =>
+    report.groups.flatMap((group, index) => {
+      const mark = { ...markOf(lane), ...(report.groups.length > 1 && { color: group.line.color }) };
+      const level = row + spread * (index / (count - 1 || 1) - 0.5);
+      const spans = group.runs.flatMap((run) => spansOf(run, lane, view));
+      const x = spans.flatMap(([from, to]) => [from, Math.max(to, from + (view.to - view.from) / 500), null]);
+      const events = group.runs.flatMap((run) => run.events.filter((event) => event.lane === lane));
+      const text = events.map(({ what, detail }) =>
+        [what, ...(detail.match(/.{1,44}(\s|$)|.{1,44}/g) ?? [])].map(plain).join("<br>"),
+      );
+      return [
+        lineTrace({
+          x,
+          y: x.map(() => level),
+          line: { color: mark.color, width: Math.max(1.5, 7 / count - 0.5) },
+          opacity: 0.7,
+        }),
+        {
+          x: events.map((event) => event[view.axis]),
+          y: events.map(() => level),
+          text,
+          mode: "markers",
+          showlegend: false,
+          marker: markerOf(mark, 10),
+          hovertemplate: `%{x:.2f} ${UNITS[view.axis]}<br>%{text}<extra></extra>`,
+        },
+      ];
+    }),
+  );
   const annotations = report.lanes.map((lane, row) => ({
-    text: plain(lane), xref: "paper", x: 0, y: row - 0.13 - spread / 2, xanchor: "left", yanchor: "bottom", showarrow: false, borderpad: 0,
+    text: plain(lane),
+    xref: "paper",
+    x: 0,
+    y: row - 0.13 - spread / 2,
+    xanchor: "left",
+    yanchor: "bottom",
+    showarrow: false,
+    borderpad: 0,
   }));
   const yaxis = axisStyle({ range: [report.lanes.length - 0.75, -0.75], visible: false });
-  const shapes = [...report.lanes.keys()].filter((row) => row % 2 === 0).map((row) => ({
-    xref: "paper", x0: 0, x1: 1, y0: row - 0.75, y1: row + 0.25, fillcolor: "#17212b0d", line: { width: 0 }, layer: "below",
-  }));
-  const layout = seriesLayout(view, 24 + (count > 1 ? 36 : 28) * report.lanes.length, true, { yaxis, annotations, shapes, hovermode: "closest" });
+  const shapes = [...report.lanes.keys()]
+    .filter((row) => row % 2 === 0)
+    .map((row) => ({
+      xref: "paper",
+      x0: 0,
+      x1: 1,
+      y0: row - 0.75,
+      y1: row + 0.25,
+      fillcolor: "#17212b0d",
+      line: { width: 0 },
+      layer: "below",
+    }));
+  const layout = seriesLayout(view, 24 + (count > 1 ? 36 : 28) * report.lanes.length, true, {
+    yaxis,
+    annotations,
+    shapes,
+    hovermode: "closest",
+  });
   return { data, layout, keys: [] };
-}
-
-function trackFigure(report, view) {
-  const reach = extent(report.runs.flatMap((run) => run.distance))[1];
-  const grounds = (report.grounds ??= report.tracks.map((track) => groundOf(track, reach)));
-  const split = (points) => ({ x: points.map((point) => point?.[0] ?? null), y: points.map((point) => point?.[1] ?? null) });
-  const rails = grounds.map(({ pointAt, length }) => split(Array.from({ length: 401 }, (_, at) => pointAt((at * length) / 400.0001))));
-  const size = Math.max(...["x", "y"].map((key) => extent(rails.map((rail) => rail[key])).reduce((least, most) => most - least)));
-  const widest = Math.max(1e-5, ...extent(report.runs.flatMap(({ columns }) => [columns.front_y_m.low, columns.front_y_m.high])).map(Math.abs).filter(Number.isFinite));
-  const gain = Math.max(1, Number(((0.05 * size) / widest).toPrecision(1)));
-  const data = rails.map((rail) => lineTrace({ ...rail, line: { color: "#d9dee3", width: 7 } }));
-  for (const { name, runs, line } of report.groups.filter(({ name }) => !report.hidden.has(name))) {
-    runs.forEach((run, index) => {
-      const [{ low, high }, { pointAt, lap }, points] = [run.columns.front_y_m, grounds[run.track], []];
-      eachBucket(run, view, (at, _from, _to, follows) => {
-        const [from, to] = run.distance.map((places) => places[at]);
-        const apart = Math.abs(to - from) > lap / 200; // a line between the two would cut the corner
-        if (!follows || apart || from < run.distance[0][at - 1] - JUMP_M) points.push(null);
-        points.push(pointAt(from, gain * low[at]));
-        if (high[at] !== low[at]) points.push(pointAt(apart ? from : to, gain * high[at]));
-      });
-      data.push(lineTrace({ ...split(points), line: { ...line, ...(run.coarse && { dash: "solid" }) }, name: plain(name), showlegend: !index }));
-    });
-  }
-  const keys = report.groups.length > 1 ? [...report.groups] : [];
-  for (const [lane, mark] of Object.entries(MARKS)) {
-    const events = report.runs.flatMap((run) => run.events.filter((event) => event.lane === lane && event.distance !== null).map((event) => [run, event]));
-    if (!events.length) continue;
-    const points = split(events.map(([run, event]) => grounds[run.track].pointAt(event.distance)));
-    data.push({ ...points, mode: "markers", marker: markerOf(mark, 10), name: lane, text: events.map(([, event]) => plain(event.what)), hoverinfo: "text" });
-    keys.push({ name: lane, mark, fixed: true });
-  }
-  const { pointAt, length } = grounds[0];
-  const every = Number((length / 5).toPrecision(1));
-  const annotations = Array.from({ length: Math.ceil(length / every - 0.3) }, (_, at) => {
-    const [[x, y], [rightX, rightY]] = [pointAt(at * every), pointAt(at * every, -1)];
-    return { x, y, xshift: 26 * (rightX - x), yshift: 15 * (rightY - y), text: at ? `${rounded(at * every)} m` : "start", showarrow: false, font: { color: FAINT } };
-  });
-  const layout = baseLayout({
-    height: 240, margin: { l: 34, r: 8, t: 4, b: 22 }, annotations,
-    xaxis: axisStyle({ zeroline: false }), yaxis: axisStyle({ zeroline: false, scaleanchor: "x" }),
-  });
-  return { data, layout, keys, title: `In metres; front offset ×${gain}` };
-}
-
-function latencyFigure(report) {
-  const edges = report.latency_edges_us;
-  const data = report.groups.filter(({ name }) => !report.hidden.has(name)).map(({ name, runs, line }) => {
-    const counts = edges.slice(1).map((_, bin) => runs.reduce((sum, run) => sum + run.latencies[bin], 0));
-    const bins = [...counts.keys()].slice(counts.findIndex(Boolean), counts.findLastIndex(Boolean) + 1);
-    const x = bins.flatMap((bin) => [edges[bin], edges[bin + 1]]);
-    const y = bins.flatMap((bin) => [counts[bin] || 0.1, counts[bin] || 0.1]); // an empty bin is below the axis
-    const fill = report.groups.length === 1 && { fill: "tozeroy", fillcolor: `${line.color}33` };
-    return { x: [x[0], ...x, x.at(-1)], y: [0.1, ...y, 0.1], mode: "lines", name: plain(name), line, hoverinfo: "skip", ...fill };
-  });
-  const [shortest, longest] = extent(data.map(({ x }) => x));
-  const top = Math.log10(Math.max(10, extent(data.map(({ y }) => y))[1])) + 0.2;
-  const layout = baseLayout({
-    height: 200, margin: { l: 48, r: 8, t: 4, b: 38 },
-    xaxis: axisStyle({ type: "log", dtick: longest > 300 * shortest ? 1 : "D2", minorloglabels: "complete", exponentformat: "none", title: { text: "latency, µs", standoff: 4 } }),
-    yaxis: axisStyle({ type: "log", dtick: 1, range: [-0.4, top], tickformat: "~s" }),
-  });
-  return { data, layout, keys: report.groups.length > 1 ? report.groups : [], title: "Ticks" };
-}
-
-function liftsFigure(report) {
-  const { rows } = report.lifts;
-  let column = 1; // the table has a column for a run, and two for repeats: the mean and its deviation
-  const data = report.groups.map(({ name, runs, line }, index) => {
-    const take = () => ((column += 1), rows.map((row) => row[column - 1]));
-    const marker = { color: line.color, pattern: { shape: ["", "/", ".", "\\", "x"][index % 5] } };
-    const bars = { type: "bar", x: rows.map(([lift]) => lift), y: take(), name: plain(name), marker, visible: !report.hidden.has(name) };
-    return { ...bars, error_y: runs.length > 1 ? { array: take(), thickness: 1 } : undefined, hovertemplate: "%{y:.3g} kJ<extra></extra>" };
-  });
-  const xaxis = axisStyle({ title: { text: "lift", standoff: 4 }, showgrid: false, ...(rows.length < 25 && { dtick: 1 }) });
-  const layout = baseLayout({ height: 200, margin: { l: 34, r: 8, t: 4, b: 38 }, xaxis, yaxis: axisStyle() });
-  return { data, layout, keys: report.groups.length > 1 ? report.groups : [], title: "Energy loss, kJ" };
 }

@@ -1,7 +1,9 @@
 // Saves a card's table as CSV, or its plots as one SVG.
 "use strict";
 
-const SVG_WIDTH = 760, SVG_TITLE = 26, SVG_LEGEND_ROW = 19;
+const SVG_WIDTH = 760,
+  SVG_TITLE = 26,
+  SVG_LEGEND_ROW = 19;
 
 function csvCell(cell) {
   // A spreadsheet takes a leading apostrophe to mean text. A number keeps its sign and all its digits.
@@ -22,12 +24,25 @@ async function svgOf(card) {
     const entries = data.filter((trace) => trace.name && trace.showlegend !== false).length;
     const height = Math.max(layout.height + SVG_TITLE, entries * SVG_LEGEND_ROW + 2 * SVG_TITLE);
     const saved = {
-      ...layout, height, showlegend: true,
+      ...layout,
+      height,
+      showlegend: true,
       margin: { ...layout.margin, t: SVG_TITLE, r: 190, autoexpand: false },
-      title: { text: plain(title), font: { size: 12 }, xref: "paper", x: 0, yref: "container", yanchor: "top", y: 1 - 8 / height },
-      legend: { x: 1.01, y: 1, font: { size: 10 }, maxheight: height },
+      title: {
+        text: plain(title),
+        font: { size: 12 },
+        xref: "paper",
+        x: 0,
+        yref: "container",
+        yanchor: "top",
+        y: 1 - 8 / height,
+      },
+      legend: { ...layout.legend, x: 1.01, y: 1, font: { size: 10 }, maxheight: height },
     };
-    const image = await Plotly.toImage({ data, layout: saved }, { format: "svg", width: SVG_WIDTH, height, imageDataOnly: true });
+    const image = await Plotly.toImage(
+      { data, layout: saved },
+      { format: "svg", width: SVG_WIDTH, height, imageDataOnly: true },
+    );
     const part = new DOMParser().parseFromString(image, "image/svg+xml").documentElement;
     part.setAttribute("y", top);
     whole.append(part);
@@ -43,7 +58,11 @@ document.addEventListener("click", async ({ target }) => {
   if (!format) return;
   const card = target.closest(".card");
   const link = document.createElement("a");
-  link.download = `${card.querySelector("h2").textContent.toLowerCase().match(/[\p{L}\d]+/gu).join("-")}.${format}`;
+  link.download = `${card
+    .querySelector("h2")
+    .textContent.toLowerCase()
+    .match(/[\p{L}\d]+/gu)
+    .join("-")}.${format}`;
   link.href = URL.createObjectURL(format === "csv" ? csvOf(card) : await svgOf(card));
   link.click();
   setTimeout(() => URL.revokeObjectURL(link.href), 60_000);

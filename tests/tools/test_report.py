@@ -1,0 +1,225 @@
+"""The report's file, and the numbers in it. test_report_page.py opens it in a browser."""
+
+import json
+import re
+from base64 import b64decode
+from html import unescape
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from railloop.assembly import Run
+from railloop.config_file import load_config
+from railloop.hal.errors import InputError
+from railloop.runtime.core import log_reader
+from railloop.runtime.core.log_reader import Log
+from railloop.runtime.core.recorder import InFolder
+from railloop.tools.pages import assets
+from railloop.tools.pages import report as report_page
+from railloop.tools.pages.envelope import Envelope
+from railloop.tools.report import Page, report_command
+
+
+def run(path, preset="steering-scale", label="", **changes):
+    config = load_config(preset, {key.replace("__", "."): value for key, value in changes.items()})
+    return Path(Run(config, fast=True).execute(path, label=label)["log"])
+
+
+def report(*logs, **options):
+    report_command(logs, Page(**options), as_json=False)
+    return (options.get("out") or logs[0].with_suffix(".html")).read_text()
+
+
+def chapters(page):
+    return [json.loads(text) for text in re.findall(r'"application/json">(.*?)</script>', page)]
+
+
+def table(page, title):
+    card = page[page.index(f"<h2>{title}</h2>") :].partition("</table>")[0]
+    cells = r'<t[dh](?: class="number")?(?: data-value="(.*?)")?>(.*?)</t[dh]>'
+    rows = (re.findall(cells, row) for row in card.split("<tr>")[1:])
+    return [[float(value) if value else unescape(text) for value, text in row] for row in rows]
+
+
+def curve(drawn, column, kind="low"):
+    return np.frombuffer(b64decode(drawn["columns"][column][kind]), "<f4")
+
+
+def times(drawn):
+    return [np.frombuffer(b64decode(text)) for text in drawn["time"]]
+
+
+def bits(text, count):
+    return np.unpackbits(np.frombuffer(b64decode(text), np.uint8), count=count).astype(bool)
+
+
+@pytest.fixture(autouse=True)
+def no_plotly(monkeypatch):
+    """Its megabytes only slow these tests."""
+    size = len(assets.plotly_js())
+    monkeypatch.setattr(assets, "plotly_js", lambda: "")
+    return size
+
+
+@pytest.fixture(scope="module")
+def steering(tmp_path_factory):
+    return run(tmp_path_factory.mktemp("logs") / "a.mcap", duration_s=7)
+
+
+@pytest.fixture
+def maglev(tmp_path):
+    return run(tmp_path / "m.mcap", "maglev-case1", duration_s=1.5)
+
+
+@given(st.integers(0, 2**32), st.integers(1, 5000), st.integers(40, 300))
+def test_each_bucket_holds_the_extremes_of_its_ticks(seed, count, limit):
+    random = np.random.default_rng(seed)
+    ticks = np.cumsum(random.choice([1, 40], count, p=[0.998, 0.002])).astype(float)
+    values = np.where(random.random(count) < 0.01, np.nan, random.normal(size=count))
+    envelope = Envelope(limit)
+    envelope.keep_whole_around(ticks[count // 2])
+    for part in np.array_split(np.arange(count), min(count, 9)):
+        envelope.add(np.column_stack([ticks[part]] * 2), values[part, None], 1 << part % 50)
+    found = envelope.finish()
+    assert len(found.marks) <= limit
+    assert found.present.sum() == np.isfinite(values).sum()
+    assert [ticks[count // 2]] * 2 in np.column_stack([found.first[:, 0], found.last[:, 0]]).tolist()
+    for at, (first, last) in enumerate(zip(found.first[:, 0], found.last[:, 0], strict=True)):
+        inside = np.flatnonzero((ticks >= first) & (ticks <= last))
+        expected = [join.reduce(values[inside], initial=np.nan) for join in (np.fmin, np.fmax)]
+        assert np.array_equal([found.low[at, 0], found.high[at, 0]], expected, equal_nan=True)
+        assert found.broken[at, 0] == (np.isfinite(values[inside]).sum() < last - first + 1)
+        assert found.marks[at] == np.bitwise_or.reduce(1 << inside % 50)
+
+
+def test_a_long_log_keeps_its_spike_its_gap_and_its_stop(maglev, forge, tmp_path, no_plotly):
+    log = Log(maglev)
+    ticks = np.repeat(log.table()[-1:], 90_000, axis=0)
+    ticks[:, 0] = np.arange(len(ticks)) / 100
+    ticks[54_321, log.index(["applied_force_n"])] = 1234
+    flood = {"event": "override", "level": "warning", "rule": "barrier", "requested": [1], "applied": [0]}
+    events = [flood | {"time_s": tick / 100} for tick in range(0, 90_000, 3)]
+    events.append({"time_s": 800, "event": "safe_stop", "level": "error", "rule": "barrier", "detail": "far"})
+    page = report(forge(maglev, tmp_path / "long.mcap", np.delete(ticks, slice(7000, 7500), 0), events))
+    (drawn,) = chapters(page)[0]["runs"]
+    (from_s, to_s), high = times(drawn), curve(drawn, "applied_force_n", "high")
+    assert len(page) + no_plotly < 10e6
+    assert len(high) < 20_000
+    (spike,) = np.flatnonzero(high == 1234)
+    assert from_s[spike] <= 543.21 <= to_s[spike]
+    assert from_s[bits(drawn["columns"]["applied_force_n"]["broken"], len(high))] == pytest.approx(
+        [70], abs=0.1
+    )
+    assert np.sum(abs(from_s - 800) < 1.005) == 201
+    assert [800, "safety stop: barrier", "far"] in table(page, "Events")
+    assert len(table(page, "Events")) - 1 + int(re.search(r"(\d+) more are not", page)[1]) == 30_001 - 166
+
+
+def test_runs_share_the_room_on_a_page(steering, forge, tmp_path, monkeypatch):
+    monkeypatch.setattr(report_page, "_CURVE_BYTES", 100_000)
+    logs = [forge(steering, tmp_path / f"{index}.mcap", label="same") for index in range(4)]
+    drawn = chapters(report(*logs))[0]["runs"]
+    assert 50_000 < len(json.dumps(drawn)) < 100_000 * 4 / 3 + 4 * 3000
+
+
+def test_repeats_get_a_mean_and_a_deviation(steering, forge, tmp_path):
+    logs = [
+        forge(steering, tmp_path / f"{mm}.mcap", label=label, summary={"metrics": {"curve_max_y_mm": mm}})
+        for label, mm in (("x", 1), ("x", 2), ("x", 6), ("", 9))
+    ]
+    head, *rows = table(report(*logs), "Metrics")
+    assert head == ["metric", "x, mean of 3", "x, s.d.", "9", "paper"]
+    assert rows[1] == ["front offset in the curve, mm", 3, pytest.approx(7**0.5), 9, 2]
+
+
+def test_a_real_run_is_plotted_less_the_chord(steering, forge, tmp_path):
+    log = Log(steering)
+    columns = [name for name in log.columns if not name.startswith("true_")]
+    real = forge(steering, tmp_path / "real.mcap", columns=columns, real_devices=["front_lead"])
+    measured, true = chapters(report(real, steering))[0]["runs"]
+    assert (measured["name"], true["name"]) == ("real, measured", "a, simulated")
+    assert abs(np.subtract(*log.table(["input_front_y_m", "true_front_y_m"]).T)[-1]) > 4e-4
+    for column in ("front_y_m", "rear_y_m"):
+        assert curve(measured, column)[5:] == pytest.approx(curve(true, column)[5:], abs=1e-4)
+
+
+def test_any_part_of_a_rotated_log_gives_the_whole_run(tmp_path, monkeypatch):
+    monkeypatch.setattr(log_reader, "_BLOCK_BYTES", 50_000)
+    settings = {"log.folder": str(tmp_path), "log.part_mb": 1, "duration_s": 90}
+    summary = Run(load_config("maglev-case1", settings), fast=True).execute(InFolder("r"))
+    first, second, *_, last = parts = list(map(Path, summary["log_parts"]))
+    for given_parts in ([second], parts[::-1]):
+        (drawn,) = chapters(report(*given_parts, out=tmp_path / "r.html"))[0]["runs"]
+        assert times(drawn)[0] == pytest.approx(np.arange(9000) / 100)
+    second.unlink()
+    page = report(first, last)
+    assert "parts could not be read" in page
+    assert np.isnan(curve(chapters(page)[0]["runs"][0], "applied_force_n")[5:]).sum() == 1
+
+
+def test_each_loop_has_a_chapter(steering, maglev):
+    assert [len(each["runs"]) for each in chapters(report(maglev, steering))] == [1, 1]
+
+
+def test_only_its_own_page_is_renewed(maglev, tmp_path):
+    page = tmp_path / "m.html"
+    assert report(maglev) == report(maglev)
+    for mine in (page.read_text().replace("Completed", "Completed, see my notes"), "mine", ""):
+        page.write_text(mine)
+        with pytest.raises(InputError, match="--force"):
+            report(maglev)
+        assert page.read_text() == mine
+    assert "Completed" in report(maglev, replace=True)
+    (tmp_path / "log.html").write_bytes(maglev.read_bytes())
+    for name, cause in (("m.mcap", "end in .html"), ("log.html", "is a log"), ("no/a.html", "cannot write")):
+        with pytest.raises(InputError, match=cause):
+            report(maglev, out=tmp_path / name, replace=True)
+    assert {path.name for path in tmp_path.iterdir()} == {"m.mcap", "m.html", "log.html"}
+
+
+def test_json_writes_a_page_only_when_told_where(maglev, tmp_path, capsys):
+    for out, pages in ((None, 0), (tmp_path / "p.html", 1)):
+        report_command([maglev], Page(out), as_json=True)
+        assert json.loads(capsys.readouterr().out) == Log(maglev).summary
+        assert len(list(tmp_path.glob("*.html"))) == pages
+
+
+def test_a_bad_file_among_several_is_named(maglev, tmp_path):
+    (tmp_path / "notes.mcap").write_text("no log")
+    with pytest.raises(InputError, match=r"notes\.mcap is not a log"):
+        report(maglev, tmp_path / "notes.mcap")
+
+
+def test_without_the_extra_it_still_gives_the_summary(maglev, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(assets, "find_spec", lambda name: None)
+    report_command([maglev], as_json=False)
+    out, err = capsys.readouterr()
+    assert "Completed" in out
+    assert "[pages]" in err
+    with pytest.raises(InputError, match="pages"):
+        report(maglev, out=tmp_path / "a.html")
+
+
+def test_a_simulation_follows_the_logged_orders_and_runs_no_code_unasked(tmp_path):
+    source, ran = tmp_path / "mine.py", tmp_path / "ran"
+    source.write_text(
+        f"open({str(ran)!r}, 'w').close()\nclass Mine:\n def __call__(self, _): return [0.01, 0]"
+    )
+    orders = [{"at_s": 0.2, "kind": "speed", "speed_m_per_s": 1}, {"at_s": 0.5, "kind": "estop"}]
+    log = run(tmp_path / "a.mcap", policy=f"{source}:Mine", orders=orders)
+    ran.unlink()
+    source.unlink()
+    with pytest.raises(InputError, match="--policy Mine"):
+        report(log, simulate=True)
+    assert not ran.exists()
+    logged, simulated = chapters(report(log, simulate=True, policy="Mine"))[0]["runs"]
+    for column in ("front_y_m", "input_speed_m_per_s"):
+        assert simulated["columns"][column] == logged["columns"][column]
+
+
+def test_a_run_names_its_report_after_a_safety_stop(railloop, tmp_path):
+    done = railloop("run", "--fast", "--report", "--set", "orders=[{at_s: 0.1, kind: estop}]", status=1)
+    assert "Safe stop (operator_estop" in (tmp_path / done.stdout.split()[-1]).read_text()
