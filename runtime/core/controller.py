@@ -13,6 +13,7 @@ from railloop.runtime.core.memory import Stateful, remembered
 from railloop.runtime.core.supervisor import Event, Supervisor
 
 _RULES = ("policy_error", "policy_not_finite", "policy_late", "operator_estop", "operator_link_lost")
+_STOPPING = State.STOPPING  # looking a member up takes as long as a call
 _MAX_LATE_DECISIONS = 5  # in a row; the fallback covers each
 
 
@@ -58,27 +59,27 @@ class Controller(Generic[Measured]):
         for order in orders:
             self._take(order, now_s, overrides)
         inputs = logic.observe(measured, now_s, supervisor.state)
-        self._inputs[:] = inputs
         if supervisor.start_pending or supervisor.moving:
             ready = supervisor.start_pending and logic.arm()
             self._stop(supervisor.lost_link(now_s), overrides)
             self._stop(logic.reason_to_stop(), overrides)
             if ready and supervisor.start_pending:
                 supervisor.start()
-            if supervisor.state == State.STOPPING and logic.is_safe():
+            if supervisor.state == _STOPPING and logic.is_safe():
                 supervisor.finish()
         requested = allowed = self._no_request
         due = True
         if self._wants_decision and (due := self._wants_decision()):
             self._decisions.ticks_left = 0
         if supervisor.moving:
-            requested, allowed = self._decide(isfinite(sum(inputs)), overrides)
+            requested, allowed = self._decide(inputs, overrides)
         command, applied, limited = logic.actuate(allowed, supervisor.state)
         overrides += limited
         return Step(supervisor.state, inputs, requested, applied, command, overrides, supervisor.events, due)
 
     def settle(self, step: Step) -> None:
         """Let the policies learn what was applied. This is outside the latency window."""
+        self._inputs[:] = step.inputs
         self.fallback.advance(self._inputs, step.applied)
         if self._asked:
             self.policy.advance(self._inputs, step.applied)
@@ -133,11 +134,13 @@ class Controller(Generic[Measured]):
         if trip and self.supervisor.stop(trip) and trip.is_fault:
             overrides.append(trip.rule)
 
-    def _decide(self, sighted: bool, overrides: list[str]) -> tuple[Sequence[float], Sequence[float]]:
+    def _decide(
+        self, inputs: Sequence[float], overrides: list[str]
+    ) -> tuple[Sequence[float], Sequence[float]]:
         """Return what was requested, and what goes on to the limits."""
         supervisor, request = self.supervisor, None
-        if sighted and not supervisor.fallback_rule:
-            request, trip = self._ask_policy()
+        if isfinite(sum(inputs)) and not supervisor.fallback_rule:
+            request, trip = self._ask_policy(inputs)
             if trip is None:
                 return request, request
             if 0 < self._decisions.late <= _MAX_LATE_DECISIONS:
@@ -146,13 +149,15 @@ class Controller(Generic[Measured]):
                 supervisor.hand_over(trip)
         if supervisor.fallback_rule:
             overrides.append(supervisor.fallback_rule)
+        self._inputs[:] = inputs
         allowed = self.fallback.act(self._inputs).tolist()
         return request or allowed, allowed
 
-    def _ask_policy(self) -> tuple[Sequence[float], Trip | None]:
+    def _ask_policy(self, inputs: Sequence[float]) -> tuple[Sequence[float], Trip | None]:
         decisions = self._decisions
         if not decisions.ticks_left:
             self._asked, late_before, decisions.late = True, decisions.late, 0
+            self._inputs[:] = inputs
             try:
                 decisions.request = self.policy.act(self._inputs).tolist()
             except PolicyLate:

@@ -40,7 +40,7 @@ def started_ahead(*modules: str) -> Iterator[None]:
 
 class Sidecar:
     def __init__(self, module: str, pass_fds: Sequence[int] = ()) -> None:
-        self._process = _ahead.pop(module, None) or _start(module, pass_fds)
+        self._process = _ahead.pop(module) if module in _ahead else _start(module, pass_fds)
         assert self._process.stdin and self._process.stdout
         self._pipe, self._answers = self._process.stdin.fileno(), self._process.stdout.fileno()
         os.set_blocking(self._pipe, False)

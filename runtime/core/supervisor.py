@@ -10,6 +10,8 @@ from railloop.runtime.core.memory import Stateful, remembered
 
 Event = dict[str, Any]
 
+_MOVING = frozenset((State.RUNNING, State.DEGRADED, State.STOPPING))
+
 
 @dataclass
 class Supervisor(Stateful):
@@ -25,7 +27,7 @@ class Supervisor(Stateful):
 
     @property
     def moving(self) -> bool:
-        return State.STANDBY < self.state < State.STOPPED
+        return self.state in _MOVING
 
     def tell(self, event: str, level: str, **details: Any) -> None:
         self.events = (*self.events, {"event": event, "level": level, **details})

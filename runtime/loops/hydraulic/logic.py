@@ -17,6 +17,7 @@ from railloop.runtime.loops.hydraulic.settings import Safety
 from railloop.runtime.loops.hydraulic.valves import Valves
 
 _DRIVING = (State.RUNNING, State.DEGRADED)
+_HALTED = (State.STOPPING, State.STOPPED)
 _ARMING_S = 2.0
 _MAX_GAP_TICKS = 1000
 _BLIND = [nan] * len(HYDRAULIC.inputs)
@@ -62,6 +63,7 @@ class HydraulicLogic:
         self._joystick = channels.index("joystick") if "joystick" in channels else 0
         self._stop = channels.index("emergency_stop") if "emergency_stop" in channels else 0
         self._enables = "spool_enable" in channels
+        self._overlap_m = hydraulics.spool_overlap_m
         self._ratios = {mode: hydraulics.area_ratio(mode) for mode in MODES}
         self._speed_per_s = hydraulics.spool_gain_m2_per_s / hydraulics.supply_area_m2(MODES[0])
         self._decision_s = 1 / HYDRAULIC.rate_hz - tick_s / 2
@@ -163,12 +165,12 @@ class HydraulicLogic:
                 mode = self._hydraulics.lowering_mode
         spool_m = memory.told_m_per_s = 0.0
         if self._valves.head_for(mode, memory.now_s) and mode != CLOSED:
-            overlap_m = self._hydraulics.spool_overlap_m
+            overlap_m = self._overlap_m
             spool_m = compensated_m(demand_m, overlap_m, self._ratios[mode])
             memory.told_m_per_s = self._speed_per_s * (
                 demand_m - overlap_m if demand_m > 0 else demand_m + overlap_m
             )
-        memory.mode, memory.stopped = mode, state >= State.STOPPING
+        memory.mode, memory.stopped = mode, state in _HALTED
         spool = (spool_m, float(driving)) if self._enables else (spool_m,)
         arming = 1.0 if not state and memory.arming_since_s is not None else 0.0
         return Actuation(

@@ -50,7 +50,7 @@ class HydraulicRig:
         readable: list[Input] = list(channels.values())
         self._reads = [channel.read for channel in readable]
         self._outputs: list[Output] = [channels[name] for name in outputs]
-        self._writes = [output.write for output in self._outputs]
+        self._writes = list(enumerate(output.write for output in self._outputs))
         self._corrections = [(names.index(name), *each) for name, each in (corrections or {}).items()]
         self._samples = [_NOTHING] * len(names)
 
@@ -68,11 +68,11 @@ class HydraulicRig:
         return Measured(values, at_s)
 
     def write(self, command: Sequence[float]) -> Sequence[float]:
-        spool_m, *others = command
-        if spool_m:
-            spool_m += self._extra_overlap_m[0] if spool_m > 0 else -self._extra_overlap_m[1]
-        sent = [write(value) for write, value in zip(self._writes, (spool_m, *others), strict=False)]
-        sent.append(command[-1])
+        sent = [*command]
+        if spool_m := sent[0]:
+            sent[0] += self._extra_overlap_m[0] if spool_m > 0 else -self._extra_overlap_m[1]
+        for index, write in self._writes:  # no rehearsal warms this, and so `zip` would cost more
+            sent[index] = write(sent[index])
         if command[-1]:
             for output in self._outputs:
                 output.arm()
@@ -81,8 +81,8 @@ class HydraulicRig:
         return sent
 
     def make_safe(self) -> None:
-        for write in self._writes:
-            write(None)
+        for output in self._outputs:
+            output.write(None)
         for link in self.links:
             link.flush()
 
