@@ -112,6 +112,16 @@ def test_a_hydraulic_policy_stands_beside_its_baselines():
     assert above == pytest.approx(100 * (CONVENTIONAL_KJ / OPTIMUM_KJ - 1), abs=0.5)
 
 
+@pytest.mark.parametrize("noise_share", [0.0, 0.002])
+def test_each_hydraulic_episode_is_the_run_with_its_seed(simulate, noise_share):
+    changes = ONE_LIFT | {"simulation.noise_share": noise_share}
+    (score,) = evaluate(["hydraulic"], ["greedy"], episodes=2, seed=4, changes=changes).scores
+    runs = [simulate("hydraulic", **changes | {"policy": "greedy", "seed": seed}).metrics for seed in (4, 5)]
+    assert [outcome.seed for outcome in score.outcomes] == [4, 5]
+    assert score.values("energy_loss_kj") == [run["energy_loss_kj"] for run in runs]
+    assert (runs[0] != runs[1]) == bool(noise_share)
+
+
 def test_randomised_loads_have_their_own_optimum():
     (score,) = evaluate(["hydraulic"], ["greedy"], episodes=4, randomise=True, changes=ONE_LIFT).scores
     losses_kj = score.values("energy_loss_kj")

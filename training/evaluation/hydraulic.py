@@ -10,6 +10,7 @@ from railloop.hal.errors import InputError
 from railloop.loops.hydraulic.config import HydraulicConfig
 from railloop.loops.kit import Figure
 from railloop.models.hydraulic import Hydraulics, Lift
+from railloop.policies.loading import is_python_class
 from railloop.runtime.core.journal import Summary
 from railloop.training.evaluation.rubric import Metrics, Rubric, counted
 from railloop.training.hydraulic.optimum import Outcome, optimum
@@ -27,6 +28,10 @@ class HydraulicRubric(Rubric[HydraulicConfig]):
     @property
     def baselines(self) -> Sequence[str]:
         return "conventional", "greedy", *["optimum"] * bool(self._optima())
+
+    @property
+    def seeded(self) -> bool:
+        return self.config.simulation.noise_share > 0 or is_python_class(self.config.policy)
 
     @property
     def columns(self) -> Mapping[str, str]:

@@ -34,6 +34,11 @@ class Rubric(Generic[LoopConfig]):
         return ()
 
     @property
+    def seeded(self) -> bool:
+        """Whether two seeds can give different runs of one config."""
+        return True
+
+    @property
     def spreads(self) -> Sequence[str]:
         """Up to three metrics, which a plot shows for each episode."""
         raise NotImplementedError

@@ -105,17 +105,23 @@ def evaluate(
     if not 1 <= (total := len(scores) * episodes) <= MAX_EPISODES:
         raise InputError(f"--episodes: that makes {total} in all. Ask for 1 to {MAX_EPISODES}.")
     work = [
-        (score, Batch(score.config, range(first, first + episodes)[at : at + _BATCH], randomise, first))
+        (score, Batch(score.config, range(first, first + runs)[at : at + _BATCH], randomise, first))
         for score in scores
-        for first in [score.config.seed]
-        for at in range(0, episodes, _BATCH)
+        for first, runs in [(score.config.seed, episodes if randomise or score.rubric.seeded else 1)]
+        for at in range(0, runs, _BATCH)
     ]
     batches, done = [batch for _, batch in work], 0
+    total = sum(len(batch.seeds) for batch in batches)
     answers = run_locally(batches, workers) if ray_address is None else run_on_ray(batches, ray_address)
     with closing(answers):
         for (score, _), outcomes in zip(work, answers, strict=True):
             score.outcomes += outcomes
             on_progress(done := done + len(outcomes), total)
+    for score in scores:  # where the seed has no say, one run stands for all
+        one = score.outcomes[0]
+        score.outcomes += [
+            one._replace(seed=one.seed + later, trace=None) for later in range(len(score.outcomes), episodes)
+        ]
     return Evaluation(scores, randomise)
 
 
