@@ -47,14 +47,18 @@ def _call_us(function: Callable[[Any], Any], arguments: Sequence[Any]) -> float:
     return (time.perf_counter() - started_s) / len(arguments) * 1e6
 
 
-def compare_shape(widths: Sequence[int], activation: str) -> tuple[float, float]:
+def random_network(widths: Sequence[int], activation: str) -> onnx.ModelProto:
     random = np.random.default_rng(0)
     layers = [
         (random.normal(0, rows**-0.5, (rows, columns)), random.normal(0, 0.1, columns), activation)
         for rows, columns in pairwise(widths)
     ]
+    return dense_model([*layers[:-1], (*layers[-1][:2], "tanh")])
+
+
+def compare_shape(widths: Sequence[int], activation: str) -> tuple[float, float]:
     with tempfile.TemporaryDirectory() as folder:
-        onnx.save(dense_model([*layers[:-1], (*layers[-1][:2], "tanh")]), path := Path(folder, "n.onnx"))
+        onnx.save(random_network(widths, activation), path := Path(folder, "n.onnx"))
         return compare_file(path)
 
 

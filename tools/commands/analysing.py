@@ -147,7 +147,7 @@ def report(
     out: Annotated[
         Path | None, typer.Option(metavar="FILE", help="The page; by default beside the first log.")
     ] = None,
-    force: Annotated[bool, typer.Option("--force", help="Replace that file, though it is no report.")] = False,
+    force: Annotated[bool, typer.Option("--force", help="Replace that file, whatever it is.")] = False,
     simulate: Annotated[
         bool, typer.Option("--simulate", help="Set the run against a simulation of its own config.")
     ] = False,
