@@ -2,6 +2,8 @@
 
 import json
 import re
+import subprocess
+import sys
 from base64 import b64decode
 from html import unescape
 from pathlib import Path
@@ -223,3 +225,19 @@ def test_a_simulation_follows_the_logged_orders_and_runs_no_code_unasked(tmp_pat
 def test_a_run_names_its_report_after_a_safety_stop(railloop, tmp_path):
     done = railloop("run", "--fast", "--report", "--set", "orders=[{at_s: 0.1, kind: estop}]", status=1)
     assert "Safe stop (operator_estop" in (tmp_path / done.stdout.split()[-1]).read_text()
+
+
+def test_a_simulated_run_is_reported_without_numba(steering, tmp_path):
+    command = [
+        sys.executable,
+        "-X",
+        "importtime",
+        "-m",
+        "railloop",
+        "report",
+        steering,
+        "--out",
+        tmp_path / "a.html",
+    ]
+    imported = subprocess.run(command, capture_output=True, text=True, check=True).stderr.split()
+    assert {"jinja2", "numba", "plotly"} & set(imported) == {"jinja2"}

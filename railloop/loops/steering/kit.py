@@ -1,4 +1,4 @@
-"""The steering loop's parts."""
+"""The steering loop's parts. Those that load numba are imported where used, so a report does without."""
 
 from collections.abc import Collection, Mapping, Sequence
 from itertools import starmap
@@ -13,8 +13,6 @@ from railloop.loops.kit import Figure, Kit, Remeasured
 from railloop.loops.steering.adhesion import adhesion_recipe
 from railloop.loops.steering.config import SteeringConfig
 from railloop.loops.steering.rig import build_rig, load_calibration
-from railloop.loops.steering.simulators import Simulators
-from railloop.loops.steering.wear import wear_recipe
 from railloop.models.kernel import Floats
 from railloop.models.track import Track
 from railloop.runtime.core.journal import Listener
@@ -22,16 +20,15 @@ from railloop.runtime.core.loop import Order
 from railloop.runtime.loops.steering.journey import Journey
 from railloop.runtime.loops.steering.logic import SteeringLogic
 from railloop.runtime.loops.steering.measured import Measured
-from railloop.runtime.loops.steering.measured_score import MeasuredScore
 from railloop.runtime.loops.steering.rig import SteeringRig
 from railloop.runtime.monitors.monitor import Recipe
 from railloop.sim_hal.emulators.remote import Remote
-from railloop.sim_hal.steering.world import SteeringWorld
 
 if TYPE_CHECKING:
     from railloop.loops.steering.hands import SteeringHands
     from railloop.loops.steering.judge import SteeringJudge
     from railloop.runtime.core.log_reader import Log
+    from railloop.sim_hal.steering.world import SteeringWorld
 
 _PAPER = {"straight_max_y_mm": 0.5, "curve_max_y_mm": 2, "peak_torque_nm": 5.3}
 _PAPER_PASSIVE = {"straight_max_y_mm": 6.9, "curve_max_y_mm": 9.8}
@@ -90,7 +87,9 @@ class SteeringKit(Kit[SteeringConfig]):
             sweeping=config.sweep,
         )
 
-    def world(self, devices: Collection[str], steps_per_tick: int = 1) -> SteeringWorld:
+    def world(self, devices: Collection[str], steps_per_tick: int = 1) -> "SteeringWorld":
+        from railloop.sim_hal.steering.world import SteeringWorld
+
         config, simulation = self.config, self.config.simulation
         if config.real_devices or config.sweep:
             simulation = simulation.model_copy(update={"start_speed_m_per_s": 0.0, "episodes": 1})
@@ -109,15 +108,21 @@ class SteeringKit(Kit[SteeringConfig]):
     def rig(self, devices: Devices, calibration: Calibration | None) -> SteeringRig:
         return build_rig(self.config, devices, calibration)
 
-    def measured_score(self, columns: Sequence[str]) -> MeasuredScore:
+    def measured_score(self, columns: Sequence[str]) -> Listener:
+        from railloop.runtime.loops.steering.measured_score import MeasuredScore
+
         return MeasuredScore(columns, self.config.vehicle, self.config.track, self.config.speed_m_per_s)
 
     def listeners(
-        self, columns: Sequence[str], world: SteeringWorld | None, remote: Remote | None
+        self, columns: Sequence[str], world: "SteeringWorld | None", remote: Remote | None
     ) -> list[Listener]:
+        from railloop.loops.steering.simulators import Simulators
+
         return [Simulators(world, remote, columns)]
 
     def monitors(self) -> list[Recipe]:
+        from railloop.loops.steering.wear import wear_recipe
+
         config, recipes = self.config, []
         if config.monitors.wear.enabled:
             recipes.append(wear_recipe(config, self.load_calibration()))
@@ -134,7 +139,7 @@ class SteeringKit(Kit[SteeringConfig]):
     def header(self) -> dict[str, Any]:
         return {"point_sensors": self.config.point_sensors}
 
-    def prepare_for_orders(self, world: SteeringWorld) -> None:
+    def prepare_for_orders(self, world: "SteeringWorld") -> None:
         world.plant.prepare_to_slide()  # for a probe
 
     def restart_orders(self) -> list[Order]:
@@ -149,7 +154,7 @@ class SteeringKit(Kit[SteeringConfig]):
 
         return SteeringJudge(self)
 
-    def hands(self, world: SteeringWorld, served: Collection[str]) -> "SteeringHands":
+    def hands(self, world: "SteeringWorld", served: Collection[str]) -> "SteeringHands":
         from railloop.loops.steering.hands import SteeringHands
 
         return SteeringHands(world, served)
