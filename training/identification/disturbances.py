@@ -1,4 +1,4 @@
-"""A Kalman filter for all that the torques do not explain: the start, the rail, stray torque and sensor zeros.
+"""A Kalman filter for what the torques do not explain: the start, the rail, stray torque and sensor zeros.
 
 What it cannot predict from the past is white, and unknown to the law that chose the torques. So a fit that
 makes that small has no closed-loop bias.
@@ -88,7 +88,7 @@ class Filter:
         yaw_rad = noise.profiler_m * 2**0.5 / vehicle.profiler_spacing_m
         sensors = np.tile([noise.profiler_m / 2**0.5, yaw_rad, noise.angle_rad], 2)
         variances = (
-            self._start(noise, rough[0]) ** 2,
+            self._start(noise, rough[0]),
             process**2,
             curvature[: response.stretch.fitted_ticks],
             sensors**2,
@@ -101,16 +101,18 @@ class Filter:
         return _errors(*model, response.rungs, self.used, self._gains, response.measured - simulated)
 
     def _start(self, noise: Noise, rough: float) -> Floats:
-        vehicle, start = self._vehicle, np.zeros(_SIZE)
+        """Return the first tick's covariance. The run-in has settled all but where the vehicle stands."""
+        vehicle, start, rigid = self._vehicle, np.zeros(_SIZE), np.zeros((2, _SIZE))
         length_m = vehicle.half_wheelbase_m
-        axle = [0.1 * length_m, 0.5 * length_m, 0.05, 1.0, 2.0]
-        start[: d.STATES] = [*axle, *axle, *axle[:4]]
+        rigid[0, [*m.AXLE_Y, d.BODY + d.Y]] = 0.05 * length_m
+        rigid[1, [*m.AXLE_Y, *m.AXLE_YAW, d.BODY + d.YAW]] = 0.01 * np.array([length_m, -length_m, 1, 1, 1])
+        start[m.AXLE_YAW], start[m.AXLE_Y] = 3e-3, 2e-5 * length_m
         start[_ANGLES], start[m.CANT] = 0.2, 3e-3
         start[m.MOTOR : m.MOTOR + 2], start[m.DRAG : m.DRAG + 2] = noise.torque_nm, 20 * noise.drag_nm
         window_m = 2 * length_m + vehicle.profiler_spacing_m
         start[m.SERIES : _ZEROS] = np.sqrt(rough * (2 * np.arange(_TERMS) + 1) / window_m)
         start[_ZEROS:] = np.tile([2e-3 * length_m, 2e-3, _RADIUS_ERROR / vehicle.wheel_radius_m], 2)
-        return start
+        return rigid.T @ rigid + np.diag(start**2)
 
 
 @kernel
@@ -125,11 +127,11 @@ def _gains(
     sensors: Floats,
 ) -> tuple[Floats, Floats]:
     gains, spread = np.zeros((len(rungs), m.MEASURED, _SIZE)), np.ones((len(rungs), m.MEASURED))
-    covariance, step, half = np.zeros((_SIZE, _SIZE)), np.zeros((_SIZE, _SIZE)), np.zeros((_SIZE, _SIZE))
+    covariance, step, half = start.copy(), np.zeros((_SIZE, _SIZE)), np.zeros((_SIZE, _SIZE))
     link = np.zeros(_SIZE)
     for tick in range(len(curvature)):
         for row in range(_SIZE):
-            covariance[row, row] += process[row] if tick else start[row]
+            covariance[row, row] += process[row]
             for column in range(row):
                 mean = (covariance[row, column] + covariance[column, row]) / 2
                 covariance[row, column] = covariance[column, row] = mean

@@ -10,13 +10,13 @@ from railloop.config import TICK_S
 from railloop.models.kernel import Floats
 from railloop.models.vehicle import Vehicle
 from railloop.training.identification.disturbances import ErrorModel, Filter, Noise, error_model
-from railloop.training.identification.motor import Motor
+from railloop.training.identification.motor import LAG_RANGE_S, Motor
 from railloop.training.identification.recording import Stretch
 from railloop.training.identification.response import Response, Sensors, speed_ladder, step_matrices
 
 
 class Unknown(NamedTuple):
-    """The search is over a coordinate that is 0 at the configured value."""
+    """The search is over a coordinate that is 0 at the configured value, or for the lag at its least."""
 
     form: str  # log: of the ratio; inverse: of the ratio, less 1; sum: the difference, in units
     doubt: float  # its standard deviation before any data
@@ -37,6 +37,7 @@ UNKNOWNS = {
     "f11_n": Unknown("inverse", 5.0, -0.95, 50),
     "f22_n": Unknown("inverse", 5.0, -0.95, 50),
     "drag_nm": Unknown("sum", 0.1, -0.5, 0.5),
+    "motor_lag_s": Unknown("sum", 0.5, 0, 20),
     # These are fitted only so that an error in them neither biases the others nor narrows their intervals.
     "wheelset_yaw_inertia_kg_m2": Unknown("log", 0.4, -3, 3),
     "body_yaw_inertia_kg_m2": Unknown("log", 0.5, -3, 3),
@@ -60,15 +61,21 @@ _TUNING_STRETCHES = 4
 
 class Fit:
     def __init__(self, stretches: Sequence[Stretch], vehicle: Vehicle, drives: Motor) -> None:
-        self._vehicle = vehicle.model_copy(update={"motor_lag_s": drives.lag_s})
-        self._configured = vehicle.model_dump() | Sensors()._asdict()
-        self._units = {"drag_nm": vehicle.torque_limit_nm, "scan_late_s": TICK_S, "angle_late_s": TICK_S}
+        self._vehicle = vehicle
+        self._configured = vehicle.model_dump() | Sensors()._asdict() | {"motor_lag_s": LAG_RANGE_S[0]}
+        self._units = dict.fromkeys(("motor_lag_s", "scan_late_s", "angle_late_s"), TICK_S)
+        self._units["drag_nm"] = vehicle.torque_limit_nm
+        self._expected = (
+            (np.array(list(UNKNOWNS)) == "motor_lag_s") * (drives.lag_s - LAG_RANGE_S[0]) / TICK_S
+        )
         self._speeds_m_per_s = speed_ladder(stretches)
-        self.responses = [Response(each, vehicle, drives, self._speeds_m_per_s) for each in stretches]
+        self.responses = [
+            Response(each, vehicle, drives.delay_ticks, self._speeds_m_per_s) for each in stretches
+        ]
         self._filters = [Filter(response, vehicle) for response in self.responses]
         self._least_noise = np.array(Noise.least(vehicle))
         self._noise = _ROUGH_NOISE
-        self.point, self.deviations = np.zeros(len(UNKNOWNS)), _DOUBTS
+        self.point, self.deviations = self._expected, _DOUBTS
 
     def value(self, name: str, deviations: float = 0.0) -> float:
         """Return a fitted value, or the one so many standard deviations from it."""
@@ -95,10 +102,10 @@ class Fit:
                 break
         self.deviations = self._deviations(found.jac, found.fun)
 
-    def predictions(self, point: Floats) -> list[Floats]:
-        """Return each stretch's channels. In the held-out ticks they are a simulation from the torques alone."""
-        self._settle(point)
-        model, simulated = self._simulate(point)
+    def predictions(self) -> list[Floats]:
+        """Return each stretch's channels. The held-out ticks are simulated from the torques alone."""
+        self._settle(self.point)
+        model, simulated = self._simulate(self.point)
         parts = zip(self.responses, self._filters, simulated, strict=True)
         return [response.measured - each.errors(model, path) for response, each, path in parts]
 
@@ -110,7 +117,7 @@ class Fit:
         sensors = Sensors(*map(values.pop, Sensors._fields))
         vehicle = self._vehicle.model_copy(update=values)
         matrices = step_matrices(vehicle, self._speeds_m_per_s)
-        simulated = [each.simulated(matrices, vehicle.drag_nm, sensors) for each in self.responses[:most]]
+        simulated = [each.simulated(matrices, vehicle, sensors) for each in self.responses[:most]]
         return error_model(vehicle, self._speeds_m_per_s, sensors.profiler_gain), simulated
 
     def _settle(self, point: Floats) -> None:
@@ -123,11 +130,15 @@ class Fit:
         model, simulated = self._simulate(point)
         parts = zip(self._filters, simulated, strict=True)
         errors = [(each.errors(model, path) / each.spread)[each.used] for each, path in parts]
-        return np.concatenate([*errors, point / _DOUBTS])
+        return np.concatenate([*errors, (point - self._expected) / _DOUBTS])
 
     def _slopes(self, point: Floats) -> Floats:
-        here, steps = self._weighted(point), np.where(point > 0, -1e-3, 1e-3) * _DOUBTS.clip(max=1)
-        return np.column_stack([self._weighted(point + step) - here for step in np.diag(steps)]) / steps
+        here, steps = (
+            self._weighted(point),
+            np.where(point > _BOUNDS[1] / 2, -1e-5, 1e-5) * _DOUBTS.clip(max=1),
+        )
+        changes = np.column_stack([self._weighted(point + step) - here for step in np.diag(steps)])
+        return np.asarray(changes / steps)
 
     def _tune_noise(self, factor: float) -> None:
         """Scale each disturbance while that makes the measurements likelier."""
@@ -156,7 +167,7 @@ class Fit:
     def _deviations(self, slopes: Floats, errors: Floats) -> Floats:
         """Take the larger of the likelihood's and the one that the scatter between half seconds shows.
 
-        The second holds even where the errors are coloured or uneven, as under a model that is not quite right.
+        The second holds even where the errors are coloured or uneven, as under an imperfect model.
         """
         data = slice(-len(UNKNOWNS))
         inverse = np.linalg.inv(slopes.T @ slopes)

@@ -26,7 +26,8 @@ class Motor(NamedTuple):
 
 def step_times_s(stretch: Stretch) -> Floats:
     """Return the edges of the simulation's steps, from the start of the run-in."""
-    return STEP_S * np.arange(-RUN_IN_TICKS * STEPS_PER_TICK, len(stretch.speed_m_per_s) * STEPS_PER_TICK + 1)
+    first, last = -RUN_IN_TICKS * STEPS_PER_TICK, len(stretch.speed_m_per_s) * STEPS_PER_TICK
+    return STEP_S * np.arange(first, last + 1, dtype=np.float64)
 
 
 def sampled(times_s: Floats, values: Floats, at_s: Floats) -> Floats:

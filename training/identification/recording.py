@@ -27,7 +27,7 @@ _SHORTEST_S, _LONGEST_S = 1.0, 11.0
 _HELD_OUT = 0.2  # the end of each stretch
 _MOST_STRETCHES = 30
 _MOST_GRIP, _MOST_CLEARANCE = 0.9, 0.85
-_LEAST_SWING = 0.04  # of the torque limit: any less is a law's answer to sensor noise
+LEAST_SWING = 0.04  # of the torque limit: any less is a law's answer to sensor noise
 _LEAST_EXCITED_S = 1.0
 _ROLLING_M_PER_S = 0.05
 _MARGIN_TICKS = 15  # around a slip, the flange or a drive that is out
@@ -85,7 +85,7 @@ def read_stretches(paths: Sequence[Path]) -> tuple[list[Vehicle], list[Stretch]]
     for log in map(Log, paths):
         setting = _setting(log)
         table = _table(log)
-        least_nm = _LEAST_SWING * setting.vehicle.torque_limit_nm
+        least_nm = LEAST_SWING * setting.vehicle.torque_limit_nm
         spans = _spans(table, setting.vehicle)
         excited_s = {span: float(np.sum(_swing(table, span) > least_nm)) * TICK_S for span in spans}
         if sum(excited_s.values()) < _LEAST_EXCITED_S:
@@ -140,7 +140,7 @@ def _linear_rows(table: Table, vehicle: Vehicle) -> NDArray[np.bool_]:
     """Tell in which ticks the drives follow their commands, and the wheels grip clear of the flanges."""
     _, state, mode = table["tick"].T[:3]
     driven = (state > State.STANDBY) & (state < State.STOPPED) & (mode == DriveMode.TORQUE)
-    most_nm, slipping = np.abs(table["command_nm"]).max(axis=1), table["slip"].any(axis=1)
+    most_nm, slipping = np.abs(table["command_nm"]).max(axis=1), table["slip"].sum(axis=1) > 0
     grip_nm = vehicle.friction * vehicle.wheel_load_n * vehicle.wheel_radius_m
     # A torque that has made a wheel slip once may do so unnoticed, above all at rest.
     for row in np.flatnonzero(slipping[1:] & ~slipping[:-1]):

@@ -15,7 +15,7 @@ from railloop.models.kernel import Floats, kernel
 from railloop.models.vehicle import Vehicle
 from railloop.sim_hal.steering.stepping import PLANT, STEP_S, read_track
 from railloop.training.identification import motor
-from railloop.training.identification.motor import STEPS_PER_TICK, Motor, sampled
+from railloop.training.identification.motor import STEPS_PER_TICK, sampled
 from railloop.training.identification.recording import RUN_IN_TICKS, Stretch
 
 _SIZE = d.STATES + 2  # with each axle's spin angle
@@ -50,7 +50,7 @@ def step_matrices(vehicle: Vehicle, speeds_m_per_s: Floats) -> Floats:
 class Response:
     """Its channels are each axle's offset, yaw and spin angle."""
 
-    def __init__(self, stretch: Stretch, vehicle: Vehicle, drives: Motor, speeds_m_per_s: Floats) -> None:
+    def __init__(self, stretch: Stretch, vehicle: Vehicle, delay_ticks: int, speeds_m_per_s: Floats) -> None:
         self.stretch, self._times_s = stretch, motor.step_times_s(stretch)
         self._spacing_m = vehicle.profiler_spacing_m
         self.rungs = np.interp(stretch.speed_m_per_s, speeds_m_per_s, np.arange(len(speeds_m_per_s)))
@@ -65,17 +65,18 @@ class Response:
         track = self.pieces, np.zeros((0, 2), np.complex128), positions_m
         _read_track(np.zeros(1, PLANT), d.parameters(vehicle), *track, self._inputs, bends_m)
         self._inputs = (self._inputs[1:] + self._inputs[:-1]) / 2
-        commands_nm = motor.commanded_nm(stretch, drives.delay_ticks)
-        gains_nm = np.diff(motor.lagged_nm(commands_nm, drives.lag_s), axis=0)
-        self._inputs[:, _TORQUES] = commands_nm - gains_nm * drives.lag_s / STEP_S  # each step's mean
+        self._commands_nm = motor.commanded_nm(stretch, delay_ticks)
         offsets_m = stretch.rail_offset_m - sampled(self._times_s, bends_m, stretch.scan_at_s)
         known_rad = [angles[np.isfinite(angles)] for angles in stretch.spin_angle_rad.T]
         zeros_rad = [angles[0] if len(angles) else 0.0 for angles in known_rad]
         self.measured = self._channels(offsets_m, stretch.spin_angle_rad - zeros_rad)
 
-    def simulated(self, matrices: Floats, drag_nm: float, sensors: Sensors) -> Floats:
+    def simulated(self, matrices: Floats, vehicle: Vehicle, sensors: Sensors) -> Floats:
         """Return the channels at each sample's own time, from a vehicle that began the run-in centred."""
-        path = _simulate(matrices, self._rungs, self._inputs, drag_nm, self._spacing_m / 2)
+        gains_nm = np.diff(motor.lagged_nm(self._commands_nm, vehicle.motor_lag_s), axis=0)
+        mean_nm = self._commands_nm - gains_nm * vehicle.motor_lag_s / STEP_S
+        self._inputs[:, _TORQUES] = mean_nm + np.array([vehicle.drag_nm, 0.0])
+        path = _simulate(matrices, self._rungs, self._inputs, self._spacing_m / 2)
         offsets_m = sampled(self._times_s, path[:, :4], self.stretch.scan_at_s - sensors.scan_late_s)
         angles_rad = sampled(self._times_s, path[:, 4:], self.stretch.angle_at_s - sensors.angle_late_s)
         return self._channels(sensors.profiler_gain * offsets_m, angles_rad)
@@ -127,7 +128,7 @@ def multiply(values: Floats, matrix: Floats, out: Floats) -> None:
 
 
 @kernel
-def _simulate(matrices: Floats, rungs: Floats, inputs: Floats, drag_nm: float, reach_m: float) -> Floats:
+def _simulate(matrices: Floats, rungs: Floats, inputs: Floats, reach_m: float) -> Floats:
     """Return the four rail offsets and the two spin angles, at the edges of the steps."""
     matrix, given, state = np.zeros(matrices.shape[1:]), np.zeros(_SIZE + d.INPUTS), np.zeros(_SIZE)
     path = np.zeros((len(inputs) + 1, 6))
@@ -138,7 +139,6 @@ def _simulate(matrices: Floats, rungs: Floats, inputs: Floats, drag_nm: float, r
             given[index] = state[index]
         for index in range(d.INPUTS):
             given[_SIZE + index] = inputs[step, index]
-        given[_SIZE + d.TORQUE] += drag_nm
         multiply(given, matrix, state)
         for axle in range(2):
             y_m, turn_m = state[axle * d.AXLE_STATES + d.Y], state[axle * d.AXLE_STATES + d.YAW] * reach_m

@@ -13,17 +13,20 @@ from railloop.config import TICK_S
 from railloop.hal.errors import InputError
 from railloop.models.kernel import Floats
 from railloop.models.vehicle import Vehicle
+from railloop.sim_hal.steering.stepping import STEP_S
 from railloop.training.identification.fit import Fit
 from railloop.training.identification.motor import LAG_RANGE_S, MOST_DELAY_TICKS, Motor, fit_motor
-from railloop.training.identification.recording import RECORD, Stretch, read_stretches
+from railloop.training.identification.recording import LEAST_SWING, RECORD, Stretch, read_stretches
 from railloop.training.identification.response import Response
 
 _POSITIVE = ("kx_n_per_m", "cx_n_s_per_m", "f11_n", "f22_n")
 KEYS = (*_POSITIVE, "drag_nm", "motor_lag_s", "delay_ticks")
 CHANNELS = ("y", "yaw", "spin")
 _COVERING = 2.04  # Student's t for 95%, as a sweep's scatter comes from some 30 blocks
-_MODEL_ERROR = 0.01  # the least half width of an interval, as a share of the value
+# The least half width of an interval, as a share of the value. Creep is a small effect, easily mistaken.
+_MODEL_ERROR, _CREEP_MODEL_ERROR = 0.01, 0.04
 _WIDEST_RATIO = 1.7  # of an interval's ends, for its value to count as determined
+_LEAST_MATCH_PERCENT = 40
 _WIDEST_DRAG = 0.004  # of the torque limit
 
 
@@ -94,7 +97,8 @@ def identify(paths: Sequence[Path]) -> Twin:
             raise InputError(
                 f"{path}: vehicle.{keys[0]} is not as in {paths[0]}. Give only logs of one vehicle."
             )
-    drives = fit_motor(stretches) or Motor(vehicle.delay_ticks, vehicle.motor_lag_s)
+    as_configured = Motor(vehicle.delay_ticks, vehicle.motor_lag_s)
+    drives = fit_motor(stretches) or as_configured
     fit = Fit(stretches, vehicle, drives)
     try:
         fit.solve()
@@ -103,20 +107,36 @@ def identify(paths: Sequence[Path]) -> Twin:
     estimates = {key: _positive(fit, key) for key in _POSITIVE}
     if not (estimates["kx_n_per_m"].determined or estimates["cx_n_s_per_m"].determined):
         raise InputError(
-            f"{paths[0]} determines neither yaw stiffness nor damping: there is too little excitation, or the "
+            f"{paths[0]} determines neither yaw stiffness nor damping: it has too little excitation, or the "
             f"vehicle does not answer its torques as the config and calibration say. {RECORD}"
         )
     estimates |= {"drag_nm": _drag(fit, vehicle), **_timing(fit, drives)}
-    twin = Twin(vehicle, {key: _rounded(each) for key, each in estimates.items()}, [])
-    before = fit.predictions(np.zeros_like(fit.point))
-    twin.held_out.extend(map(_held_out, fit.responses, fit.predictions(fit.point), before))
-    return twin
+    before = Fit(stretches, vehicle, as_configured).predictions()
+    held_out = list(map(_held_out, fit.responses, fit.predictions(), before))
+    if not _matches(held_out, vehicle):
+        raise InputError(
+            f"{paths[0]}: no vehicle moves so under these torques. Check the calibration with `railloop "
+            f"calibrate`, and the config's track. {RECORD}"
+        )
+    return Twin(vehicle, {key: _rounded(each) for key, each in estimates.items()}, held_out)
+
+
+def _matches(held_out: Sequence[HeldOut], vehicle: Vehicle) -> bool:
+    """The wheels' spin hardly depends on the rail, so a twin must foretell it wherever torque drives it."""
+    matches = []
+    for each in held_out:
+        stretch = each.stretch
+        torques_nm = stretch.command_nm[stretch.command_at_s > stretch.fitted_ticks * TICK_S]
+        if torques_nm.std(axis=0).max() > LEAST_SWING * vehicle.torque_limit_nm:
+            matches.append(fit_percent([each], "fitted").get("spin", 0.0))
+    return max(matches, default=100.0) >= _LEAST_MATCH_PERCENT
 
 
 def _spread(fit: Fit, key: str) -> tuple[float, float, float]:
     """Return a value, and how far its interval reaches below and above it."""
     value, (low, high) = fit.value(key), sorted(fit.value(key, way * _COVERING) for way in (-1, 1))
-    return value, hypot(value - low, _MODEL_ERROR * low), hypot(high - value, _MODEL_ERROR * value)
+    share = _CREEP_MODEL_ERROR if key in ("f11_n", "f22_n") else _MODEL_ERROR
+    return value, hypot(value - low, share * low), hypot(high - value, share * value)
 
 
 def _positive(fit: Fit, key: str) -> Estimate:
@@ -125,9 +145,12 @@ def _positive(fit: Fit, key: str) -> Estimate:
 
 
 def _drag(fit: Fit, vehicle: Vehicle) -> Estimate:
-    value, below, above = _spread(fit, "drag_nm")
+    value, reach_nm, _ = _spread(fit, "drag_nm")
+    # In a curve, drag is a small difference between large steady torques.
+    steady_nm = max(np.abs(each.stretch.command_nm.mean(axis=0)).max() for each in fit.responses)
+    reach_nm = hypot(reach_nm, 2 * _MODEL_ERROR * steady_nm)
     widest_nm = max(_WIDEST_DRAG * vehicle.torque_limit_nm, abs(value) / 2)
-    return Estimate(value, value - below, value + above, below + above < widest_nm)
+    return Estimate(value, value - reach_nm, value + reach_nm, 2 * reach_nm < widest_nm)
 
 
 def _timing(fit: Fit, drives: Motor) -> dict[str, Estimate]:
@@ -140,15 +163,12 @@ def _timing(fit: Fit, drives: Motor) -> dict[str, Estimate]:
         )
         for way in (0, -1, 1)
     )
-    rest_s, lag_s = late_s - (delay - drives.delay_ticks) * TICK_S, drives.lag_s
-    reported = isfinite(drives.lag_deviation_s)
-    if reported and abs(rest_s) < 2 * reach_s + 0.15 * TICK_S:
-        half_s = hypot(_COVERING * drives.lag_deviation_s, _MODEL_ERROR * lag_s, rest_s)
-    else:  # a delay that is no whole number of ticks acts much like more lag, or less
-        lag_s, half_s = (
-            max(lag_s + rest_s, LAG_RANGE_S[0]),
-            hypot(reach_s, rest_s / 2, 0.0 if reported else TICK_S),
-        )
+    # A delay that is no whole number of ticks acts much like more lag, or less.
+    rest_s = late_s - (delay - drives.delay_ticks) * TICK_S
+    lag_s, *reaches_s = _spread(fit, "motor_lag_s")
+    lag_s, half_s = max(lag_s + rest_s, LAG_RANGE_S[0]), hypot(reach_s, max(reaches_s), rest_s, STEP_S)
+    if isfinite(drives.lag_deviation_s) and abs(gap_s := lag_s - drives.lag_s) < half_s:
+        lag_s, half_s = drives.lag_s, hypot(_COVERING * drives.lag_deviation_s, _MODEL_ERROR * lag_s, gap_s)
     lag = Estimate(lag_s, max(lag_s - half_s, 0.0), lag_s + half_s, half_s < max(lag_s, TICK_S) / 3)
     return {"motor_lag_s": lag, "delay_ticks": Estimate(delay, low, high, low == high)}
 
@@ -171,7 +191,7 @@ def _held_out(response: Response, fitted: Floats, configured: Floats) -> HeldOut
 
 
 def fit_percent(parts: Sequence[HeldOut], model: str) -> dict[str, float]:
-    """Return 100 less the rms error as a percentage of the measured rms. At rest the offset stays as it is."""
+    """Return 100 less the rms error as a percentage of the measured rms. At rest no offset changes."""
     errors = np.concatenate([each.measured - getattr(each, model) for each in parts])
     swings = np.concatenate([_swings(each.measured) for each in parts])
     error, swing = (np.nansum(values**2, axis=(0, 1)) for values in (errors, swings))

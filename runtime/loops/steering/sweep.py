@@ -129,7 +129,7 @@ class Sweep(Stateful):
         ]
 
     def _motion(self, inputs: Sequence[float]) -> float:
-        """Return the response over the most that is allowed. At rest it counts from where the vehicle stood."""
+        """Return the response over the most allowed. At rest it counts from where the vehicle stood."""
         if self.at_rest:
             inputs = [now - then for now, then in zip(inputs, self.standing, strict=True)]
         most_m, ahead_m = _MOST_OFFSET * self.limits.hand_over_y_m, 0.1 * inputs[SPEED]
