@@ -67,7 +67,7 @@ class Filter:
 
     def __init__(self, response: Response, vehicle: Vehicle) -> None:
         self._response, self._vehicle, stretch = response, vehicle, response.stretch
-        self.used = np.isfinite(response.measured)
+        self.log, self.used = stretch.log, np.isfinite(response.measured)
         self.used[stretch.fitted_ticks :] = False
         length_m, places_m = vehicle.half_wheelbase_m, stretch.position_m[:-1]
         places_m = places_m % stretch.track.lap_m if stretch.track.closed else places_m

@@ -51,9 +51,8 @@ UNKNOWNS = {
 }
 _DOUBTS = np.array([unknown.doubt for unknown in UNKNOWNS.values()])
 _BOUNDS = tuple(np.array([(unknown.low, unknown.high) for unknown in UNKNOWNS.values()]).T)
-_ROUGH_NOISE = np.array(
-    [20.0, 1.0, 125.0, 125.0, 125.0]
-)  # times the least: the search starts on short predictions
+# Times the least. Under large disturbances predictions are short, so a poor first guess does no harm.
+_ROUGH_NOISE = np.array([20.0, 1.0, 125.0, 125.0, 125.0])
 _MOST_ROUNDS = 8
 _BLOCK_TICKS = 50
 _TUNING_STRETCHES = 4
@@ -74,7 +73,7 @@ class Fit:
         ]
         self._filters = [Filter(response, vehicle) for response in self.responses]
         self._least_noise = np.array(Noise.least(vehicle))
-        self._noise = _ROUGH_NOISE
+        self._noise = {each.log: _ROUGH_NOISE for each in stretches}
         self.point, self.deviations = self._expected, _DOUBTS
 
     def value(self, name: str, deviations: float = 0.0) -> float:
@@ -123,7 +122,7 @@ class Fit:
     def _settle(self, point: Floats) -> None:
         model = self._simulate(point, 0)[0]
         for each in self._filters:
-            each.settle(model, Noise(*self._noise * self._least_noise))
+            each.settle(model, Noise(*self._noise[each.log] * self._least_noise))
 
     def _weighted(self, point: Floats) -> Floats:
         """Return each error of prediction over its spread, then each unknown over its doubt."""
@@ -141,28 +140,36 @@ class Fit:
         return np.asarray(changes / steps)
 
     def _tune_noise(self, factor: float) -> None:
-        """Scale each disturbance while that makes the measurements likelier."""
+        """Each log has its own disturbances: another day may mean another rail."""
         model, simulated = self._simulate(self.point)
-        picked = list(zip(self._filters, simulated, strict=True))[:: -(-len(simulated) // _TUNING_STRETCHES)]
+        for log, noise in self._noise.items():
+            own = [part for part in zip(self._filters, simulated, strict=True) if part[0].log == log]
+            self._noise[log] = self._likelier(noise, model, own[:: -(-len(own) // _TUNING_STRETCHES)], factor)
+
+    def _likelier(
+        self, noise: Floats, model: ErrorModel, parts: Sequence[tuple[Filter, Floats]], factor: float
+    ) -> Floats:
+        """Scale each disturbance while that makes the measurements likelier."""
 
         def cost(noise: Floats) -> float:
             total = 0.0
-            for each, path in picked:
+            for each, path in parts:
                 each.settle(model, Noise(*noise * self._least_noise))
                 errors, spread = each.errors(model, path)[each.used], each.spread[each.used]
                 total += np.sum((errors / spread) ** 2 / 2 + np.log(spread))
             return total
 
-        best = cost(self._noise)
+        best = cost(noise)
         for index, step in enumerate([factor**0.4] * 2 + [factor] * 3):
             for change in (1 / step, step):
-                begun = self._noise
-                while (trial := self._noise * np.where(np.arange(5) == index, change, 1))[index] > 0.9:
+                begun = noise
+                while (trial := noise * np.where(np.arange(5) == index, change, 1))[index] > 0.9:
                     if not (trial_cost := cost(trial)) < best - 0.5:
                         break
-                    self._noise, best = trial, trial_cost
-                if self._noise is not begun:
+                    noise, best = trial, trial_cost
+                if noise is not begun:
                     break
+        return noise
 
     def _deviations(self, slopes: Floats, errors: Floats) -> Floats:
         """Take the larger of the likelihood's and the one that the scatter between half seconds shows.

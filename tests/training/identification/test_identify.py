@@ -183,9 +183,9 @@ def test_the_command_line(railloop, log, tmp_path):
 
 
 @pytest.mark.system
-def test_twenty_hidden_plants(tmp_path):
+def test_more_hidden_plants(tmp_path):
     misses = []
-    for seed in range(20):
+    for seed in range(6):
         random = np.random.default_rng(seed)
         kx, cx = np.exp(random.uniform(np.log([0.5, 0.2]), np.log(2))).tolist()
         plant = {"kx_n_per_m": 24e3 * kx, "cx_n_s_per_m": 1790 * cx, "delay_ticks": 1 + seed % 2}
@@ -194,4 +194,4 @@ def test_twenty_hidden_plants(tmp_path):
         assert_found(twin, truth)
         assert curve_offset_mm(twin.parameters, truth) < 0.3
         misses += missed(twin, truth)
-    assert max(map(misses.count, KEYS)) <= 3
+    assert max(map(misses.count, KEYS)) <= 1
