@@ -5,6 +5,7 @@ import re
 from array import array
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -133,21 +134,22 @@ def resized(line: int, cells: list[str], width: int, may_be_short: bool) -> list
 
 def _layout(lines: Sequence[str], delimiter: str, columns: Sequence[Column]) -> tuple[Row, list[int], int]:
     """Return the header (blank if there is none), where the columns are, and the first line's index."""
-    data = [
+    later = (
         row for row in map(Row._make, rows(lines, delimiter)) if row.numbers() > 1 or row.looks_like_data()
-    ]
-    if not data:
+    )
+    if not (data := list(islice(later, 6))):
         raise ValueError(
             f"no rows of plain numbers in its first {HEAD_LINES} lines. "
             f"Give columns of {' and '.join(each.title for each in columns)}, with any units in a header."
         )
     # A title may hold numbers too, so a header with the right names counts also a little below one.
-    headers = _headers(lines[: data[min(5, len(data) - 1)].line], delimiter, columns)
+    headers = _headers(lines[: data[-1].line], delimiter, columns)
     if named := [(row, places) for row in headers if (places := _places(row, columns))]:
         # Below the first data, it is only the header repeated.
         end = next((row.line for row in data if row.line > named[-1][0].line), len(lines) + 1)
         header, places = next(each for each in named if each[0].line < end)
         return header, places, header.line
+    data += later
     data = [row for row in data if row.looks_like_data()] or data
     used = sorted({at for row in data[:20] for at, cell in enumerate(row.cells) if cell.strip()})
     if len(used) > len(columns):

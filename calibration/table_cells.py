@@ -20,7 +20,7 @@ class Row(NamedTuple):
     cells: list[str]
 
     def numbers(self) -> int:
-        return sum(1 for cell in self.cells if _NUMBER.fullmatch(cell))
+        return len([*filter(_NUMBER.fullmatch, self.cells)])
 
     def looks_like_data(self) -> bool:
         """True also with a mistyped number, which must not pass for a title."""
