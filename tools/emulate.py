@@ -31,6 +31,7 @@ def emulate_command(source: str, assignments: Sequence[str], only: Sequence[str]
             flush=True,
         )
         gc.freeze()  # a full collection would stall the devices for longer than the loop tolerates
+        gc.set_threshold(700)  # and so might the command line's rare, large ones
         # A real device never waits for the loop's computer, so this asks for priority too, where it may.
         with Realtime(RealtimeSettings(priority=30, cores=[], lock_memory=False), tell=lambda _: None):
             bench.serve_until(done.is_set)

@@ -27,6 +27,7 @@ COMMANDS = (
     Case("run, 0.1 s of hydraulic", f"run hydraulic {_BRIEF}", baseline=p.START),
     Case("run, 0.1 s of maglev", f"run maglev-train {_BRIEF}", baseline=p.START),
     Case("init", "init steering-vehicle", baseline=p.START),
+    Case("schema", "schema", baseline=p.START),
     Case("check", "check steering-scale", baseline=p.START, judges=True),
     Case("calibrate", "calibrate steering-scale --out c.json --no-prompts --allow-motion"),
     Case("emulate, to ready", "emulate steering-bench SPARE_PORTS", baseline=p.START, ready="Ready"),
@@ -59,7 +60,7 @@ COMMANDS = (
     Case("evaluate, maglev", "evaluate maglev-case1 --episodes N", 1, "episode"),
     Case("evaluate adhesion", "evaluate adhesion"),
     Case("evaluate wear", "evaluate wear --lives N", 20, "lives"),
-    Case("train", "train steering --steps N", 2000, "steps", needs="torch", judges=True),
+    Case("train", "train steering --steps N", 1000, "steps", needs="torch", judges=True),
 )
 
 PYTHON = (

@@ -22,7 +22,7 @@ from railloop.tools.text import printable
 
 Result = dict[str, Any]
 
-_DEFAULT_SECONDS = 5.0
+_DEFAULT_SECONDS = 4.0
 _LABELS = {
     "latency_p50": "sense to command at 100 Hz, median",
     "latency_p99": "sense to command at 100 Hz, 99%",
@@ -110,7 +110,8 @@ def _print_cases(cases: Result) -> None:
         if "large" in case:
             growth = "{seconds:.1f}x, {peak_mb:.1f}x".format(**case["growth"])
             rows += [(f"{name}: {case['small']['size']:,} {case['unit']}", *_cells(case["small"]), "")]
-            rows += [("  ten times that", *_cells(case["large"]), growth)]
+            rate = f", at {case['per_second']:,g}/s" if case["per_second"] else ""
+            rows += [(f"  ten times{rate}", *_cells(case["large"]), growth)]
         elif "small" in case:
             rows += [(name, *_cells(case["small"]), "")]
     _print_table(("s", "MB", "baseline\ns", "MB", "ratio", "growth:\ntime, MB"), rows)
@@ -118,7 +119,7 @@ def _print_cases(cases: Result) -> None:
         for outcome in case.keys() & {"skipped", "failed"}:
             print(printable(f"{name}: {outcome}, {case[outcome]}"))
     if rows:
-        print("Each is a whole program, start to exit. With no size, the baseline is `import numpy`.")
+        print("Each is a whole program, start to exit. With no size, any baseline is `import numpy`.")
 
 
 def _cells(reading: dict[str, float]) -> list[str]:

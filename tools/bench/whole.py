@@ -17,10 +17,11 @@ from railloop.hal.errors import DeviceError
 from railloop.tools.bench.cases import Case
 from railloop.tools.bench.inputs import MAKERS
 
-GROWTH = 10
+_GROWTH = 10
+_CLEAR_GROWTH = 1.5  # with less, start-up hides the rate
 _RAILLOOP = (sys.executable, "-m", "railloop")
 _STOPWATCH = (sys.executable, "-c", "from railloop.tools.bench.stopwatch import main; main()")
-_REPEATS, _REPEATING_S = 3, 0.6  # the shortest programs are the noisiest, and cost least to repeat
+_REPEATS, _REPEATING_S = 3, 0.4  # the shortest programs are the noisiest, and cost least to repeat
 
 Reading = dict[str, float]
 
@@ -42,11 +43,13 @@ class Workshop:
                 small = self._compare(case, case.size)
             if not case.size:
                 return {"small": small}
-            large = self._compare(case, GROWTH * case.size)
+            large = self._compare(case, _GROWTH * case.size)
         except DeviceError as error:
             return {"failed": str(error)}
         growth = {key: round(large[key] / small[key], 2) for key in ("seconds", "peak_mb")}
-        return {"unit": case.unit, "small": small, "large": large, "growth": growth}
+        size, seconds = (large[key] - small[key] for key in ("size", "seconds"))
+        rate = round(size / seconds, 1) if growth["seconds"] >= _CLEAR_GROWTH else None
+        return {"unit": case.unit, "small": small, "large": large, "growth": growth, "per_second": rate}
 
     def _compare(self, case: Case, size: int) -> Reading:
         words = case.arguments.split()

@@ -172,7 +172,7 @@ def bench(
         ),
     ] = None,
     seconds: Annotated[
-        float | None, typer.Option(min=0.2, max=3600, help="Of each paced measurement; by default 5.")
+        float | None, typer.Option(min=0.2, max=3600, help="Of each paced measurement; by default 4.")
     ] = None,
     as_json: AsJson = False,
 ) -> None:
