@@ -11,7 +11,7 @@ SUPERVISOR := $(addprefix runtime/core/,controller.py shadow.py supervisor.py) $
 SUPERVISOR += $(wildcard runtime/loops/hydraulic/*.py)
 SUPERVISOR += $(addprefix runtime/loops/maglev/,journeys.py logic.py screens.py settings.py)
 
-.PHONY: supervisor-coverage mutation run test test-system lint links clean
+.PHONY: supervisor-coverage mutation run test test-system lint docs links clean
 
 run: $(VENV)/.base
 	$(BIN)/railloop run --report $(ARGS)
@@ -34,6 +34,9 @@ lint: $(VENV)/.all links
 	$(BIN)/ruff format --check .
 	cd build/links && $(abspath $(BIN))/mypy --config-file ../../pyproject.toml
 	cd build/links && $(abspath $(BIN))/lint-imports ../../pyproject.toml --no-cache --no-logo
+
+docs: $(VENV)/.base
+	$(BIN)/python scripts/config_reference.py docs/config-reference.md
 
 # mypy, import-linter and editors cannot follow the package map in pyproject.toml.
 links:

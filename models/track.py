@@ -20,7 +20,7 @@ class Section(Settings):
     transition_m: float = Field(0.0, ge=0, description="curvature and cant ramp in over this first part")
     adhesion: str | None = Field(None, description="the simulated rail's grip, from dry to extremely low")
 
-    @field_validator("adhesion", mode="before")
+    @field_validator("adhesion", mode="before", json_schema_input_type=str | int | None)
     @classmethod
     def _name_level(cls, given: Any) -> str | None:
         if given is None:

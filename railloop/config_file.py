@@ -22,7 +22,7 @@ if TYPE_CHECKING:  # other settings are checked here too, and need none of its i
 DEFAULT_PRESET = "steering-scale"
 _PRESETS = Path(__file__).with_name("presets")
 _MAX_EXTENDS = 8
-_VEHICLE_KEYS = ("vehicle", "plant")
+VEHICLE_KEYS = ("vehicle", "plant")
 _MAX_ERRORS_SHOWN = 5
 
 Tree = dict[str, Any]
@@ -50,7 +50,7 @@ def checked_config(
     tree: Tree, changes: Mapping[str, Any], source: str, logged: LoggedDevices | None = None
 ) -> Config:
     files = {
-        key: _with_vehicle_file(changes[key], key, source, Path()) for key in _VEHICLE_KEYS if key in changes
+        key: _with_vehicle_file(changes[key], key, source, Path()) for key in VEHICLE_KEYS if key in changes
     }
     changes = files | {key: value for key, value in changes.items() if key not in files}
     return checked_settings(_model({**tree, **changes}, source), tree, changes, source, logged)
@@ -103,7 +103,7 @@ def read_tree(source: str, folder: Path = Path(), depth: int = 0) -> Tree:
         # A preset's file is either shipped beside it, or the user's own in the working folder.
         if source not in presets() or (path.parent / name).exists():
             holder[key] = str(path.parent / name)
-    for key in _VEHICLE_KEYS:
+    for key in VEHICLE_KEYS:
         if key in tree:
             tree[key] = _with_vehicle_file(tree[key], key, path, path.parent, depth)
     base: Tree = {}

@@ -31,7 +31,7 @@ class Fault(Settings):
         "reorder",
         "garbage",
         "reboot",
-    ]
+    ] = Field(description="what goes wrong; each device takes some of these")
     size_m: float = Field(
         5e-3, ge=-1, le=1, description="of a spike or offset, at the rail or the wheel's rim"
     )

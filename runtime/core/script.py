@@ -14,7 +14,7 @@ class ScriptedOrder(Settings):
     """None of these can start a vehicle."""
 
     at_s: float = Field(ge=0, description="from the start of the run")
-    kind: Literal["stop", "estop", "speed", "target", "probe"]
+    kind: Literal["stop", "estop", "speed", "target", "probe"] = Field(description="as for `railloop ctl`")
     speed_m_per_s: float | None = Field(None, ge=0, description="for the kind speed")
     target_m: float | None = Field(None, description="for the kind target")
     periods: int | None = Field(None, ge=1, le=100, description="for the kind probe; by default 5")

@@ -90,6 +90,16 @@ def init(preset: Annotated[str | None, typer.Argument(metavar="[PRESET]")] = Non
 
 
 @app.command()
+def schema(loop: Annotated[str | None, typer.Argument(metavar="[LOOP]")] = None) -> None:
+    """Print a JSON Schema of configs, for an editor. With no name, it serves every loop."""
+    import json
+
+    from railloop.tools.schema import config_schema
+
+    print(json.dumps(config_schema(loop), indent=1))
+
+
+@app.command()
 def check(
     config: ConfigName = "steering-scale", only: Only = None, changes: Changes = None, as_json: AsJson = False
 ) -> None:

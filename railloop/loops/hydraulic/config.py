@@ -25,14 +25,12 @@ def _role(channel: str) -> str:
 
 
 class HydraulicExpectations(Expectations):
-    energy_loss_kj: float | None = Field(
-        None, ge=0, description="this and the rest are upper limits on the metrics"
-    )
-    rule_violations: int | None = Field(0, ge=0, description="only a simulator can count these")
-    short_circuits: int | None = Field(None, ge=0)
-    blocked_chambers: int | None = Field(None, ge=0)
-    mode_switches: int | None = Field(None, ge=0)
-    max_load_drop_mm: float | None = Field(None, ge=0)
+    energy_loss_kj: float | None = Field(None, ge=0, description="limit on the loss of all lifts")
+    rule_violations: int | None = Field(0, ge=0, description="limit on the times a rule is broken")
+    short_circuits: int | None = Field(None, ge=0, description="limit on chambers open to two ports")
+    blocked_chambers: int | None = Field(None, ge=0, description="limit on chambers open to no port")
+    mode_switches: int | None = Field(None, ge=0, description="limit on the changes of mode")
+    max_load_drop_mm: float | None = Field(None, ge=0, description="limit on the load's unasked sinking")
 
 
 class HydraulicConfig(Config):

@@ -19,13 +19,11 @@ _REAL_ROLES = {"drive": ("drive",), "position": ("encoder",), "drive_encoder": (
 
 
 class MaglevExpectations(Expectations):
-    settling_time_s: float | None = Field(
-        None, ge=0, description="this and the rest are upper limits on the metrics"
-    )
-    max_error_mm: float | None = Field(None, ge=0)
-    stop_error_mm: float | None = Field(None, ge=0)
-    peak_force_kn: float | None = Field(None, ge=0)
-    coupler_force_kn: float | None = Field(None, ge=0)
+    settling_time_s: float | None = Field(None, ge=0, description="limit on the time to settle")
+    max_error_mm: float | None = Field(None, ge=0, description="limit on the tracking error")
+    stop_error_mm: float | None = Field(None, ge=0, description="limit on the error at a stop")
+    peak_force_kn: float | None = Field(None, ge=0, description="limit on the motor's force")
+    coupler_force_kn: float | None = Field(None, ge=0, description="limit on the force between cars")
 
 
 def _machine(keys: Any) -> Machine:

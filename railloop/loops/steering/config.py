@@ -28,16 +28,14 @@ _ROLES = {
 
 
 class SteeringExpectations(Expectations):
-    max_y_mm: float | None = Field(
-        None, ge=0, description="this and the rest are upper limits on the metrics"
-    )
-    straight_max_y_mm: float | None = Field(None, ge=0)
-    curve_max_y_mm: float | None = Field(None, ge=0)
-    rear_max_y_mm: float | None = Field(None, ge=0)
-    max_yaw_mrad: float | None = Field(None, ge=0)
-    mean_wear_n: float | None = Field(None, ge=0)
-    peak_torque_nm: float | None = Field(None, ge=0)
-    flange_contacts: int | None = Field(None, ge=0)
+    max_y_mm: float | None = Field(None, ge=0, description="limit on the front wheelset's offset")
+    straight_max_y_mm: float | None = Field(None, ge=0, description="limit on that offset on the straight")
+    curve_max_y_mm: float | None = Field(None, ge=0, description="limit on that offset in a curve")
+    rear_max_y_mm: float | None = Field(None, ge=0, description="limit on the rear wheelset's offset")
+    max_yaw_mrad: float | None = Field(None, ge=0, description="limit on the front wheelset's yaw")
+    mean_wear_n: float | None = Field(None, ge=0, description="limit on the front wear number")
+    peak_torque_nm: float | None = Field(None, ge=0, description="limit on the front steering torque")
+    flange_contacts: int | None = Field(None, ge=0, description="limit on the times a flange is reached")
 
 
 class WearSettings(Settings):
