@@ -5,7 +5,7 @@ The equations take floats, and those with no branch take arrays too.
 """
 
 from itertools import pairwise
-from math import copysign, sqrt
+from math import copysign, fsum, sqrt
 from typing import Any
 
 from pydantic import Field, model_validator
@@ -117,10 +117,11 @@ class Hydraulics(Settings):
         return self.area_a_m2, -self.area_b_m2, self.area_c_m2, -self.area_d_m2
 
     def supply_area_m2(self, mode: int) -> float:
-        return sum(self.areas_m2[CHAMBERS.index(chamber)] for chamber in sorted(self.mode(mode).port_a))
+        # `sum` rounds differently from Python 3.12 on, and a log must replay under any.
+        return fsum(self.areas_m2[CHAMBERS.index(chamber)] for chamber in self.mode(mode).port_a)
 
     def tank_area_m2(self, mode: int) -> float:
-        return sum(self.areas_m2) - self.supply_area_m2(mode)
+        return fsum(self.areas_m2) - self.supply_area_m2(mode)
 
     @property
     def full_speed_m_per_s(self) -> float:

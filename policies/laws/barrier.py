@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from math import exp, isfinite, nan
+from math import exp, fsum, isfinite, nan
 from operator import mul
 from typing import NamedTuple
 
@@ -73,7 +73,7 @@ class BarrierRbf(_Law):
 
     def act(self, inputs: Floats) -> Floats:
         error_m, speed_error, reference_m, speed, acceleration = inputs.tolist()
-        estimate = sum(map(mul, self._state, basis(reference_m + error_m, speed + speed_error)))
+        estimate = fsum(map(mul, self._state, basis(reference_m + error_m, speed + speed_error)))
         return self._force(error_m, speed_error, acceleration - estimate)
 
     def advance(self, inputs: Floats, applied: Sequence[float]) -> None:
