@@ -7,13 +7,16 @@ import onnx
 import pytest
 
 from railloop.hal.errors import InputError
+from railloop.models.hydraulic import Hydraulics
 from railloop.models.vehicle import Vehicle
 from railloop.policies import load_policy
 from railloop.policies.signals import STEERING
+from railloop.policies.subjects.hydraulic import HydraulicSubject
 from railloop.policies.writer import dense_model
 
 each_engine = pytest.mark.parametrize("engine", ["native", "onnxruntime"])
 FORMAT_1 = Path(__file__).with_name("data") / "format_1.onnx"  # as released: never write it again
+FORMAT_2 = FORMAT_1.with_name("format_2.onnx")  # likewise
 
 
 @each_engine
@@ -22,6 +25,17 @@ def test_format_1_stays_readable(engine):
     inputs = np.zeros(13)
     inputs[[0, 6]] = 1e-3, -0.5e-3  # each torque is 6 tanh(-y / 2 mm)
     assert policy(inputs) == pytest.approx(6 * np.tanh([-0.5, 0.25]), rel=1e-6)
+
+
+@each_engine
+def test_format_2_stays_readable(engine):
+    policy = load_policy(FORMAT_2, engine, subject=HydraulicSubject())
+    inputs = np.zeros(9)
+    inputs[2] = 50e5  # score n is 2 (n + (1 - n / 2) pressure_a / 100 bar)
+    assert policy.contract.format == 2
+    assert policy(inputs) == pytest.approx([1, 2.5, 4, 5.5, 7], rel=1e-6)
+    with pytest.raises(InputError, match=r"another machine: stroke_m 0\.5, not 1\. "):
+        load_policy(FORMAT_2, engine, subject=HydraulicSubject(hydraulics=Hydraulics(stroke_m=1)))
 
 
 def test_the_file_is_valid_onnx_that_old_runtimes_read(policy_file, random_layers):

@@ -11,6 +11,7 @@ from railloop.assembly import Run
 from railloop.config_file import load_config, presets
 from railloop.hal.errors import InputError
 from railloop.logs.logged_config import logged_config
+from railloop.logs.parts import whole_logs
 from railloop.logs.replaying import replay
 from railloop.logs.summary import logged_summary
 from railloop.runtime.core.clocks import SimulatedClock
@@ -222,6 +223,26 @@ def test_a_log_from_before_the_slip_guard_replays_without_one():
     assert result["max_command_difference"] < 1e-6
     assert (result["overrides"], result["changed"]) == (Log(path).summary["overrides"], [])
     assert "slip_guard" in replay(path, changes={"safety.slip_guard": True})["overrides"]
+
+
+@pytest.mark.parametrize(
+    ("loop", "ticks", "fault", "metric", "value"),
+    [
+        ("hydraulic", 386, "emergency_stop: pressed", "energy_loss_kj", 1.49357),
+        ("maglev", 619, "operator_estop: asked by the config", "max_error_mm", 6.78892),
+    ],
+)
+def test_stored_logs_of_the_other_loops_replay_bit_for_bit(loop, ticks, fault, metric, value):
+    """Never write these again. Each second part starts from a snapshot in motion, and has a fallback."""
+    paths = [Path(__file__).with_name("data") / f"format_1.{loop}{part}.mcap" for part in ("", ".part2")]
+    results = list(map(replay, paths))
+    assert [(result["differing_ticks"], result["changed"]) for result in results] == [(0, [])] * 2
+    assert (sum(result["ticks"] for result in results), results[1]["fault"]) == (ticks, fault)
+    assert results[1]["fallback"].startswith("policy_not_finite")
+    [log] = whole_logs([Log(paths[0])])
+    assert log.summary["metrics"][metric] == pytest.approx(value, abs=1e-5)
+    log.summary = None
+    assert logged_summary(log, logged_config(log))["metrics"][metric] == pytest.approx(value, abs=1e-5)
 
 
 def test_a_slip_replays_exactly_whatever_the_track_says_of_its_adhesion(tmp_path):
