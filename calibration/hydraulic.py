@@ -1,4 +1,4 @@
-"""What calibration found out about one hydraulic rig. docs/hydraulic.md describes the file."""
+"""What calibration found out about one hydraulic rig. docs/formats.md describes the file."""
 
 from collections.abc import Mapping
 from typing import Literal

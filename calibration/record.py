@@ -1,4 +1,4 @@
-"""What calibration found out about one vehicle's devices. docs/commissioning.md describes the file."""
+"""What calibration found out about one vehicle's devices. docs/formats.md describes the file."""
 
 import json
 from collections.abc import Mapping

@@ -1,4 +1,4 @@
-"""Lateral dynamics of the vehicle: Eq. 1-10 of the steering paper, corrected as docs/model.md lists.
+"""Lateral dynamics of the vehicle: Eq. 1-10 of the steering paper, corrected as docs/papers.md lists.
 
 x points forward, y left and z up. Yaw is positive to the left of the track's tangent, and
 curvature is positive to the right. Yaw rates are absolute.

@@ -1,4 +1,4 @@
-"""What a policy file says about itself. docs/policies.md specifies the format.
+"""What a policy file says about itself. docs/formats.md specifies the format.
 
 Released files must load for ever. So these models share no field with the config's, and a change
 in what a file computes needs a new FORMAT.

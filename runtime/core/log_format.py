@@ -1,4 +1,4 @@
-"""The layout of a log, shared by its writer and readers. docs/logs.md describes it."""
+"""The layout of a log, shared by its writer and readers. docs/formats.md describes it."""
 
 import json
 import math
