@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 INSTALL = $(BIN)/python -m compileall -q railloop $(FOLDERS) &&\
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 FOLDERS := calibration drivers hal models policies runtime sim_hal systemd tools training
-SUPERVISOR := $(addprefix runtime/core/,controller.py shadow.py supervisor.py) $(addprefix runtime/loops/steering/,\
+SUPERVISOR := $(addprefix runtime/core/,controller.py rules.py shadow.py supervisor.py) $(addprefix runtime/loops/steering/,\
 	guidance.py journey.py logic.py motion.py probe.py rules.py screens.py settings.py slip.py steering_torque.py\
 	traction.py)
 SUPERVISOR += $(wildcard runtime/loops/hydraulic/*.py)

@@ -9,7 +9,7 @@ import numpy as np
 
 from railloop.policies.policy import Policy, PolicyLate
 from railloop.runtime.core.loop import STARTS, Logic, Measured, Order, State, TimesDecisions, Trip
-from railloop.runtime.core.memory import Stateful, remembered
+from railloop.runtime.core.memory import Composite, Stateful, remembered
 from railloop.runtime.core.supervisor import Event, Supervisor
 
 _RULES = ("policy_error", "policy_not_finite", "policy_late", "operator_estop", "operator_link_lost")
@@ -37,14 +37,16 @@ class _Decisions(Stateful):
     late: int = remembered(0)
 
 
-class Controller(Generic[Measured]):
+class Controller(Composite, Generic[Measured]):
+    """A snapshot has all state but the policies' own, which only `settle` and orders change."""
+
     def __init__(self, logic: Logic[Measured], policy: Policy, fallback: Policy) -> None:
         self.logic, self.policy, self.fallback = logic, policy, fallback
         self.candidate = policy  # what a `policy` order puts in charge
         self.supervisor = Supervisor()
         self.rules = (*_RULES, *logic.rules)
         self._decisions = _Decisions()
-        self._parts: tuple[Logic[Measured] | Stateful, ...] = (logic, self.supervisor, self._decisions)
+        self._parts = (logic, self.supervisor, self._decisions)
         self._ticks_per_decision = max(1, round(1 / (policy.signals.rate_hz * logic.tick_s)))
         self._inputs = np.zeros(len(policy.signals.inputs))
         self._no_request: Sequence[float] = (nan,) * len(policy.signals.outputs)
@@ -92,14 +94,6 @@ class Controller(Generic[Measured]):
         self.step(measured, now_s)
         self.policy = policy
         self.restore(present)
-
-    def snapshot(self) -> list[Any]:
-        """Return all state but the policies' own, which only `settle` and orders change."""
-        return [part.snapshot() for part in self._parts]
-
-    def restore(self, snapshot: list[Any]) -> None:
-        for part, state in zip(self._parts, snapshot, strict=True):
-            part.restore(state)
 
     def refusal(self, order: Order) -> str | None:
         """Return why an order cannot be obeyed now."""

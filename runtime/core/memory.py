@@ -1,8 +1,9 @@
 """State that can be saved and put back, for rehearsals and replay."""
 
+from collections.abc import Sequence
 from dataclasses import field, fields
 from functools import cache
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Protocol
 
 
 def remembered(initial: Any) -> Any:
@@ -29,3 +30,22 @@ class Stateful:
 
     def reset(self) -> None:
         self.restore(self._initial_state())
+
+
+class Part(Protocol):
+    def snapshot(self) -> Any: ...
+
+    def restore(self, snapshot: Any) -> None: ...
+
+
+class Composite:
+    """Its whole state is in its parts. Logs hold the snapshots, so the order of the parts never changes."""
+
+    _parts: Sequence[Part]
+
+    def snapshot(self) -> list[Any]:
+        return [part.snapshot() for part in self._parts]
+
+    def restore(self, snapshot: list[Any]) -> None:
+        for part, state in zip(self._parts, snapshot, strict=True):
+            part.restore(state)

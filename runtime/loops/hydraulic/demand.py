@@ -9,9 +9,8 @@ from railloop.runtime.core.loop import Order, Trip
 from railloop.runtime.core.memory import Stateful, remembered
 
 RULES = ("stroke_limit", "stalled")
-_OPENING_M = (
-    0.3e-3  # motion begins this far outside the overlap and ends at its edge, so noise cannot chatter
-)
+# Motion begins this far outside the overlap and ends at its edge, so noise cannot chatter.
+_OPENING_M = 0.3e-3
 _LEAVING_M = 5e-3  # from a stroke limit, before motion towards it is allowed again
 _JOG_SHARE = 1 / 3  # of full speed
 _STALL_S = 5.0

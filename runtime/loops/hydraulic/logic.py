@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import inf, isfinite, nan
-from typing import Any
 
 from railloop.models.hydraulic import CLOSED, MODES, Hydraulics, compensated_m
 from railloop.policies.signals import HYDRAULIC
 from railloop.runtime.core.loop import STARTS, Actuation, Order, State, Trip
-from railloop.runtime.core.memory import Stateful, remembered
+from railloop.runtime.core.memory import Composite, Stateful, remembered
+from railloop.runtime.core.rules import ARMING_S, missed_deadlines, reset_refusal
 from railloop.runtime.loops.hydraulic import demand, screen, selector, watch
 from railloop.runtime.loops.hydraulic.estimates import Load, Motion
 from railloop.runtime.loops.hydraulic.rig import Measured
@@ -18,7 +18,6 @@ from railloop.runtime.loops.hydraulic.valves import Valves
 
 _DRIVING = (State.RUNNING, State.DEGRADED)
 _HALTED = (State.STOPPING, State.STOPPED)
-_ARMING_S = 2.0
 _MAX_GAP_TICKS = 1000
 _BLIND = [nan] * len(HYDRAULIC.inputs)
 _APPLIED = {applied: tuple(float(mode == applied) for mode in MODES) for applied in (CLOSED, *MODES)}
@@ -36,7 +35,7 @@ class _Memory(Stateful):
     stopped: bool = remembered(False)
 
 
-class HydraulicLogic:
+class HydraulicLogic(Composite):
     """`channels` are the rig's, in its order. `script_m` gives a simulation's target in each episode."""
 
     rules: tuple[str, ...] = (
@@ -79,8 +78,8 @@ class HydraulicLogic:
         self._parts = (*self._fresh, self._demand, self._valves)
 
     def refusal(self, order: Order) -> str | None:
-        if order.kind == "reset" and self._memory.stop_pressed:
-            return "The emergency stop is still pressed. Release it first."
+        if refusal := reset_refusal(order, self._memory.stop_pressed):
+            return refusal
         if order.kind == "target" and self._memory.stopped:
             return (
                 "It has stopped, and no target outlasts that. Give it in standby, after `railloop ctl reset`."
@@ -193,13 +192,6 @@ class HydraulicLogic:
             memory.load_n,
         ]
 
-    def snapshot(self) -> Any:
-        return [part.snapshot() for part in self._parts]
-
-    def restore(self, snapshot: Any) -> None:
-        for part, state in zip(self._parts, snapshot, strict=True):
-            part.restore(state)
-
     def reset(self) -> None:
         for part in self._fresh:
             part.reset()
@@ -220,12 +212,12 @@ class HydraulicLogic:
         hindrance = self._flaw or self._trip
         if not hindrance and not self._demand.is_centred(self._lever):
             hindrance = Trip("joystick_not_centred", "let go of it before a start")
-        self._trip = hindrance if waited_s > _ARMING_S else None
+        self._trip = hindrance if waited_s > ARMING_S else None
         return not (hindrance or self._memory.stop_pressed)
 
     def _judge(self, values: Sequence[float], gap_s: float) -> Trip | None:
         if gap_s > self._safety.max_tick_gap_s + 1e-6:
-            return Trip("missed_deadlines", f"no tick ran for {gap_s * 1e3:.0f} ms")
+            return missed_deadlines(gap_s)
         lasting = self._screen.lasting(self._flaw, self.tick_s)
         if self._flaw:
             return lasting

@@ -34,16 +34,15 @@ class Safety(Settings):
         0.2, ge=0.02, le=2, description="mode 1 waits this long for good samples before a stop"
     )
     max_tick_gap_s: float = Field(0.1, ge=0.02, le=10, description="a longer pause between ticks is a stop")
-
-    def highest_pa(self, hydraulics: Hydraulics) -> float:
-        return self.max_pressure_pa or 1.5 * hydraulics.pump_limit_pa
-
     stay_decisions: int = Field(
         3,
         ge=0,
         le=100,
         description="this many may not undo a switch, lest two modes that cost alike alternate",
     )
+
+    def highest_pa(self, hydraulics: Hydraulics) -> float:
+        return self.max_pressure_pa or 1.5 * hydraulics.pump_limit_pa
 
     def travel_m(self, hydraulics: Hydraulics) -> tuple[float, float]:
         return self.min_position_m, self.max_position_m or hydraulics.stroke_m - _END_MARGIN_M

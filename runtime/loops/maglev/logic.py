@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import copysign, inf, isfinite, nan
-from typing import Any
 
 from railloop.hal.devices import DriveMode
 from railloop.runtime.core.loop import Actuation, Order, State, Trip
-from railloop.runtime.core.memory import Stateful, remembered
+from railloop.runtime.core.memory import Composite, Stateful, remembered
+from railloop.runtime.core.rules import ARMING_S, missed_deadlines, reset_refusal
 from railloop.runtime.loops.maglev import screens
 from railloop.runtime.loops.maglev.journeys import SineJourney
 from railloop.runtime.loops.maglev.rig import Measured
@@ -26,7 +26,6 @@ _RULES = (
 # An enum's members are slow to look up.
 _STANDBY, _STOPPING, _STOPPED = State.STANDBY, State.STOPPING, State.STOPPED
 _OFF, _TORQUE, _BRAKE = DriveMode.OFF, DriveMode.TORQUE, DriveMode.QUICK_STOP
-_ENABLING_S = 2.0
 _LOOK_AHEAD_S = 0.6  # a train's motor needs about this long to take back a push
 
 
@@ -44,7 +43,7 @@ class _Progress(Stateful):
     rest_due_s: float = remembered(inf)
 
 
-class MaglevLogic:
+class MaglevLogic(Composite):
     """The service brake is the drive's quick stop, and holds whenever the drive is not asked for torque."""
 
     rules: tuple[str, ...] = (*screens.RULES, *_RULES)
@@ -61,8 +60,8 @@ class MaglevLogic:
 
     def refusal(self, order: Order) -> str | None:
         progress = self._progress
-        if order.kind == "reset" and progress.stop_pressed:
-            return "The emergency stop is still pressed. Release it first."
+        if refusal := reset_refusal(order, progress.stop_pressed):
+            return refusal
         if order.kind == "reset" and self._standstill.rolling:
             return "The train is still moving. The brake stays on until it stands."
         if order.kind == "start":
@@ -94,7 +93,7 @@ class MaglevLogic:
             reference_m, reference_speed, acceleration = journey.reference(now_s)
             self._reference_m, progress.reference_m_per_s = reference_m, reference_speed
             if gap_s > limits.tick_gap_s:
-                trip = Trip("missed_deadlines", f"no tick ran for {gap_s * 1e3:.0f} ms")
+                trip = missed_deadlines(gap_s)
             elif not trip and (faulted or not enabled):
                 trip = Trip("drive_fault", "the drive reports a fault, or has switched off")
         else:
@@ -167,13 +166,6 @@ class MaglevLogic:
         journey = self._journey
         return [self._progress.position_m, self._reference_m, journey.stops_made, journey.target_m]
 
-    def snapshot(self) -> Any:
-        return [part.snapshot() for part in self._parts]
-
-    def restore(self, snapshot: Any) -> None:
-        for part, state in zip(self._parts, snapshot, strict=True):
-            part.restore(state)
-
     def reset(self) -> None:
         progress = self._progress
         progress.arming_since_s = progress.rest_due_s = inf
@@ -190,7 +182,7 @@ class MaglevLogic:
     def _reason_not_to_start(self) -> Trip | None:
         """Devices may take a while to answer, but not once the brake is being let off."""
         progress, trip = self._progress, self._trip
-        overdue = progress.now_s > progress.arming_since_s + _ENABLING_S
+        overdue = progress.now_s > progress.arming_since_s + ARMING_S
         if trip:
             return trip if overdue or progress.mode == _TORQUE or trip.rule not in screens.RULES else None
         if obstacle := self._journey.obstacle(progress.position_m):

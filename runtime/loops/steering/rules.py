@@ -1,6 +1,7 @@
 """The rules that stop the vehicle or dismiss its policy. Each is pure."""
 
 from railloop.hal.names import AXLES, WHEELS
+from railloop.runtime.core import rules as shared
 from railloop.runtime.core.loop import Trip
 from railloop.runtime.loops.steering.measured import Measured
 from railloop.runtime.loops.steering.settings import Limits
@@ -16,7 +17,6 @@ RULES = (
     "lateral_limit",
     "policy_oscillates",
 )
-_ENABLING_S = 2.0
 _SPEED_MARGIN = 1.1
 _SPEED_MARGIN_M_PER_S = 0.02
 _ROLLING_BACK_M_PER_S = 0.05
@@ -32,7 +32,7 @@ def emergency_stop(measured: Measured) -> Trip | None:
 
 
 def drive_not_enabled(measured: Measured, waited_s: float) -> Trip | None:
-    if waited_s > _ENABLING_S:
+    if waited_s > shared.ARMING_S:
         for wheel, enabled, faulted in zip(
             WHEELS, measured.drive_enabled, measured.drive_faulted, strict=True
         ):
@@ -45,7 +45,7 @@ def drive_not_enabled(measured: Measured, waited_s: float) -> Trip | None:
 
 def missed_deadlines(gap_s: float, limits: Limits) -> Trip | None:
     if gap_s > limits.tick_gap_s + 1e-6:
-        return Trip("missed_deadlines", f"no tick ran for {gap_s * 1e3:.0f} ms")
+        return shared.missed_deadlines(gap_s)
     return None
 
 
