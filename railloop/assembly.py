@@ -29,6 +29,7 @@ from railloop.runtime.core.ticker import Ticker
 from railloop.runtime.monitors.hosts import InlineMonitors, SidecarMonitors
 from railloop.service import Priority
 from railloop.sim_hal.emulators.remote import Remote
+from railloop.sim_hal.faults import faults_of
 from railloop.sim_hal.faulty_policy import FaultyPolicy
 
 _VERSIONS_LOGGED = ("railloop", "numpy", "numba", "scipy", "onnx")
@@ -66,7 +67,7 @@ class Run:
             self._policies = stack.enter_context(closing(PolicyKeeper(config, paced=clock.paced)))
             policy = self._policies.load(config.policy)
             controller = Controller(kit.logic(self._calibration), policy, load_here(config, kit.fallback))
-            if faults := [fault for fault in config.faults if fault.device == "policy"]:
+            if faults := faults_of(config.faults, "policy"):
                 controller.policy = FaultyPolicy(controller.policy, faults, lambda: self.ticker.time_s)
             shadow = Shadow(self._policies.load(config.shadow, shadow=True)) if config.shadow else None
             remote = stack.enter_context(closing(Remote(config.emulator))) if config.emulator else None

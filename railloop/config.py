@@ -12,10 +12,9 @@ from railloop.policies.subjects.subject import Subject
 from railloop.registry import AnyDriver, Simulated
 from railloop.runtime.core.log_settings import LogSettings
 from railloop.runtime.core.script import ScriptedOrder
-from railloop.sim_hal import faulty_policy
 from railloop.sim_hal.emulators import wire
 from railloop.sim_hal.emulators.remote import EmulatorAddress
-from railloop.sim_hal.faults import MAX_FAULTS, Fault
+from railloop.sim_hal.faults import MAX_FAULTS, STREAM_KINDS, Fault
 from railloop.systemd.realtime import RealtimeSettings
 
 TICK_S = 0.01
@@ -172,7 +171,7 @@ class Config(Settings):
         for index, fault in enumerate(self.faults):
             if (device := fault.device) not in (names := (*self.roles, "policy")):
                 raise ValueError(f"faults.{index}.device: {device!r} is not one of {', '.join(names)}")
-            kinds = faulty_policy.KINDS if device == "policy" else self.fault_kinds(device)
+            kinds = STREAM_KINDS if device == "policy" else self.fault_kinds(device)
             if device in self.real_devices and device in self.devices:
                 kinds = tuple(dict.fromkeys((*kinds, *wire.KINDS)))
             if fault.kind not in kinds:

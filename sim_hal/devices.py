@@ -7,10 +7,9 @@ from typing import Generic, TypeVar
 
 from railloop.hal.devices import DriveMode
 from railloop.hal.samples import DriveSample, EncoderSample, Scan, ValueSample
-from railloop.sim_hal.faults import Fault, FaultyStream
+from railloop.sim_hal.faults import STREAM_KINDS, Fault, FaultyStream
 
-SENSOR_KINDS = ("silent", "frozen", "nan", "spike", "offset", "delay")
-DRIVE_KINDS = (*SENSOR_KINDS, "fault", "estop")
+DRIVE_KINDS = (*STREAM_KINDS, "fault", "estop")
 
 Sample = TypeVar("Sample", Scan, EncoderSample, DriveSample, ValueSample)
 
@@ -20,9 +19,7 @@ class SimulatedSensor(Generic[Sample]):
         self, faults: Sequence[Fault], tick_s: float, distort: Callable[[Sample, Fault], Sample]
     ) -> None:
         self.sample: Sample | None = None
-        self.faults: FaultyStream[Sample] | None = (
-            FaultyStream(faults, tick_s, distort, _restamp) if faults else None
-        )
+        self.faults: FaultyStream[Sample] | None = FaultyStream(faults, tick_s, distort) if faults else None
 
     def read(self) -> Sample | None:
         return self.sample
@@ -53,15 +50,8 @@ class SimulatedDrive(SimulatedSensor[DriveSample]):
         return (0.0, self._torque_nm, quick_stop_nm)[self.mode]
 
 
-def _restamp(old: Sample, new: Sample) -> Sample:
-    return old._replace(measured_at_s=new.measured_at_s)
-
-
 def distort_angle(wheel_radius_m: float, sample: EncoderSample, fault: Fault) -> EncoderSample:
-    error_rad = {"nan": nan, "spike": fault.size_m, "offset": fault.size_m}.get(
-        fault.kind, 0.0
-    ) / wheel_radius_m
-    return sample._replace(angle_rad=sample.angle_rad + error_rad)
+    return sample._replace(angle_rad=sample.angle_rad + fault.error(fault.size_m) / wheel_radius_m)
 
 
 def _distort_feedback(sample: DriveSample, fault: Fault) -> DriveSample:

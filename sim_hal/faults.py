@@ -1,15 +1,16 @@
 """Scripted faults: what a config asks for, and what each does to a stream of samples."""
 
 from collections import deque
-from collections.abc import Callable, Sequence
-from math import inf
-from typing import Generic, Literal, TypeVar
+from collections.abc import Callable, Iterable, Sequence
+from math import inf, nan
+from typing import Any, Generic, Literal, TypeVar
 
 from pydantic import Field
 
 from railloop.models.settings import Settings
 
 MAX_FAULTS = 1000
+STREAM_KINDS = ("silent", "frozen", "nan", "spike", "offset", "delay")
 _SPIKE_S = 0.01
 _EPSILON_S = 1e-6  # so that a fault which starts on a tick includes it, whatever the rounding
 
@@ -37,7 +38,10 @@ class Fault(Settings):
     )
     size_nm: float = Field(6.0, ge=-1e6, le=1e6, description="of a spike or offset in the policy's torque")
     size: float | None = Field(
-        None, ge=-1e12, le=1e12, description="of a spike or offset on a channel, in that channel's SI unit"
+        None,
+        ge=-1e12,
+        le=1e12,
+        description="of a spike or offset, in the device's SI unit; it overrides both",
     )
     delay_s: float = Field(0.1, gt=0, le=10, description="of a delay")
     share: float = Field(0.3, gt=0, le=1, description="of the messages that loss, reorder or garbage hits")
@@ -49,6 +53,20 @@ class Fault(Settings):
 
     def is_active(self, time_s: float) -> bool:
         return self.at_s <= time_s + _EPSILON_S < self.at_s + self.length_s
+
+    def error(self, usual: float) -> float:
+        """Return what it adds to a value. `usual` is the size of a spike or offset with no `size`."""
+        if self.kind in ("spike", "offset"):
+            return usual if self.size is None else self.size
+        return nan if self.kind == "nan" else 0.0
+
+
+def faults_of(faults: Iterable[Fault], *devices: str) -> list[Fault]:
+    return [fault for fault in faults if fault.device in devices]
+
+
+def _restamp(old: Any, new: Any) -> Any:
+    return old._replace(measured_at_s=new.measured_at_s)
 
 
 Sample = TypeVar("Sample")
@@ -62,7 +80,7 @@ class FaultyStream(Generic[Sample]):
         faults: Sequence[Fault],
         tick_s: float,
         distort: Callable[[Sample, Fault], Sample],
-        restamp: Callable[[Sample, Sample], Sample],
+        restamp: Callable[[Sample, Sample], Sample] = _restamp,
     ) -> None:
         self._faults, self._tick_s, self._distort, self._restamp = faults, tick_s, distort, restamp
         longest_s = max((fault.delay_s for fault in faults if fault.kind == "delay"), default=0.0)

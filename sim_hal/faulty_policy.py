@@ -9,11 +9,9 @@ from railloop.models.kernel import Floats
 from railloop.policies.policy import Policy, PolicyLate
 from railloop.sim_hal.faults import Fault, FaultyStream
 
-KINDS = ("silent", "frozen", "nan", "spike", "offset", "delay")
-
 
 def _distort(answer: list[float], fault: Fault) -> list[float]:
-    return [np.nan if fault.kind == "nan" else value + fault.size_nm for value in answer]
+    return [value + fault.error(fault.size_nm) for value in answer]
 
 
 class FaultyPolicy(Policy):

@@ -2,30 +2,25 @@
 
 from collections.abc import Sequence
 from functools import partial
-from math import isnan, nan
+from math import isnan
 
 from railloop.hal.names import PRESSURES
 from railloop.hal.samples import ValueSample
-from railloop.sim_hal.faults import Fault, FaultyStream
+from railloop.sim_hal.faults import STREAM_KINDS, Fault, FaultyStream, faults_of
 
-FAULT_KINDS = ("silent", "frozen", "nan", "spike", "offset", "delay", "estop")
+FAULT_KINDS = (*STREAM_KINDS, "estop")
 _SIZES = {**dict.fromkeys(PRESSURES, 20e5), "joystick": 0.5}
 
 
 def _distort(name: str, sample: ValueSample, fault: Fault) -> ValueSample:
     usual = fault.size_m if name in ("position", "spool") else _SIZES.get(name, 1.0)
-    size = nan if fault.kind == "nan" else usual if fault.size is None else fault.size
-    return sample._replace(value=sample.value + size)
-
-
-def _restamp(old: ValueSample, new: ValueSample) -> ValueSample:
-    return ValueSample(old.value, new.measured_at_s)
+    return sample._replace(value=sample.value + fault.error(usual))
 
 
 class SimulatedInput:
     def __init__(self, name: str, faults: Sequence[Fault], step_s: float) -> None:
-        own = [fault for fault in faults if fault.device == name and fault.kind != "estop"]
-        self._faults = FaultyStream(own, step_s, partial(_distort, name), _restamp) if own else None
+        own = [fault for fault in faults_of(faults, name) if fault.kind != "estop"]
+        self._faults = FaultyStream(own, step_s, partial(_distort, name)) if own else None
         self.sample: ValueSample | None = None
 
     def read(self) -> ValueSample | None:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import partial
-from math import nan
 from typing import Any
 
 import numpy as np
@@ -13,12 +12,12 @@ from railloop.hal.world import Metrics
 from railloop.models.maglev import Benchmark, Machine
 from railloop.models.maglev_route import Route
 from railloop.sim_hal.devices import SimulatedDrive, SimulatedSensor, distort_angle
-from railloop.sim_hal.faults import Fault
+from railloop.sim_hal.faults import Fault, faults_of
 from railloop.sim_hal.maglev.plants import BenchmarkPlant, TrainPlant
 
 
 def _distort_speed(sample: ValueSample, fault: Fault) -> ValueSample:
-    return sample._replace(value=nan if fault.kind == "nan" else sample.value + fault.size_m)
+    return sample._replace(value=sample.value + fault.error(fault.size_m))
 
 
 class MaglevWorld:
@@ -47,14 +46,13 @@ class MaglevWorld:
         self._tick: int | None = None
         self.script_origin_s = 0.0
 
-        def faults_of(*devices: str) -> list[Fault]:
-            return [fault for fault in faults if fault.device in devices]
-
         distort = partial(distort_angle, machine.travel_m_per_rad)
-        self._drive = SimulatedDrive(faults_of("drive"), self._step_s)
-        self._own_encoder = SimulatedSensor(faults_of("drive", "drive_encoder"), self._step_s, distort)
-        self._position = SimulatedSensor(faults_of("position"), self._step_s, distort)
-        self._speed = SimulatedSensor(faults_of("speed"), self._step_s, _distort_speed)
+        self._drive = SimulatedDrive(faults_of(faults, "drive"), self._step_s)
+        self._own_encoder = SimulatedSensor(
+            faults_of(faults, "drive", "drive_encoder"), self._step_s, distort
+        )
+        self._position = SimulatedSensor(faults_of(faults, "position"), self._step_s, distort)
+        self._speed = SimulatedSensor(faults_of(faults, "speed"), self._step_s, _distort_speed)
         self.devices: dict[str, Any] = {
             "drive": self._drive,
             "drive_encoder": self._own_encoder,

@@ -14,7 +14,7 @@ from railloop.hal.world import Metrics
 from railloop.models.track import Track
 from railloop.models.vehicle import Vehicle
 from railloop.sim_hal.devices import SimulatedDrive, SimulatedSensor, distort_angle
-from railloop.sim_hal.faults import Fault
+from railloop.sim_hal.faults import Fault, faults_of
 from railloop.sim_hal.steering.devices import distort_scan
 from railloop.sim_hal.steering.miswiring import Miswiring
 from railloop.sim_hal.steering.plant import SteeringPlant
@@ -77,14 +77,13 @@ class SteeringWorld:
         self._push_m = 0.0
         self.script_origin_s = 0.0  # the time from which faults count
 
-        def faults_of(*devices: str) -> list[Fault]:
-            return [fault for fault in faults if fault.device in devices]
-
-        self.profilers = [SimulatedSensor(faults_of(name), step_s, distort_scan) for name in PROFILERS]
-        self.drives = [SimulatedDrive(faults_of(name), step_s) for name in WHEELS]
+        self.profilers = [
+            SimulatedSensor(faults_of(faults, name), step_s, distort_scan) for name in PROFILERS
+        ]
+        self.drives = [SimulatedDrive(faults_of(faults, name), step_s) for name in WHEELS]
         # An encoder is its drive's, and shares that drive's faults.
         self.encoders = [
-            SimulatedSensor(faults_of(*names), step_s, partial(distort_angle, vehicle.wheel_radius_m))
+            SimulatedSensor(faults_of(faults, *names), step_s, partial(distort_angle, vehicle.wheel_radius_m))
             for names in zip(WHEELS, ENCODERS, strict=True)
         ]
         self.devices: dict[str, Any] = dict(

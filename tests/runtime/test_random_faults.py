@@ -8,7 +8,7 @@ import pytest
 from railloop.policies.policy import Policy, PolicyLate
 from railloop.runtime.core.clocks import SimulatedClock
 from railloop.runtime.core.loop import State
-from railloop.sim_hal import faulty_policy
+from railloop.sim_hal.faults import STREAM_KINDS
 from railloop.sim_hal.steering import devices
 
 HOSTILE = {
@@ -23,7 +23,7 @@ HOSTILE = {
     "raises": lambda random, calls, good: 1 / 0,
     "hangs": lambda random, calls, good: throw(PolicyLate),
 }
-FAULT_KINDS = devices.FAULT_KINDS | {"policy": faulty_policy.KINDS}
+FAULT_KINDS = devices.FAULT_KINDS | {"policy": STREAM_KINDS}
 
 
 def throw(error):

@@ -11,7 +11,8 @@ from railloop.models.maglev_route import Route
 from railloop.policies.subjects.maglev import MaglevSubject, Tuning
 from railloop.registry import Simulated
 from railloop.runtime.loops.maglev.settings import Limits, Safety
-from railloop.sim_hal.devices import DRIVE_KINDS, SENSOR_KINDS
+from railloop.sim_hal.devices import DRIVE_KINDS
+from railloop.sim_hal.faults import STREAM_KINDS
 
 _KINDS: dict[str, type[Machine]] = {"train": Train, "benchmark": Benchmark}
 _SIMULATED_ROLES = {"drive": ("drive",), "position": ("encoder",), "speed": ("speed sensor",)}
@@ -126,4 +127,4 @@ class MaglevConfig(CanConfig):
         return Limits.of(self.safety, self.vehicle, self.route)
 
     def fault_kinds(self, device: str) -> tuple[str, ...]:
-        return DRIVE_KINDS if device == "drive" else SENSOR_KINDS
+        return DRIVE_KINDS if device == "drive" else STREAM_KINDS

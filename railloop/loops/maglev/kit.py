@@ -15,9 +15,11 @@ from railloop.runtime.core.loop import Order
 from railloop.runtime.core.supervisor import Event
 from railloop.runtime.loops.maglev.journeys import RouteJourney, SineJourney
 from railloop.runtime.loops.maglev.logic import MaglevLogic
-from railloop.runtime.loops.maglev.rig import MaglevRig, Measured, Tachometer
+from railloop.runtime.loops.maglev.rig import MaglevRig, Measured
 from railloop.runtime.loops.maglev.scorer import Scorer
+from railloop.runtime.loops.maglev.tachometer import Tachometer
 from railloop.sim_hal.emulators.remote import Remote
+from railloop.sim_hal.faults import faults_of
 from railloop.sim_hal.maglev.world import MaglevWorld
 
 if TYPE_CHECKING:
@@ -80,7 +82,7 @@ class MaglevKit(Kit[MaglevConfig]):
 
     def world(self, devices: Collection[str], steps_per_tick: int = 1) -> MaglevWorld:
         config = self.config
-        faults = [fault for fault in config.faults if fault.device in devices]
+        faults = faults_of(config.faults, *devices)
         return MaglevWorld(
             config.plant, config.route, faults, seed=config.seed, tick_s=TICK_S, steps_per_tick=steps_per_tick
         )

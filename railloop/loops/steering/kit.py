@@ -23,6 +23,7 @@ from railloop.runtime.loops.steering.measured import Measured
 from railloop.runtime.loops.steering.rig import SteeringRig
 from railloop.runtime.monitors.monitor import Recipe
 from railloop.sim_hal.emulators.remote import Remote
+from railloop.sim_hal.faults import faults_of
 
 if TYPE_CHECKING:
     from railloop.loops.steering.hands import SteeringHands
@@ -97,7 +98,7 @@ class SteeringKit(Kit[SteeringConfig]):
             config.plant,
             config.track,
             simulation,
-            [fault for fault in config.faults if fault.device in devices],
+            faults_of(config.faults, *devices),
             speed_m_per_s=config.speed_m_per_s,
             seed=config.seed,
             tick_s=TICK_S,
