@@ -24,7 +24,6 @@ from railloop.runtime.core.control.sockets import connect
 from railloop.runtime.core.journal import Journal, Listener
 from railloop.runtime.core.loop import Order
 from railloop.tools.bench.viewers import stalled_viewer
-from railloop.tools.bench.watching import measure_watching
 from railloop.tools.watch.board import MAX_BLOCKS, Board
 from railloop.tools.watch.command import announcement
 from railloop.tools.watch.follower import Follower
@@ -388,7 +387,7 @@ def test_each_way_of_going_stale_is_named(visit, tmp_path):
 
 
 @pytest.mark.system
-def test_the_benchmark_compares_viewers_with_none():
-    rows = measure_watching(0.6)
+def test_the_benchmark_compares_viewers_with_none(railloop):
+    rows = railloop("bench", "viewers", "--seconds", 0.6, "--json")["viewers"]
     assert set(rows) == {"watched_latency_p50", "watched_latency_p99"}
     assert all(row["railloop_us"] > 0 and row["baseline_us"] > 0 for row in rows.values())

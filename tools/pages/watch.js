@@ -53,13 +53,15 @@ function judge() {
 }
 
 function stateName() {
-  if (now.fault) return `Safety stop, ${now.state === "stopped" ? "at rest" : "under way"}`;
+  if (now.fault) return now.state === "stopped" ? "Safety stop" : "Safety stop under way";
   return now.state === "degraded" ? "Degraded: the fallback is in charge" : now.state[0].toUpperCase() + now.state.slice(1);
 }
 
 // This stays in view however far the page is scrolled.
 function gist() {
-  const problems = now.devices.filter((device) => device.problem).map(({ name, problem }) => `${name}: ${problem}`);
+  const troubled = now.devices.filter((device) => device.problem);
+  const problems = troubled.map(({ name, problem }) => `${name}: ${problem}`);
+  if (troubled.length > 1) problems.unshift(`${troubled.length} device problems`);
   return [[stateName(), ...problems].join(" · "), now.reason || problems.length ? "bad" : ""];
 }
 

@@ -91,7 +91,7 @@ def _maglev(config: "MaglevConfig", _: Message) -> Machine:
     drawing = {
         "route": None if config.benchmark else config.route.model_dump(),
         "barrier_m": limits.barrier_m,
-        "hand_over_m": limits.hand_over_m,
+        "hand_over_m": min(limits.hand_over_m, limits.barrier_m),  # the benchmark's is infinite
     }
     devices = {"drive": _drive("", "force_n"), "position": Signs("travel_at_s", "travel_m")}
     speed = Signs("speed_at_s", "speed_m_per_s")  # of its own sensor, or of the drive's encoder
