@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from railloop.calibrating.operators import Command, Operator, Person
-from railloop.calibrating.procedure import Amounts, calibrate
 from railloop.calibrating.store import destination, save
 from railloop.calibration.hydraulic import HydraulicCalibration
 from railloop.calibration.record import Calibration, Record
@@ -17,8 +16,9 @@ from railloop.config import Config
 from railloop.config_file import load_config, parse_changes
 from railloop.hal.clock import Clock
 from railloop.hal.errors import DeviceError, InputError
-from railloop.loops.hydraulic import calibrating as hydraulic
+from railloop.loops.hydraulic.calibrating import procedure as hydraulic
 from railloop.loops.hydraulic.config import HydraulicConfig
+from railloop.loops.steering.calibrating.procedure import Amounts, calibrate
 from railloop.loops.steering.config import SteeringConfig
 from railloop.runtime.core.clocks import MonotonicClock, SimulatedClock
 from railloop.tools.text import printable

@@ -1,1 +1,1 @@
-"""The calibration procedure: who moves the vehicle, and what is read meanwhile."""
+"""What the loops' calibrations share: who moves the machine, its ticking, and where the record goes."""

@@ -17,6 +17,8 @@ class Ticking:
     ) -> None:
         self.devices, self.remote, self._max_age_s = devices, remote, max_age_s
         self._opened = {name: devices[name] for name in names}
+        if remote:  # only now that the devices are ours, and not a loop's
+            remote.send("put_back")
         self._links, self._clock = list(devices.host.links.values()), devices.host.clock
         self._scheduler, self._tick = Scheduler(self._clock, TICK_S, self._links), -1
         self.now_s = self._clock.now_s()

@@ -9,9 +9,7 @@ import numpy as np
 import pytest
 
 from railloop.assembly import Run
-from railloop.calibrating import procedure
 from railloop.calibrating.operators import Operator, Person
-from railloop.calibrating.procedure import Amounts
 from railloop.calibrating.store import save
 from railloop.calibration.estimates import CalibrationError
 from railloop.calibration.record import read_calibration
@@ -20,6 +18,8 @@ from railloop.emulation import Bench
 from railloop.hal.devices import DriveMode
 from railloop.hal.errors import DeviceError, InputError
 from railloop.hal.names import ENCODERS, PROFILERS, WHEELS
+from railloop.loops.steering.calibrating import procedure
+from railloop.loops.steering.calibrating.procedure import Amounts
 from railloop.runtime.core.clocks import SimulatedClock
 from railloop.sim_hal.emulators.emulator import Network
 from railloop.sim_hal.emulators.lockstep import LockstepClock

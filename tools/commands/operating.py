@@ -161,7 +161,7 @@ def calibrate(
     as_json: AsJson = False,
 ) -> None:
     """Find each device's zero, sign, scale and place. The last step moves the machine, if you allow it."""
-    from railloop.loops.hydraulic.calibrating import References
+    from railloop.loops.hydraulic.calibrating.procedure import References
     from railloop.tools.calibrate import Attendance, calibrate_command, checked_amounts
 
     amounts = checked_amounts(shift_mm, push_mm, pulse_share)

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from railloop.calibrating.session import NO_TORQUE, Session
 from railloop.calibration.estimates import CalibrationError
 from railloop.hal.devices import DriveMode
 from railloop.hal.names import ENCODERS, PROFILERS, WHEELS
+from railloop.loops.steering.calibrating.session import NO_TORQUE, Session
 from railloop.models.kernel import Floats
 
 ENOUGH_TRAVEL_M = 0.005

@@ -6,10 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from railloop.calibrating.moves import Move, move_models
 from railloop.calibrating.operators import Operator
-from railloop.calibrating.pulse import ENOUGH_TRAVEL_M, MAX_PULSE_S, Pulser
-from railloop.calibrating.session import Session
 from railloop.calibration import estimates
 from railloop.calibration.estimates import CalibrationError
 from railloop.calibration.rail_fit import RailFitter
@@ -20,6 +17,9 @@ from railloop.hal.clock import Clock
 from railloop.hal.errors import DeviceError, InputError
 from railloop.hal.names import ENCODERS, NAMES, PROFILERS, WHEELS
 from railloop.hal.samples import Scan
+from railloop.loops.steering.calibrating.moves import Move, move_models
+from railloop.loops.steering.calibrating.pulse import ENOUGH_TRAVEL_M, MAX_PULSE_S, Pulser
+from railloop.loops.steering.calibrating.session import Session
 from railloop.loops.steering.config import SteeringConfig
 from railloop.loops.steering.rig import rail_fits
 from railloop.models.kernel import Floats
@@ -62,8 +62,6 @@ def calibrate(
     rail_fits(config, None)  # compiles before any drive expects a heartbeat
     with ExitStack() as stack:
         remote = stack.enter_context(closing(Remote(config.emulator))) if config.emulator else None
-        if remote:
-            remote.send("put_back")
         session = Session(stack.enter_context(Devices(config, clock)), remote)
         return _Procedure(config, session, operator, amounts).run()
 

@@ -13,8 +13,8 @@ from railloop.calibration.estimates import CalibrationError
 from railloop.calibration.hydraulic import SensorCalibration
 from railloop.config import TICK_S
 from railloop.hal.names import PRESSURES
+from railloop.loops.hydraulic.calibrating.session import Session
 from railloop.loops.hydraulic.config import HydraulicConfig
-from railloop.loops.hydraulic.session import Session
 from railloop.models.hydraulic import BAR_PA, MODES
 from railloop.runtime.loops.hydraulic.valves import Valves
 

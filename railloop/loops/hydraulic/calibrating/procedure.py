@@ -14,10 +14,10 @@ from railloop.devices import Devices
 from railloop.hal.clock import Clock
 from railloop.hal.errors import DeviceError, InputError
 from railloop.hal.names import PRESSURES
+from railloop.loops.hydraulic.calibrating.overlap import MAX_TRAVEL_M, OverlapFinder
+from railloop.loops.hydraulic.calibrating.session import Session
 from railloop.loops.hydraulic.config import HydraulicConfig
 from railloop.loops.hydraulic.hands import HydraulicHands
-from railloop.loops.hydraulic.overlap import MAX_TRAVEL_M, OverlapFinder
-from railloop.loops.hydraulic.session import Session
 from railloop.models.hydraulic import BAR_PA
 from railloop.registry import Simulated
 from railloop.sim_hal.emulators.remote import Remote
@@ -62,8 +62,6 @@ def calibrate(
     with ExitStack() as stack:
         remote = stack.enter_context(closing(Remote(config.emulator))) if config.emulator else None
         session = Session(config, stack.enter_context(Devices(config, clock)), remote)
-        if remote:
-            remote.send("put_back")
         return _Procedure(config, session, operator).run(references)
 
 

@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-from railloop.calibrating.session import Session
+from railloop.loops.steering.calibrating.session import Session
 from railloop.sim_hal.steering.world import PUSH_M_PER_S
 
 _INSTRUCTIONS = {
