@@ -16,7 +16,7 @@ from railloop.sim_hal.emulators.remote import Remote
 if TYPE_CHECKING:
     from railloop.checks.judge import Judge
     from railloop.devices import Devices
-    from railloop.emulation import Hands
+    from railloop.loops.hands import Hands
     from railloop.runtime.core.log_reader import Log
 
 LoopConfig = TypeVar("LoopConfig", bound=Config)

@@ -24,7 +24,7 @@ from railloop.config_file import load_config, presets
 from railloop.emulation import Bench
 from railloop.hal.errors import DeviceError, InputError
 from railloop.logs.replaying import replay
-from railloop.loops.hydraulic.calibrating import References, calibrate, checked_references
+from railloop.loops.hydraulic.calibrating.procedure import References, calibrate, checked_references
 from railloop.runtime.core.clocks import SimulatedClock
 from railloop.sim_hal.emulators.emulator import Network
 from railloop.sim_hal.emulators.lockstep import LockstepClock
@@ -334,7 +334,7 @@ def test_in_real_time_a_stopped_or_killed_loop_trips_the_watchdog_and_the_load_h
         try:
             eventually(lambda: served.world.plant.position_m > 0.11)
             os.kill(loop.pid, number)
-            eventually(lambda: served.couplers["io"].device.watchdog == EXPIRED)
+            eventually(lambda: served.rack.couplers["io"].device.watchdog == EXPIRED)
             held_m = served.world.plant.position_m
             os.kill(loop.pid, signal.SIGCONT)
             assert loop.wait(120) == (1 if number == signal.SIGSTOP else -number)

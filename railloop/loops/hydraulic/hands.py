@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from railloop.emulation import Hands
 from railloop.hal.names import PRESSURES
+from railloop.loops.hands import Hands
 from railloop.sim_hal.hydraulic.world import HydraulicWorld
 
 

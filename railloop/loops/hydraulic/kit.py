@@ -9,7 +9,7 @@ from railloop.config import TICK_S
 from railloop.devices import Devices, calibration_path
 from railloop.hal.errors import InputError
 from railloop.loops.hydraulic.config import HydraulicConfig
-from railloop.loops.hydraulic.listeners import FreshStart, MeasuredScore, TrueScore
+from railloop.loops.hydraulic.scores import MeasuredScore, TrueScore
 from railloop.loops.kit import Figure, Kit
 from railloop.models.kernel import Floats
 from railloop.runtime.core.journal import Listener
@@ -20,8 +20,18 @@ from railloop.sim_hal.hydraulic.world import HydraulicWorld
 
 if TYPE_CHECKING:
     from railloop.checks.judge import Judge
-    from railloop.emulation import Hands
+    from railloop.loops.hands import Hands
     from railloop.runtime.core.log_reader import Log
+
+
+class _FreshStart(Listener):
+    """Each of a service's runs has its own score, and takes the lifts from the first."""
+
+    def __init__(self, world: HydraulicWorld, *, scripted: bool) -> None:
+        self._restart = world.put_back if scripted else world.restart_score
+
+    def begin(self, label: str) -> None:
+        self._restart()
 
 
 class HydraulicKit(Kit[HydraulicConfig]):
@@ -102,7 +112,7 @@ class HydraulicKit(Kit[HydraulicConfig]):
     def listeners(
         self, columns: Sequence[str], world: HydraulicWorld | None, remote: Remote | None
     ) -> list[Listener]:
-        return [FreshStart(world, scripted=bool(self.config.script_m))] if world else []
+        return [_FreshStart(world, scripted=bool(self.config.script_m))] if world else []
 
     def header(self) -> dict[str, Any]:
         return {"channels": list(self.config.roles)}

@@ -4,29 +4,21 @@ from collections.abc import Collection
 from math import inf
 from typing import Any
 
-from railloop.emulation import Hands
 from railloop.hal.devices import DriveMode
 from railloop.hal.names import WHEELS
+from railloop.loops.hands import VehicleHands
 from railloop.sim_hal.steering.world import SteeringWorld
 
 _FEED_TIMEOUT_S = 0.05
-_AT_REST_M_PER_S = 0.01
 
 
-class SteeringHands(Hands):
+class SteeringHands(VehicleHands):
     world: SteeringWorld
 
     def __init__(self, world: SteeringWorld, served: Collection[str]) -> None:
         super().__init__(world)
         self._served, self._fed_at_s = served, inf
         world.plant.prepare_to_slide()
-
-    @property
-    def at_rest(self) -> bool:
-        return abs(self.world.plant.speed_m_per_s) <= _AT_REST_M_PER_S
-
-    def describe(self) -> str:
-        return f"{self.world.plant.position_m:7.2f} m {self.world.plant.speed_m_per_s:5.2f} m/s"
 
     def obey(self, action: Any, values: list[float], now_s: float, *, may_touch: bool) -> None:
         if action == "drive" and len(values) == 5 and values[4] in list(DriveMode):

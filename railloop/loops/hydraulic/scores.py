@@ -1,4 +1,4 @@
-"""Scores a run from its ticks, and sets the simulator up for the next."""
+"""Scores a run from its ticks."""
 
 from collections.abc import Sequence
 from math import isfinite
@@ -10,7 +10,6 @@ from railloop.models.hydraulic_circuit import Circuits
 from railloop.models.hydraulic_score import Moment, Scorecard
 from railloop.runtime.core.journal import Listener, Summary
 from railloop.runtime.core.loop import State
-from railloop.sim_hal.hydraulic.world import HydraulicWorld
 
 _USED = ("time_s", "state", "computed_spool_m", "status_position_m", "status_speed_m_per_s")
 
@@ -58,13 +57,3 @@ class TrueScore(Listener):
             "energy_loss_kj": self._totals[0] / 1e3,
             "rule_violations": int(self._totals[1]),
         }
-
-
-class FreshStart(Listener):
-    """Each of a service's runs has its own score, and takes the lifts from the first."""
-
-    def __init__(self, world: HydraulicWorld, *, scripted: bool) -> None:
-        self._restart = world.put_back if scripted else world.restart_score
-
-    def begin(self, label: str) -> None:
-        self._restart()
