@@ -4,7 +4,7 @@ import csv
 import re
 from array import array
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -99,6 +99,15 @@ def _read(lines: list[str], columns: Sequence[Column]) -> list[Floats]:
     factors = [
         unit_factor(header, place, column) or 1.0 for place, column in zip(places, columns, strict=True)
     ]
+    if any(rows(lines, delimiter, start)):
+        with suppress(ValueError):  # numpy is many times faster, and takes nothing but plain numbers
+            table = np.loadtxt(lines[start:], delimiter=delimiter.strip(" ") or None, comments=None, ndmin=2)
+            if table.shape[1] == len(header.cells):
+                return list((table[:, places] * factors).T)
+    return list((_cell_by_cell(lines, delimiter, header, places, start) * factors).T)
+
+
+def _cell_by_cell(lines: list[str], delimiter: str, header: Row, places: list[int], start: int) -> Floats:
     width, values, numbers = len(header.cells), array("d"), Numbers()
     # With spaces between the columns, a gap can be placed only if there are no others to choose from.
     may_be_short = delimiter != " " or width == len(places)
@@ -120,7 +129,7 @@ def _read(lines: list[str], columns: Sequence[Column]) -> list[Floats]:
     if footer and not values:
         raise footer
     numbers.check()
-    return list((np.frombuffer(values).reshape(-1, len(columns)) * factors).T)
+    return np.frombuffer(values).reshape(-1, len(places))
 
 
 def resized(line: int, cells: list[str], width: int, may_be_short: bool) -> list[str]:

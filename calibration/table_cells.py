@@ -12,6 +12,7 @@ _COMMENT = ("#", "%", "//")
 MISSING = {"", "-", "--", "na", "n/a", "#n/a", "null", "none"}
 _NUMBER = re.compile(r"\s*[+\-−]?(?:(?:\d+(?:\.\d*|,\d+)?|\.\d+)(?:e[+\-]?\d+)?|nan|inf)\s*", re.IGNORECASE)
 _GROUPED = re.compile(r"[+\-−]?[1-9]\d{0,2},\d{3}")
+_DIGIT = re.compile(r"\d")
 _ROWS_SAMPLED = 20
 
 
@@ -25,7 +26,7 @@ class Row(NamedTuple):
     def looks_like_data(self) -> bool:
         """True also with a mistyped number, which must not pass for a title."""
         filled = [cell for cell in self.cells if cell.strip().lower() not in MISSING]
-        numeric = all(re.search(r"\d", cell) or _NUMBER.fullmatch(cell) for cell in filled)
+        numeric = all(_DIGIT.search(cell) or _NUMBER.fullmatch(cell) for cell in filled)
         return len(self.cells) > 1 and numeric and self.numbers() > 0
 
 
@@ -47,9 +48,12 @@ def header_cells(text: str, delimiter: str) -> list[str]:
 
 def find_delimiter(lines: Sequence[str]) -> str:
     """The one that turns the most lines into several numbers, or else into a number and a blank."""
-    sample = [text for text in lines if re.search(r"\d", text)][-_ROWS_SAMPLED:]
+    sample = [*islice(filter(_DIGIT.search, reversed(lines)), _ROWS_SAMPLED)]
+    joined = "".join(sample)
 
     def fit(delimiter: str) -> tuple[int, int]:
+        if delimiter != " " and delimiter not in joined:  # a space stands for any white space
+            return 0, 0
         found = [Row(*row) for row in rows(sample, delimiter)]
         return sum(row.numbers() > 1 for row in found), sum(map(Row.looks_like_data, found))
 
