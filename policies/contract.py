@@ -7,7 +7,7 @@ in what a file computes needs a new FORMAT.
 import json
 from pathlib import Path
 from shlex import quote
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, JsonValue, ValidationError, model_validator
 
@@ -19,7 +19,7 @@ from railloop.policies.reading import one_line
 
 METADATA_KEY = "railloop.contract"
 FORMAT = 2  # adds `machine`. A file that needs none is still written as 1
-MAX_CONTRACT_CHARACTERS = 2**20
+_MAX_CHARACTERS = 2**20
 _LENGTH_TOLERANCE = 0.25
 _MASS_FACTOR = 2.0
 
@@ -115,17 +115,22 @@ def no_contract(path: Path, loop: str) -> InputError:
     )
 
 
+def stored_fields(path: Path, text: str, kind: str, newest: int) -> Any:
+    """Read the JSON in a network's metadata. Raises ValueError, or InputError for a newer format."""
+    if len(text) > _MAX_CHARACTERS:
+        raise ValueError(f"its metadata has over {_MAX_CHARACTERS} characters")
+    fields = json.loads(text)
+    version = fields.get("format") if isinstance(fields, dict) else None
+    if isinstance(version, int) and version > newest:
+        raise InputError(
+            f"{path} has {kind} {version}; this railloop reads up to {newest}. Upgrade railloop."
+        )
+    return fields
+
+
 def parse_contract(path: Path, text: str) -> Contract:
     try:
-        if len(text) > MAX_CONTRACT_CHARACTERS:
-            raise ValueError(f"over {MAX_CONTRACT_CHARACTERS} characters")
-        fields = json.loads(text)
-        version = fields.get("format") if isinstance(fields, dict) else None
-        if isinstance(version, int) and version > FORMAT:
-            raise InputError(
-                f"{path} has policy format {version}; this railloop reads up to {FORMAT}. Upgrade railloop."
-            )
-        return Contract.model_validate(fields)
+        return Contract.model_validate(stored_fields(path, text, "policy format", FORMAT))
     except (ValueError, RecursionError) as error:
         cause = first_problem(error) if isinstance(error, ValidationError) else one_line(error)
         raise InputError(f"{path} has a broken contract ({cause}). Write the policy again.") from error

@@ -3,7 +3,6 @@
 Released files must load for ever, so a change in what a file computes needs a new FORMAT.
 """
 
-import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -16,7 +15,7 @@ from pydantic import Field, JsonValue, ValidationError
 from railloop.hal.errors import InputError
 from railloop.models.kernel import Floats
 from railloop.models.settings import Settings
-from railloop.policies.contract import MAX_CONTRACT_CHARACTERS, Reference, Signal, first_problem
+from railloop.policies.contract import Reference, Signal, first_problem, stored_fields
 from railloop.policies.engines.onnx_runtime import open_session
 from railloop.policies.graph import Graph, external_weights, parse_model
 from railloop.policies.reading import one_line, read_file
@@ -99,17 +98,9 @@ def _card_of(path: Path, model: onnx.ModelProto) -> Card:
     text = next((entry.value for entry in model.metadata_props if entry.key == METADATA_KEY), "")
     if not text:
         raise ValueError(f"its metadata lacks {METADATA_KEY}, so its inputs and their scaling are unknown")
-    if len(text) > MAX_CONTRACT_CHARACTERS:
-        raise ValueError(f"its metadata has over {MAX_CONTRACT_CHARACTERS} characters")
     if external_weights(model):
         raise ValueError("it keeps its weights in another file")
-    fields = json.loads(text)
-    version = fields.get("format") if isinstance(fields, dict) else None
-    if isinstance(version, int) and version > FORMAT:
-        raise InputError(
-            f"{path} has format {version}; this railloop reads up to {FORMAT}. Upgrade railloop."
-        )
-    return Card.model_validate(fields)
+    return Card.model_validate(stored_fields(path, text, "format", FORMAT))
 
 
 def monitor_content(

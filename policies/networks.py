@@ -78,7 +78,7 @@ class NetworkPolicy(Policy):
         self.engine = started.name
         self._state = Recurrence(started, contract.state_size) if contract.state_size else None
         self._run = self._state.act if self._state else started.run
-        self.reference_error = self._require_references(file.path)
+        self._require_references(file.path)
 
     def act(self, inputs: Floats) -> Floats:
         return self._run(inputs)
@@ -98,7 +98,7 @@ class NetworkPolicy(Policy):
         if self._state:
             self._state.restore(snapshot)
 
-    def _require_references(self, path: Path) -> float:
+    def _require_references(self, path: Path) -> None:
         expected = np.array([pair.outputs for pair in self.contract.references])
         answers = np.array([self(pair.inputs) for pair in self.contract.references])
         self.reset()
@@ -111,7 +111,6 @@ class NetworkPolicy(Policy):
                 f"{expected[pair, output]:.6g}. If the file was edited or damaged, write or copy it again; "
                 "otherwise use another engine."
             )
-        return float(errors.max())
 
 
 class BareNetwork:
