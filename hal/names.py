@@ -1,4 +1,6 @@
-"""The vehicle's devices, in the order used everywhere."""
+"""The loops and their devices, in the order used everywhere."""
+
+LOOPS = ("steering", "hydraulic", "maglev")
 
 PROFILERS = ("front_lead", "front_trail", "rear_lead", "rear_trail")
 WHEELS = ("front_left", "front_right", "rear_left", "rear_right")

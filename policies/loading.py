@@ -5,13 +5,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from railloop.hal.errors import InputError
+from railloop.hal.names import LOOPS
 from railloop.models.vehicle import Vehicle
 from railloop.policies.engines.names import require_engine
 from railloop.policies.engines.tensorrt_process import refusing_lost_workers
+from railloop.policies.naming import class_of, file_of, is_python_class
 from railloop.policies.policy import Policy
 from railloop.policies.python_policy import PythonPolicy
 from railloop.policies.reading import read_file
-from railloop.policies.subjects import LOOPS, loop_that_ships, subject_class
+from railloop.policies.signals import SIGNALS, STEERING
+from railloop.policies.subjects import loop_that_ships, subject_class
 from railloop.policies.subjects.subject import Subject
 
 if TYPE_CHECKING:
@@ -26,10 +29,6 @@ def shipped_names(loop: str | None = None) -> list[str]:
 def is_network(name: str) -> bool:
     loop = loop_that_ships(name)
     return name in subject_class(loop).networks if loop else not is_python_class(name)
-
-
-def is_python_class(name: str) -> bool:
-    return name.endswith(".py") or name.rpartition(":")[0].endswith(".py")
 
 
 def load_policy(
@@ -55,8 +54,7 @@ def load_policy(
             steering = {"vehicle": vehicle or Vehicle(), "top_speed_m_per_s": top_speed_m_per_s}
             subject = subject_class("steering").model_validate(steering, strict=False)
     if is_python_class(name):
-        file, _, class_name = (f"{name}:" if name.endswith(".py") else name).rpartition(":")
-        return PythonPolicy(_path(file), class_name, (subject or subject_class("steering")).signals)
+        return PythonPolicy(_path(file_of(name)), class_of(name), subject.signals if subject else STEERING)
     if (owner := _owner(name, subject)) and name in owner.laws:
         return owner.law(name)
 
@@ -64,7 +62,7 @@ def load_policy(
 
     network = read_policy_file(name, subject)
     with refusing_lost_workers(network.path):
-        return NetworkPolicy(name, network, engine, subject_class(network.contract.loop).signals)
+        return NetworkPolicy(name, network, engine, SIGNALS[network.contract.loop])
 
 
 def read_policy_file(name: str, subject: Subject | None = None) -> "PolicyFile":
@@ -76,7 +74,7 @@ def read_policy_file(name: str, subject: Subject | None = None) -> "PolicyFile":
     file = PolicyFile.parse(path, read_file(path, "" if path.is_file() else _choices(loop)), loop)
     if file.contract.loop not in ([loop] if loop else LOOPS):
         raise _other_loop(path, file.contract.loop, loop)
-    file.contract.require_signals(path, subject_class(file.contract.loop).signals)
+    file.contract.require_signals(path, SIGNALS[file.contract.loop])
     if subject:
         subject.require_fit(path, file.contract)
     return file

@@ -1,32 +1,25 @@
-"""Finds a config, lays its layers over each other and checks the result."""
-
-from __future__ import annotations
+"""Finds a config, and reads it with the files that it extends."""
 
 import os
 import reprlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any
 
-from pydantic import ValidationError
-
-from railloop.config_errors import explain
+from railloop.config import Config, LoggedDevices
+from railloop.config_changes import Model, Tree, checked_settings, merged
 from railloop.hal.errors import InputError
-from railloop.loops import LOOPS, config_model
-from railloop.models.settings import Settings
+from railloop.hal.names import LOOPS
+from railloop.loops import config_model
+from railloop.policies.naming import looks_like_a_path
 from railloop.yaml_text import MAX_BYTES, parse_yaml
-
-if TYPE_CHECKING:  # other settings are checked here too, and need none of its imports
-    from railloop.config import Config, LoggedDevices
 
 DEFAULT_PRESET = "steering-scale"
 _PRESETS = Path(__file__).with_name("presets")
 _MAX_EXTENDS = 8
+_FILE_KEYS = ("calibration", "monitors.adhesion.model")
+_POLICY_KEYS = ("policy", "shadow")
 VEHICLE_KEYS = ("vehicle", "plant")
-_MAX_ERRORS_SHOWN = 5
-
-Tree = dict[str, Any]
-Model = TypeVar("Model", bound=Settings)
 
 
 def presets() -> dict[str, Path]:
@@ -56,53 +49,11 @@ def checked_config(
     return checked_settings(_model({**tree, **changes}, source), tree, changes, source, logged)
 
 
-def checked_settings(
-    model: type[Model], tree: Tree, changes: Mapping[str, Any], source: str, context: Any = None
-) -> Model:
-    for key, value in changes.items():
-        _assign(tree, key, value)
-    try:
-        return model.model_validate(tree, context=context)
-    except ValidationError as error:
-        lines = []
-        for found in error.errors():
-            if found["type"] != "default_factory_not_called":
-                line = explain(model, found)
-                changed = any(line.startswith((f"{key}:", f"{key}.")) for key in changes)
-                lines.append(f"{source}{' (as changed by an option)' if changed else ''}: {line}")
-        raise InputError("\n".join(lines[:_MAX_ERRORS_SHOWN])) from error
-
-
-def parse_changes(assignments: Sequence[str], option: str = "--set") -> Tree:
-    """Read the `KEY=YAML` texts of `--set`."""
-    changes = {}
-    for assignment in assignments:
-        key, equals, text = assignment.partition("=")
-        if not (equals and key.strip()):
-            raise InputError(f"{option} {assignment}: write KEY=VALUE, with no spaces around the =.")
-        changes[key.strip()] = parse_yaml(text, f"{option} {key}")
-    return changes
-
-
 def read_tree(source: str, folder: Path = Path(), depth: int = 0) -> Tree:
     """Return a config's keys as written, over those of the config that it extends."""
     path = presets().get(source, folder / source)
     tree = _read_mapping(path)
-    for key in ("policy", "shadow", "calibration", "monitors.adhesion.model"):
-        *parents, key = key.split(".")
-        holder: Any = tree
-        for parent in parents:
-            holder = isinstance(holder, dict) and holder.get(parent)
-        name = isinstance(holder, dict) and holder.get(key)
-        if not (
-            isinstance(name, str)
-            and name[:1] not in "~"
-            and (key in ("calibration", "model") or "." in name or "/" in name)
-        ):
-            continue
-        # A preset's file is either shipped beside it, or the user's own in the working folder.
-        if source not in presets() or (path.parent / name).exists():
-            holder[key] = str(path.parent / name)
+    _anchor_files(tree, path.parent, preset=source in presets())
     for key in VEHICLE_KEYS:
         if key in tree:
             tree[key] = _with_vehicle_file(tree[key], key, path, path.parent, depth)
@@ -118,7 +69,22 @@ def read_tree(source: str, folder: Path = Path(), depth: int = 0) -> Tree:
     # An editor leaves a section empty when all its keys are commented out.
     fields = _model(base | tree, str(path)).model_fields
     empty = {key for key, field in fields.items() if field.default_factory and tree.get(key) is None}
-    return dict(_merge(base, {key: value for key, value in tree.items() if key not in empty}))
+    return dict(merged(base, {key: value for key, value in tree.items() if key not in empty}))
+
+
+def _anchor_files(tree: Tree, folder: Path, *, preset: bool) -> None:
+    """Make each file that a config names count from the config's folder."""
+    for dotted in (*_POLICY_KEYS, *_FILE_KEYS):
+        *parents, key = dotted.split(".")
+        holder: Any = tree
+        for parent in parents:
+            holder = isinstance(holder, dict) and holder.get(parent)
+        name = isinstance(holder, dict) and holder.get(key)
+        if not (name and isinstance(name, str)) or name.startswith("~"):
+            continue
+        # A preset's file is either shipped beside it, or the user's own in the working folder.
+        if (dotted in _FILE_KEYS or looks_like_a_path(name)) and (not preset or (folder / name).exists()):
+            holder[key] = str(folder / name)
 
 
 def _with_vehicle_file(given: Any, key: str, source: str | Path, folder: Path, depth: int = 0) -> Any:
@@ -160,33 +126,3 @@ def _read_mapping(path: Path) -> Tree:
             f"{path}: the file is {found}. `railloop init {DEFAULT_PRESET}` prints one to start from."
         )
     return tree
-
-
-def _merge(base: Any, over: Any) -> Any:
-    # One driver's settings mean nothing to another.
-    if isinstance(base, dict) and isinstance(over, dict) and over.get("driver") in (None, base.get("driver")):
-        return base | {key: _merge(base.get(key), value) for key, value in over.items()}
-    return over
-
-
-def _assign(tree: Any, dotted: str, value: Any) -> None:
-    """Set one value. Containers on the way are copied, as YAML aliases may share them."""
-    *parents, last = dotted.split(".")
-    if last == "driver" and parents:
-        last, value = parents.pop(), {"driver": value}
-    for part in parents:
-        slot = _slot(tree, part, dotted)
-        inner = tree.get(slot, {}) if isinstance(tree, dict) else tree[slot]
-        tree[slot] = tree = inner.copy() if isinstance(inner, dict | list) else inner
-    slot = _slot(tree, last, dotted)
-    tree[slot] = _merge(tree.get(slot) if isinstance(tree, dict) else tree[slot], value)
-
-
-def _slot(container: Any, part: str, dotted: str) -> Any:
-    if isinstance(container, list) and part in map(str, range(len(container))):
-        return int(part)
-    if isinstance(container, dict) and not part.isdigit():
-        return part
-    raise InputError(
-        f"--set {dotted}: the config has no {part} there. Lists count from 0; or set the whole value."
-    )

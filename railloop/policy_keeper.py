@@ -11,7 +11,8 @@ from railloop.hal.processes import lend_priority
 from railloop.policies.engines.names import GPU_ENGINES
 from railloop.policies.engines.tensorrt_process import WorkerScope
 from railloop.policies.isolated import IsolatedPolicy
-from railloop.policies.loading import is_python_class, load_policy
+from railloop.policies.loading import load_policy
+from railloop.policies.naming import is_python_class
 from railloop.policies.policy import Policy
 from railloop.runtime.core.controller import Controller
 from railloop.runtime.core.loop import Order

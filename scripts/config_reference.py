@@ -7,7 +7,8 @@ from typing import Any
 
 import yaml
 
-from railloop.loops import LOOPS, config_model
+from railloop.hal.names import LOOPS
+from railloop.loops import config_model
 from railloop.registry import driver_models
 from railloop.tools.schema import Schema, model_schema
 

@@ -13,7 +13,8 @@ from railloop.calibrating.store import destination, save
 from railloop.calibration.hydraulic import HydraulicCalibration
 from railloop.calibration.record import Calibration, Record
 from railloop.config import Config
-from railloop.config_file import load_config, parse_changes
+from railloop.config_changes import parse_changes
+from railloop.config_file import load_config
 from railloop.hal.clock import Clock
 from railloop.hal.errors import DeviceError, InputError
 from railloop.loops.hydraulic.calibrating import procedure as hydraulic

@@ -7,7 +7,8 @@ from rich.console import Console
 from rich.text import Text
 
 from railloop.checks.all import check
-from railloop.config_file import load_config, parse_changes
+from railloop.config_changes import parse_changes
+from railloop.config_file import load_config
 from railloop.runtime.core.clocks import MonotonicClock
 from railloop.tools.text import printable
 

@@ -6,7 +6,8 @@ import threading
 from collections.abc import Sequence
 from contextlib import closing
 
-from railloop.config_file import load_config, parse_changes
+from railloop.config_changes import parse_changes
+from railloop.config_file import load_config
 from railloop.emulation import Bench
 from railloop.hal.processes import STOP_SIGNALS
 from railloop.sim_hal.emulators.emulator import Network

@@ -8,7 +8,7 @@ from typing import Any
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
-from railloop.config_file import parse_changes
+from railloop.config_changes import parse_changes
 from railloop.runtime.core.log_format import to_json
 from railloop.tools.plots import check_plot, write_plot
 from railloop.tools.text import printable

@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from railloop.config_file import load_config, parse_changes
+from railloop.config_changes import parse_changes
+from railloop.config_file import load_config
 from railloop.hal.errors import InputError
 from railloop.loops import kit_of
 from railloop.policies.importing.adapter import Adapter

@@ -6,7 +6,7 @@ from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
-from railloop.config_file import parse_changes
+from railloop.config_changes import parse_changes
 from railloop.logs.replaying import replay
 from railloop.runtime.core.log_format import to_json
 from railloop.tools.text import printable

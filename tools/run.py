@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from railloop.assembly import Run
-from railloop.config_file import load_config, parse_changes
+from railloop.config_changes import parse_changes
+from railloop.config_file import load_config
 from railloop.hal.errors import InputError
 from railloop.hal.processes import STOP_SIGNALS, start_helper
 from railloop.runtime.core.control.port import ControlPort

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from railloop.config_file import parse_changes
+from railloop.config_changes import parse_changes
 from railloop.hal.errors import InputError
 from railloop.models.files import write_atomically
 from railloop.runtime.core.log_format import to_json

@@ -7,7 +7,8 @@ from pydantic.json_schema import GenerateJsonSchema, NoDefault
 
 from railloop.config_file import VEHICLE_KEYS, presets, read_tree
 from railloop.hal.errors import InputError
-from railloop.loops import LOOPS, config_model
+from railloop.hal.names import LOOPS
+from railloop.loops import config_model
 from railloop.registry import Simulated, driver_models
 
 Schema = dict[str, Any]

@@ -10,7 +10,8 @@ from railloop.config_file import load_config, presets
 from railloop.drivers.canopen.settings import CanBus
 from railloop.hal.errors import InputError
 from railloop.loops import kit_of
-from railloop.policies.loading import is_python_class, shipped_names
+from railloop.policies.loading import shipped_names
+from railloop.policies.naming import is_python_class
 from railloop.systemd import install
 from railloop.systemd.units import INTERFACE_NAME, STATE, USER, render_units
 from railloop.tools.text import printable

@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Any
 from rich.console import Console
 from rich.progress import Progress
 
-from railloop.config_file import load_config_as, parse_changes
+from railloop.config_changes import parse_changes
+from railloop.config_file import load_config_as
 from railloop.hal.errors import InputError
 from railloop.loops.steering.config import SteeringConfig
 

@@ -8,7 +8,8 @@ from pathlib import Path
 from rich.console import Console
 from rich.progress import Progress
 
-from railloop.config_file import load_config_as, parse_changes
+from railloop.config_changes import parse_changes
+from railloop.config_file import load_config_as
 from railloop.loops.hydraulic.config import HydraulicConfig
 from railloop.tools.train import require_ready
 

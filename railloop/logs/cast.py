@@ -6,14 +6,10 @@ from pathlib import Path
 
 from railloop.config import Config
 from railloop.hal.errors import InputError
-from railloop.policies.loading import is_python_class
+from railloop.policies.naming import class_of, file_of, is_python_class
 from railloop.policies.policy import Policy
 from railloop.policy_keeper import PolicyKeeper, load_here
 from railloop.runtime.core.log_reader import Log, Message
-
-
-def class_of(name: str) -> str:
-    return name.rpartition(":")[2]
 
 
 def unpacked_policy(log: Log, config: Config, state: Message, folder: Path) -> str:
@@ -67,7 +63,7 @@ class Cast:
         return ("", source) if state["attachment"] else (state["policy"], None)
 
     def _assign(self, name: str, logged: Sequence[Message]) -> None:
-        if name not in self._config.subject.names() and not Path(name.rpartition(":")[0] or name).exists():
+        if name not in self._config.subject.names() and not Path(file_of(name)).exists():
             attached = [
                 state
                 for state in logged
@@ -95,7 +91,7 @@ class Cast:
             try:
                 return self._load(name, self._engine_for(state) if state["attachment"] else "auto")
             except InputError as error:
-                cause = str(error).replace(name.rpartition(":")[0] or name, state["policy"])
+                cause = str(error).replace(file_of(name), state["policy"])
                 raise InputError(f"{self._log.path}: {cause} See --policy and --engine.") from error
 
     def _load(self, name: str, engine: str) -> Policy:

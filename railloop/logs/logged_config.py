@@ -4,13 +4,14 @@ from collections.abc import Mapping
 from typing import Any
 
 from railloop.config import Config, LoggedDevices
-from railloop.config_file import checked_config, checked_settings
+from railloop.config_changes import checked_settings
+from railloop.config_file import checked_config
 from railloop.hal.errors import InputError
 from railloop.loops import kit_of
 from railloop.runtime.core.log_reader import Log
 
 _REPLAYED = ("policy", "engine", "faults")
-_OF_THAT_COMPUTER = ("devices", "buses", "couplers", "emulator", "realtime", "log", "orders", "shadow")
+OF_THAT_COMPUTER = ("devices", "buses", "couplers", "emulator", "realtime", "log", "orders", "shadow")
 
 
 def logged_config(log: Log, changes: Mapping[str, Any] | None = None) -> Config:
@@ -18,11 +19,9 @@ def logged_config(log: Log, changes: Mapping[str, Any] | None = None) -> Config:
 
 
 def header_config(header: Mapping[str, Any], source: str, changes: Mapping[str, Any] | None = None) -> Config:
-    tree = {key: value for key, value in header["config"].items() if key not in _OF_THAT_COMPUTER}
+    tree = {key: value for key, value in header["config"].items() if key not in OF_THAT_COMPUTER}
     # What befell the devices is in the measurements.
     tree["faults"] = [fault for fault in tree.get("faults", ()) if fault["device"] == "policy"]
-    if tree.get("loop") == "steering":  # a run from before the slip guard had none
-        tree["safety"] = {"slip_guard": False, **tree.get("safety", {})}
     listed = {key: header[key] for key in LoggedDevices.model_fields if key in header}
     devices = checked_settings(LoggedDevices, listed, {}, source)
     config = checked_config(tree, {}, source, devices)

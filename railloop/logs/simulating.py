@@ -7,22 +7,20 @@ from railloop.assembly import Run
 from railloop.config import Config
 from railloop.config_file import checked_config
 from railloop.hal.errors import InputError
-from railloop.logs.cast import class_of, unpacked_policy
+from railloop.logs.cast import unpacked_policy
+from railloop.logs.logged_config import OF_THAT_COMPUTER
+from railloop.loops import kit_of
+from railloop.policies.naming import class_of
 from railloop.runtime.core.log_reader import Log, Message
 from railloop.runtime.core.loop import State
 
-_OF_THAT_COMPUTER = ("devices", "buses", "couplers", "emulator", "realtime", "log", "calibration")
-_NAMING_FILES = ("shadow", "tensorrt_python", "monitors")
+_NAMING_FILES = ("calibration", "tensorrt_python", "monitors")
 _ORDER_KEYS = {
     "stop": None,
     "estop": None,
     "speed": "speed_m_per_s",
     "target": "target_m",
     "probe": "periods",
-}
-_REAL_START: dict[str, dict[str, Any]] = {
-    "steering": {"simulation.start_speed_m_per_s": 0.0, "simulation.episodes": 1},
-    "hydraulic": {"simulation.scripted": False},
 }
 
 
@@ -36,10 +34,10 @@ def simulate(log: Log, config: Config, policy: str | None, out: Path) -> Log:
             f"{log.path}: its policy {state['policy']} is Python code, which is never run unasked. If you "
             f"trust the log, add --policy {class_of(state['policy'])}. Or give your own, as file.py:Class."
         )
-    if not policy or policy == class_of(state["policy"]):
+    if not policy or policy == (class_of(state["policy"]) or state["policy"]):
         policy = unpacked_policy(log, config, state, out.parent)
     logged = log.header["config"]
-    tree = {key: value for key, value in logged.items() if key not in (*_OF_THAT_COMPUTER, *_NAMING_FILES)}
+    tree = {key: value for key, value in logged.items() if key not in (*OF_THAT_COMPUTER, *_NAMING_FILES)}
     tree |= {"policy": policy, "engine": "auto", "expect": {}, "log": {"scans": "none"}}
     tree["orders"] = [_scripted(order, start_s) for order in orders]
     changes: dict[str, Any] = {}
@@ -47,7 +45,7 @@ def simulate(log: Log, config: Config, policy: str | None, out: Path) -> Log:
         changes["duration_s"] = end_s - start_s + log.header["tick_s"]
     if config.real_devices:
         tree["faults"] = [fault.model_dump() for fault in config.faults]
-        changes |= _REAL_START.get(config.loop, {})
+        changes |= kit_of(config).real_start
     run = Run(checked_config(tree, changes, f"{log.path}, to be simulated"), fast=True)
     run.execute(out, label=log.header.get("label", ""))
     return Log(out)

@@ -7,8 +7,6 @@ if TYPE_CHECKING:
     from railloop.config import Config
     from railloop.loops.kit import Kit
 
-LOOPS = ("steering", "hydraulic", "maglev")
-
 
 def config_model(loop: str) -> type["Config"]:
     model: type[Config] = _part(loop, "config")

@@ -49,6 +49,7 @@ class Kit(ABC, Generic[LoopConfig]):
     status_columns: ClassVar[Mapping[str, str]]  # by their keys in `ctl status`
     figures: ClassVar[Sequence[Figure]]  # shown while it runs
     replayed: ClassVar[tuple[str, ...]]  # its own config keys that can change a command, given the samples
+    real_start: ClassVar[Mapping[str, Any]] = {}  # changes that make a simulation begin as a real run does
     scanners: ClassVar[tuple[str, ...]] = ()
     one_job: ClassVar[bool] = False  # its episodes are parts of one job, which a duration or a stop ends
 

@@ -37,6 +37,8 @@ class Part(Protocol):
 
     def restore(self, snapshot: Any) -> None: ...
 
+    def reset(self) -> None: ...
+
 
 class Composite:
     """Its whole state is in its parts. Logs hold the snapshots, so the order of the parts never changes."""

@@ -7,10 +7,11 @@ import pytest
 
 from railloop.config_file import load_config
 from railloop.hal.errors import InputError
+from railloop.hal.names import LOOPS
 from railloop.models.vehicle import Vehicle
 from railloop.policies import load_policy
 from railloop.policies.loading import read_policy_file, shipped_names
-from railloop.policies.subjects import LOOPS, subject_class
+from railloop.policies.subjects import subject_class
 from railloop.policies.subjects.steering import SteeringSubject
 from railloop.policies.writer import dense_model
 

@@ -4,7 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from railloop.config_file import load_config, parse_changes, presets
+from railloop.config_changes import parse_changes
+from railloop.config_file import load_config, presets
 from railloop.hal.errors import InputError
 from railloop.loops.steering.config import SteeringConfig
 from railloop.tools.init import commented_config

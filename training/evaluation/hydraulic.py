@@ -10,7 +10,7 @@ from railloop.hal.errors import InputError
 from railloop.loops.hydraulic.config import HydraulicConfig
 from railloop.loops.kit import Figure
 from railloop.models.hydraulic import Hydraulics, Lift
-from railloop.policies.loading import is_python_class
+from railloop.policies.naming import is_python_class
 from railloop.runtime.core.journal import Summary
 from railloop.training.evaluation.rubric import Metrics, Rubric, counted
 from railloop.training.hydraulic.optimum import Outcome, optimum

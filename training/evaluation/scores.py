@@ -11,7 +11,7 @@ from typing import Any
 from railloop.config import Config
 from railloop.config_file import load_config
 from railloop.hal.errors import InputError
-from railloop.policies.loading import is_python_class
+from railloop.policies.naming import is_python_class
 from railloop.policy_keeper import PolicyKeeper
 from railloop.training.evaluation.episodes import Batch, Outcome
 from railloop.training.evaluation.rubric import Rubric, rubric_of

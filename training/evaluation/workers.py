@@ -11,7 +11,7 @@ from pathlib import Path
 
 from railloop.config import Config
 from railloop.hal.errors import InputError
-from railloop.policies.loading import is_python_class
+from railloop.policies.naming import is_python_class
 from railloop.training.evaluation.episodes import Batch, Outcome, run_batch, run_batch_with
 from railloop.training.evaluation.rubric import rubric_of
 

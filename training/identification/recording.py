@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from railloop.config import TICK_S
-from railloop.config_file import checked_settings
+from railloop.config_changes import checked_settings
 from railloop.hal.devices import DriveMode
 from railloop.hal.errors import InputError
 from railloop.hal.names import AXLES, PROFILERS, WHEELS

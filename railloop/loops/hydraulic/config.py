@@ -134,6 +134,8 @@ class HydraulicConfig(Config):
     @model_validator(mode="after")
     def _check_valves(self) -> "HydraulicConfig":
         if self.plant.modes != self.hydraulics.modes:
+            if self._logged:
+                raise ValueError("hydraulics.modes: a replay has the logged valves. Leave it as it was")
             raise ValueError("plant.modes: the plant follows its valves. Set hydraulics.modes instead")
         real = self.real_devices
         if moving := [name for name in real if name not in HYDRAULIC_INPUTS]:

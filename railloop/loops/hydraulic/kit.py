@@ -57,6 +57,7 @@ class HydraulicKit(Kit[HydraulicConfig]):
         Figure("other load, bar", "measured_other_load_pressure_pa", 1e-5),
     )
     replayed = ("hydraulics", "safety")
+    real_start: ClassVar[Mapping[str, Any]] = {"simulation.scripted": False}
 
     def load_calibration(self) -> HydraulicCalibration | None:
         config = self.config

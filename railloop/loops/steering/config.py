@@ -7,7 +7,7 @@ from typing import Any, Literal
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from railloop.calibration.rail_fit import RailFitSettings
-from railloop.config import TICK_S, CanConfig, Expectations, overlaid_on
+from railloop.config import TICK_S, CanConfig, Expectations, LoggedDevices, overlaid_on
 from railloop.hal.names import ENCODERS, PROFILERS, WHEELS
 from railloop.models.settings import Settings
 from railloop.models.track import Track
@@ -94,6 +94,13 @@ class SteeringConfig(CanConfig):
         if plant is not changes and plant["size"] != info.data["vehicle"].size:
             raise ValueError("size cannot differ from the vehicle's; set vehicle.size instead")
         return plant
+
+    @field_validator("safety", mode="before")
+    @classmethod
+    def _as_logged(cls, safety: Any, info: ValidationInfo) -> Any:
+        """A run that was logged before there was a slip guard had none."""
+        logged = isinstance(info.context, LoggedDevices) and isinstance(safety, dict)
+        return {"slip_guard": False} | safety if logged else safety
 
     @model_validator(mode="after")
     def _check(self) -> "SteeringConfig":

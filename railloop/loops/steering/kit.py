@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from railloop.runtime.core.log_reader import Log
     from railloop.sim_hal.steering.world import SteeringWorld
 
+_AT_REST = {"start_speed_m_per_s": 0.0, "episodes": 1}
 _PAPER = {"straight_max_y_mm": 0.5, "curve_max_y_mm": 2, "peak_torque_nm": 5.3}
 _PAPER_PASSIVE = {"straight_max_y_mm": 6.9, "curve_max_y_mm": 9.8}
 
@@ -68,6 +69,7 @@ class SteeringKit(Kit[SteeringConfig]):
         "rail_fit",
         "safety",
     )
+    real_start: ClassVar[Mapping[str, Any]] = {f"simulation.{key}": value for key, value in _AT_REST.items()}
     scanners = PROFILERS
 
     def load_calibration(self) -> Calibration | None:
@@ -93,7 +95,7 @@ class SteeringKit(Kit[SteeringConfig]):
 
         config, simulation = self.config, self.config.simulation
         if config.real_devices or config.sweep:
-            simulation = simulation.model_copy(update={"start_speed_m_per_s": 0.0, "episodes": 1})
+            simulation = simulation.model_copy(update=_AT_REST)
         return SteeringWorld(
             config.plant,
             config.track,

@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from railloop.hal.processes import start_helper
-from railloop.policies.loading import is_python_class, shipped_names
+from railloop.policies.loading import shipped_names
+from railloop.policies.naming import is_python_class
 from railloop.runtime.core.control.feed import Feed
 from railloop.runtime.core.control.line import Line, Message
 from railloop.runtime.core.control.sockets import listen
