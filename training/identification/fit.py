@@ -64,9 +64,11 @@ class Fit:
         self._configured = vehicle.model_dump() | Sensors()._asdict() | {"motor_lag_s": LAG_RANGE_S[0]}
         self._units = dict.fromkeys(("motor_lag_s", "scan_late_s", "angle_late_s"), TICK_S)
         self._units["drag_nm"] = vehicle.torque_limit_nm
-        self._expected = (
-            (np.array(list(UNKNOWNS)) == "motor_lag_s") * (drives.lag_s - LAG_RANGE_S[0]) / TICK_S
-        )
+        is_lag = np.array(list(UNKNOWNS)) == "motor_lag_s"
+        self._expected = is_lag * (drives.lag_s - LAG_RANGE_S[0]) / TICK_S
+        # Motion alone can take the motor's lag for the wheelset's own. A report with no lag may be an echo.
+        trusted = np.isfinite(drives.lag_deviation_s) and drives.lag_s > 0.1 * TICK_S
+        self._doubts = np.where(is_lag & trusted, 0.05 * drives.lag_s / TICK_S, _DOUBTS)
         self._speeds_m_per_s = speed_ladder(stretches)
         self.responses = [
             Response(each, vehicle, drives.delay_ticks, self._speeds_m_per_s) for each in stretches
@@ -129,7 +131,7 @@ class Fit:
         model, simulated = self._simulate(point)
         parts = zip(self._filters, simulated, strict=True)
         errors = [(each.errors(model, path) / each.spread)[each.used] for each, path in parts]
-        return np.concatenate([*errors, (point - self._expected) / _DOUBTS])
+        return np.concatenate([*errors, (point - self._expected) / self._doubts])
 
     def _slopes(self, point: Floats) -> Floats:
         here, steps = (
@@ -180,5 +182,5 @@ class Fit:
         inverse = np.linalg.inv(slopes.T @ slopes)
         starts = np.arange(0, len(errors[data]), 6 * _BLOCK_TICKS)
         scores = np.add.reduceat(slopes[data] * errors[data, None], starts)
-        scatter = inverse @ (scores.T @ scores + np.diag(_DOUBTS**-2.0)) @ inverse
+        scatter = inverse @ (scores.T @ scores + np.diag(self._doubts**-2.0)) @ inverse
         return np.asarray(np.sqrt(np.maximum(inverse.diagonal() * max(1, errors.var()), scatter.diagonal())))
