@@ -7,7 +7,8 @@ import pytest
 
 from railloop.assembly import Run
 from railloop.config import LoggedDevices
-from railloop.config_file import load_config, parse_changes
+from railloop.config_changes import parse_changes
+from railloop.config_file import load_config
 from railloop.hal.errors import InputError
 from railloop.logs.logged_config import logged_config
 from railloop.logs.replaying import replay

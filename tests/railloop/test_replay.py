@@ -245,6 +245,14 @@ def test_stored_logs_of_the_other_loops_replay_bit_for_bit(loop, ticks, fault, m
     assert logged_summary(log, logged_config(log))["metrics"][metric] == pytest.approx(value, abs=1e-5)
 
 
+def test_a_replay_cannot_change_the_logged_valves():
+    with pytest.raises(InputError, match="a replay has the logged valves"):
+        replay(
+            Path(__file__).with_name("data") / "format_1.hydraulic.mcap",
+            changes={"hydraulics.modes.0": {"port_b": "B", "port_r": "D"}},
+        )
+
+
 def test_a_slip_replays_exactly_whatever_the_track_says_of_its_adhesion(tmp_path):
     changes = {"probe": True, "duration_s": 1.5, "track.sections": [{"length_m": 9, "adhesion": "very low"}]}
     Run(load_config(changes=changes), fast=True).execute(path := tmp_path / "run.mcap")

@@ -14,7 +14,7 @@ from railloop.calibration.gauge_history import History
 from railloop.calibration.table import file_content, opened
 from railloop.calibration.table_dates import ORDERS
 from railloop.calibration.wear_forecast import Forecast, forecast
-from railloop.config_file import checked_settings, parse_changes
+from railloop.config_changes import checked_settings, parse_changes
 from railloop.hal.errors import InputError
 from railloop.models.wear import DIMENSIONS, Margin
 from railloop.policies.wear import DEFAULT_ADVISOR, Outlook, make_advisor
