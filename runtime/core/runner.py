@@ -118,6 +118,6 @@ class Runner:
             if waiting and state != State.STANDBY:  # the wait for an operator is no part of the duration
                 last_tick, waiting = ticker.next_tick + self._episode_ticks, False
             if ticker.next_tick >= last_tick and state != State.STOPPING:
-                if cut_short:
+                if cut_short and not self._supervisor.jogging:
                     return True
                 ticker.orders.append(Order("stop", source="the duration"))
