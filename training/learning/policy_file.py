@@ -1,5 +1,6 @@
 """Between a learner's layers and a policy file."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,8 @@ from railloop.policies.subjects.steering import SteeringSubject
 from railloop.policies.writer import dense_model, write_policy
 from railloop.training.envs.steering import input_scales
 from railloop.training.learning.task import INPUTS, Layers, forward, memory_matrix
+
+LINEAR = "linear"  # in place of a policy to start from
 
 
 def write_layers(
@@ -46,10 +49,26 @@ def _add_memory(graph: onnx.GraphProto, state_size: int) -> None:
 
 def read_layers(name: str, vehicle: Vehicle) -> tuple[Layers, Mapping[str, Any]]:
     """Return a dense ReLU policy's layers, rescaled to the environment's inputs, and how it was made."""
-    refusal = InputError(
-        f"--from {name}: only dense ReLU layers with a tanh output of the torque limit can be tuned. "
-        "Give a shipped network, a file from `railloop train` for this vehicle, or `linear`."
-    )
+    try:
+        return _read_layers(name, vehicle)
+    except InputError as error:
+        # The reader's own remedy offers laws and classes, which have no layers to tune.
+        cause = re.split(r"\. (?:Give|Use) ", str(error))[0].rstrip(".")
+        starts = [each for each in SteeringSubject.networks if _can_be_tuned(each, vehicle)]
+        starts += [f"{LINEAR} on the centreline datum"] * (vehicle.size == "full")
+        remedy = ", or ".join([*starts, "a file from `railloop train` for this vehicle"])
+        raise InputError(f"--from: {cause}. Give {remedy}.") from error
+
+
+def _can_be_tuned(name: str, vehicle: Vehicle) -> bool:
+    try:
+        return bool(_read_layers(name, vehicle))
+    except InputError:
+        return False
+
+
+def _read_layers(name: str, vehicle: Vehicle) -> tuple[Layers, Mapping[str, Any]]:
+    refusal = InputError(f"{name} is not made of dense ReLU layers with a tanh output of the torque limit.")
     if not is_network(name):
         raise refusal
     # A network for the centreline may be the start of one for the rail.

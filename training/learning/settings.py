@@ -5,9 +5,9 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import Field, ValidationError
 
+from railloop.config_errors import explain
 from railloop.hal.errors import InputError
 from railloop.models.settings import Settings
-from railloop.policies.contract import first_problem
 
 Tuned = TypeVar("Tuned", bound=Settings)
 
@@ -101,5 +101,4 @@ def tuned(
     try:
         return model.model_validate({**presets[preset], **changes})
     except ValidationError as error:
-        keys = ", ".join(model.model_fields)
-        raise InputError(f"--tune {first_problem(error)}. The keys are: {keys}.") from error
+        raise InputError(f"--tune {explain(model, error.errors()[0])}") from error

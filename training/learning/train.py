@@ -18,7 +18,7 @@ from railloop.training.cluster import connect
 from railloop.training.learning.checkpoint import Checkpoint
 from railloop.training.learning.learner import Learner
 from railloop.training.learning.network import Network, random_policy
-from railloop.training.learning.policy_file import read_layers, write_layers
+from railloop.training.learning.policy_file import LINEAR, read_layers, write_layers
 from railloop.training.learning.record import Record
 from railloop.training.learning.settings import Learning
 from railloop.training.learning.task import INPUTS, Layers, Task, memory_matrix
@@ -29,7 +29,6 @@ METHODS = {
     "td3": "TD3 from Stable-Baselines3",
     "ppo": "PPO from Stable-Baselines3",
 }
-LINEAR = "linear"
 _TASK_KEYS = {"vehicle", "plant", "track", "speed_m_per_s", "duration_s", "simulation", "safety"}
 
 
@@ -112,6 +111,8 @@ def _require_usable(job: Job) -> None:
             f"{job.folder} holds an earlier run. Go on with --resume, or start afresh with --force."
         )
     Task(job.configs, job.learning)
+    if job.start not in (None, LINEAR) and not job.resume:
+        _starting_policy(job)
 
 
 def _clear_folder(job: Job) -> None:
