@@ -14,7 +14,7 @@ class Case(NamedTuple):
     program: str = ""  # takes the arguments in railloop's place
     ready: str = ""  # what a server prints, with any port of its page
     beside: str = ""  # a railloop command that runs meanwhile
-    needs: str = ""  # a module from an extra
+    needs: str = ""  # modules from an extra
     judges: bool = False  # status 1 is a verdict, and no failure
 
 
@@ -58,9 +58,9 @@ COMMANDS = (
     Case("evaluate, steering", "evaluate steering-scale --episodes N", 1, "episode"),
     Case("evaluate, hydraulic", "evaluate hydraulic --episodes N", 1, "episode"),
     Case("evaluate, maglev", "evaluate maglev-case1 --episodes N", 1, "episode"),
-    Case("evaluate adhesion", "evaluate adhesion"),
+    Case("evaluate adhesion", "evaluate adhesion", needs="sklearn"),
     Case("evaluate wear", "evaluate wear --lives N", 20, "lives"),
-    Case("train", "train steering --steps N", 1000, "steps", needs="torch", judges=True),
+    Case("train", "train steering --steps N", 1000, "steps", needs="torch ray", judges=True),
 )
 
 PYTHON = (

@@ -36,8 +36,8 @@ class Workshop:
         self._baseline = cache(lambda *command: self._time(command))
 
     def measure(self, case: Case) -> dict[str, Any]:
-        if case.needs and not find_spec(case.needs):
-            return {"skipped": f"{case.needs} is not installed"}
+        if missing := [name for name in case.needs.split() if not find_spec(name)]:
+            return {"skipped": f"{missing[0]} is not installed"}
         try:
             with self._running(case.beside) if case.beside else nullcontext():
                 small = self._compare(case, case.size)
