@@ -16,6 +16,8 @@ _NAME = re.compile(r"\d{4}-\d\d-\d\dT\d\d-\d\d-\d\d-.*\.mcap")
 _UNSAFE = re.compile(r"[^\w-]+")
 _MAX_LABEL = 48  # characters, of up to four bytes each
 _MARK_WITHIN_BYTES = 512
+_SEAL = "\n<!-- railloop report {:012d} {} -->\n"  # the size and SHA-256 of all that comes before it
+_SEAL_BYTES = len(_SEAL.format(0, hashlib.sha256().hexdigest()))
 
 
 def new_stem(label: str) -> str:
@@ -51,12 +53,35 @@ def owner_mark(path: Path, descriptor: int) -> str:
     return hashlib.sha256(os.fsencode(place)).hexdigest()[:32]
 
 
+def sealed(page: bytes) -> bytes:
+    return page + _SEAL.format(len(page), hashlib.sha256(page).hexdigest()).encode()
+
+
+def is_own_page(path: Path) -> bool:
+    """Whether it is a report just as railloop wrote it."""
+    return bool(_page_bytes(path)) and (content := path.read_bytes()) == sealed(content[:-_SEAL_BYTES])
+
+
+def _page_bytes(path: Path) -> int:
+    """The size of a page whose seal still states it, or 0. Reading every page whole would stall the log."""
+    with suppress(OSError):
+        if path.is_file() and not path.is_symlink():
+            with path.open("rb") as file:
+                size = file.seek(-_SEAL_BYTES, os.SEEK_END)
+                if b" railloop report %012d " % size in file.read():
+                    return size + _SEAL_BYTES
+    return 0
+
+
 class Budget:
-    """Counts and deletes only files that bear their own mark. A file being written is locked, and stays."""
+    """Counts and deletes only files that bear their own mark, each with the unedited report beside it.
+
+    A file being written is locked, and stays.
+    """
 
     def __init__(self, current: Path, limit_bytes: float, on_delete: Callable[[Path], None]) -> None:
         self._current, self._limit_bytes, self._on_delete = current, limit_bytes, on_delete
-        # An upper bound that opens no file. Most folders never come near their budget.
+        # An upper bound that opens no log. Most folders never come near their budget.
         self._others_bytes = sum(size for _, _, size in self._candidates())
 
     def make_room(self, current_bytes: int) -> None:
@@ -72,6 +97,9 @@ class Budget:
                 path.unlink()
                 self._others_bytes -= size
                 self._on_delete(path)
+                if is_own_page(page := path.with_suffix(".html")):
+                    page.unlink()
+                    self._on_delete(page)
 
     def _candidates(self) -> list[tuple[int, Path, int]]:
         found = []
@@ -79,7 +107,9 @@ class Budget:
             with suppress(OSError):  # another loop may just have deleted it
                 named = _NAME.fullmatch(entry.name) and entry.name != self._current.name
                 if named and entry.is_file(follow_symlinks=False):
-                    found.append((entry.stat().st_mtime_ns, Path(entry.path), entry.stat().st_size))
+                    path, status = Path(entry.path), entry.stat()
+                    size = status.st_size + _page_bytes(path.with_suffix(".html"))
+                    found.append((status.st_mtime_ns, path, size))
         return found
 
 
