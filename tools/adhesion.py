@@ -6,22 +6,19 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from mcap.writer import MCAP0_MAGIC
-
 from railloop.hal.errors import InputError
 from railloop.logs.logged_config import logged_config
 from railloop.loops.steering.adhesion import adhesion_recipe
 from railloop.loops.steering.config import SteeringConfig
-from railloop.policies.writer import write_content
 from railloop.runtime.core.log_format import to_json
 from railloop.runtime.core.log_reader import Log
 from railloop.runtime.monitors.adhesion_probe import COLUMNS, ProbeReader
 from railloop.runtime.monitors.adhesion_windows import Tally, Window
 from railloop.tools.adhesion_table import table_windows
 from railloop.tools.adhesion_text import describe_stretch
-from railloop.tools.export import as_text
-from railloop.tools.text import printable
-from railloop.tools.train import require_ready
+from railloop.tools.common.inputs import is_log
+from railloop.tools.common.outputs import check_output, write_output
+from railloop.tools.text import as_text, printable
 
 _TABLE = ("file", "from_s", "to_s", "from_m", "to_m", "level", "probability", "reason")
 
@@ -30,32 +27,20 @@ def adhesion_command(
     paths: Sequence[Path], model: Path | None, out: Path | None, *, replace: bool, as_json: bool
 ) -> None:
     if out:
-        if out.suffix.lower() != ".csv":
-            raise InputError(f"--out {out}: the name must end in .csv.")
-        if out.exists() and any(path.exists() and out.samefile(path) for path in paths):
-            raise InputError(f"--out {out} is one of the files to read. Name another.")
-        require_ready(out, replace)
+        check_output(out, [".csv"], replace=replace, inputs=paths)
     results, table = [], io.StringIO()
     writer = csv.DictWriter(table, _TABLE, lineterminator="\n")
     writer.writeheader()
     for path in paths:
-        plant, windows = _log_windows(path, model) if _is_log(path) else table_windows(path, model)
+        plant, windows = _log_windows(path, model) if is_log(path) else table_windows(path, model)
         tally = Tally(kept=None)
         for window in windows:
             tally.add(window)
             writer.writerow({"file": as_text(str(path)), **window.row()})
         results.append({"file": str(path), "plant": plant, **tally.findings()})
     if out:
-        write_content(out, table.getvalue().encode(errors="replace"), replace=replace)
+        write_output(out, table.getvalue().encode(errors="replace"), replace=replace)
     print(to_json({"files": results}) if as_json else printable("\n".join(map(_text, results))))
-
-
-def _is_log(path: Path) -> bool:
-    try:
-        with path.open("rb") if path.is_file() else io.BytesIO() as file:
-            return path.suffix.lower() == ".mcap" or file.read(len(MCAP0_MAGIC)) == MCAP0_MAGIC
-    except OSError:  # either reader says why
-        return False
 
 
 def _log_windows(path: Path, model: Path | None) -> tuple[str, list[Window]]:

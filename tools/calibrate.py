@@ -1,6 +1,5 @@
 """railloop calibrate."""
 
-import json
 import signal
 import sys
 from collections.abc import Callable, Sequence
@@ -22,6 +21,7 @@ from railloop.loops.hydraulic.config import HydraulicConfig
 from railloop.loops.steering.calibrating.procedure import Amounts, calibrate
 from railloop.loops.steering.config import SteeringConfig
 from railloop.runtime.core.clocks import MonotonicClock, SimulatedClock
+from railloop.runtime.core.log_format import to_json
 from railloop.tools.text import printable
 
 _BASELINES = {"profilers": {"__all__": {"baseline_x_m", "baseline_z_m"}}}
@@ -71,7 +71,7 @@ def calibrate_command(
     except (DeviceError, KeyboardInterrupt) as error:
         problem = str(error) or "Interrupted."
         if as_json:
-            print(json.dumps({"calibrated": False, "problem": problem}))
+            print(to_json({"calibrated": False, "problem": problem}))
         raise DeviceError(f"{problem} Nothing was written.") from error
     kept = save(calibration, path)
     if path != Path(config.calibration or "").expanduser().resolve():
@@ -79,7 +79,7 @@ def calibrate_command(
     if as_json:
         files = {"file": str(path), "previous": kept and str(kept)}
         print(
-            json.dumps(
+            to_json(
                 {"calibrated": True, **files, **calibration.model_dump(exclude=_BASELINES), "notes": notes}
             )
         )

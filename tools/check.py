@@ -1,6 +1,5 @@
 """railloop check."""
 
-import json
 from collections.abc import Sequence
 
 from rich.console import Console
@@ -10,6 +9,7 @@ from railloop.checks.all import check
 from railloop.config_changes import parse_changes
 from railloop.config_file import load_config
 from railloop.runtime.core.clocks import MonotonicClock
+from railloop.runtime.core.log_format import to_json
 from railloop.tools.text import printable
 
 _COLOURS = {"ok": "green", "warn": "yellow", "fail": "bold red"}
@@ -23,5 +23,5 @@ def check_command(source: str, assignments: Sequence[str], only: Sequence[str], 
         console.print(Text.assemble((f"{verdict:5}", _COLOURS[verdict]), f"{subject:20} {printable(text)}"))
     passed = all(finding["verdict"] != "fail" for finding in findings)
     if as_json:
-        print(json.dumps({"passed": passed, "findings": findings}))
+        print(to_json({"passed": passed, "findings": findings}))
     return 0 if passed else 1

@@ -5,13 +5,11 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress
-
 from railloop.config_changes import parse_changes
 from railloop.runtime.core.log_format import to_json
-from railloop.tools.plots import check_plot, write_plot
-from railloop.tools.text import printable
+from railloop.tools.common.progress import progress_bar
+from railloop.tools.plots import check_plot, save_figure
+from railloop.tools.text import aligned, printable
 from railloop.training.evaluation.scores import Evaluation, evaluate
 
 
@@ -27,18 +25,15 @@ def evaluate_command(
 ) -> None:
     if plot:
         check_plot(plot, len(sources), "configs", replace=replace)
-    changes, console = parse_changes(assignments), Console(stderr=True)
-    columns = *Progress.get_default_columns(), MofNCompleteColumn()
-    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress:
-        task = progress.add_task("Episodes", total=None)
-        options["on_progress"] = lambda done, total: progress.update(task, completed=done, total=total)
-        evaluation = evaluate(sources, policies, changes=changes, **options)
+    with progress_bar("Episodes") as bar:
+        changes = parse_changes(assignments)
+        evaluation = evaluate(sources, policies, changes=changes, on_progress=bar.show, **options)
     summary = evaluation.summary()
     print(to_json(summary) if as_json else printable(_text(evaluation, summary)))
     if plot:
         from railloop.training.evaluation.plot import draw
 
-        write_plot(plot, draw(evaluation, plot.suffix[1:].lower()), replace=replace)
+        save_figure(plot, draw(evaluation), replace=replace)
 
 
 def _text(evaluation: Evaluation, summary: dict[str, Any]) -> str:
@@ -66,8 +61,7 @@ def _table(columns: Mapping[str, str], of_one_loop: Sequence[dict[str, Any]]) ->
         for name, figures in results[0]["paper"].items():
             if name == "Ape-X" or any("hinf" in result["policy"] for result in results):
                 rows.append([f"  paper's {name}", "", *(_cell(figures.get(metric)) for metric in columns)])
-    widths = [max(map(len, column)) for column in zip(*(row for row in rows if row[1:]), strict=True)]
-    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    return aligned(rows)
 
 
 def _cell(value: float | None, worst: float | None = None) -> str:

@@ -14,37 +14,20 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic_core import to_json as fast_json
 
-from railloop.hal.errors import InputError
-from railloop.models.files import atomic_file
 from railloop.runtime.core.log_format import to_json
 from railloop.runtime.core.log_reader import Log
-from railloop.tools.text import printable
+from railloop.tools.common.outputs import check_output, output_file
+from railloop.tools.text import as_text, printable
 
 
 def export_command(source: Path, out: Path, *, replace: bool) -> None:
-    write = {".csv": _write_csv, ".mat": _write_mat}.get(out.suffix.lower())
-    if not write:
-        raise InputError(f"{out}: the name must end in .csv or .mat.")
-    log = Log(source)
-    try:
-        if out.exists() and out.samefile(source):
-            raise InputError(f"{out} is the log itself. Name another file.")
-        if out.exists() and not replace:
-            raise FileExistsError
-        with atomic_file(out, replace=replace) as file:
-            ticks = write(log, file, out.parent)
-    except FileExistsError as error:
-        raise InputError(f"{out} exists. Name another file, or add --force to replace it.") from error
-    except OSError as error:
-        raise InputError(f"{out}: cannot write it: {error.strerror}. Name another file.") from error
+    writers, log = {".csv": _write_csv, ".mat": _write_mat}, Log(source)
+    check_output(out, list(writers), replace=replace, inputs=[source])
+    with output_file(out, replace=replace) as file:
+        ticks = writers[out.suffix.lower()](log, file, out.parent)
     print(printable(f"Wrote {ticks} ticks to {out}."))
     if log.cut_off:
         print(printable(f"{source} was cut off there."), file=sys.stderr)
-
-
-def as_text(cell: str) -> str:
-    """A spreadsheet takes a leading apostrophe to mean text."""
-    return re.sub(r"^(?=[-=+@\s])", "'", cell)
 
 
 def _names(log: Log) -> list[str]:

@@ -5,11 +5,10 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from railloop.hal.errors import InputError
-from railloop.models.files import write_atomically
 from railloop.runtime.core.log_format import to_json
+from railloop.tools.common.outputs import check_output, write_output
 from railloop.tools.plots import check_plot, save_figure
 from railloop.tools.text import aligned, one_line
-from railloop.tools.train import require_ready
 from railloop.training.identification.twin import CHANNELS, Twin, identify
 
 _MAX_LOGS = 100
@@ -23,18 +22,13 @@ def identify_command(
     if len(logs) > _MAX_LOGS:
         raise InputError(f"identify takes at most {_MAX_LOGS} logs, not {len(logs)}. Give fewer.")
     if out:
-        require_ready(out, replace)
-        if out.suffix.lower() not in (".yaml", ".yml"):
-            raise InputError(f"--out {out}: end the name with .yaml.")
+        check_output(out, (".yaml", ".yml"), replace=replace, inputs=logs)
         plot = plot or (out.with_suffix(".png") if find_spec("matplotlib") else None)
     if plot:
         check_plot(plot, replace=replace)
     twin = identify(logs)
     if out:
-        try:
-            write_atomically(out, twin.vehicle_file().encode(), replace=replace)
-        except OSError as error:
-            raise InputError(f"--out {out}: {error.strerror}. Give another name.") from error
+        write_output(out, twin.vehicle_file().encode(), replace=replace)
     if plot:
         from railloop.training.identification.plot import draw
 

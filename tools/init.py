@@ -10,6 +10,7 @@ from pydantic.fields import FieldInfo
 from railloop.config import Config
 from railloop.config_file import load_config, presets, read_tree
 from railloop.hal.errors import InputError
+from railloop.tools.text import aligned
 
 _COMMENT_COLUMN = 40
 
@@ -19,8 +20,7 @@ def _about(preset: str) -> str:
 
 
 def preset_list() -> str:
-    width = max(map(len, presets()))
-    return "\n".join(f"{name:{width}}  {_about(name)}" for name in presets())
+    return "\n".join(aligned([(name, _about(name)) for name in presets()]))
 
 
 def commented_config(preset: str) -> str:

@@ -1,6 +1,5 @@
 """railloop measure."""
 
-import json
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -18,10 +17,11 @@ from railloop.calibration.rail_fit import (
 )
 from railloop.hal.errors import InputError
 from railloop.hal.samples import Points
+from railloop.runtime.core.log_format import to_json
 from railloop.tools import measure_plot
 from railloop.tools.measure_files import SavedScan, read_scan
 from railloop.tools.plots import check_plot
-from railloop.tools.text import printable
+from railloop.tools.text import aligned, printable
 
 Found = TypeVar("Found")
 
@@ -51,7 +51,7 @@ def measure_command(
     if plot:
         measure_plot.draw(plot, panels, outline, replace=replace)
     if as_json:
-        print(json.dumps({"baseline": baseline and str(baseline), "scans": results}))
+        print(to_json({"baseline": baseline and str(baseline), "scans": results}))
     else:
         print(_table(results))
 
@@ -104,7 +104,7 @@ def _result(scan: SavedScan, found: RailFit | None, z_grows: str, *, has_quality
 
 def _table(results: Sequence[dict[str, Any]]) -> str:
     formats = {"points": "d", "mean_x_mm": ".3f", "mean_z_mm": ".3f", "offset_mm": "+.4f", "quality": ".2f"}
-    lines = ["".join(f"{key:>11}" for key in formats) + "  file"]
+    rows = [[*formats, "file"]]
     for result in results:
         cells = {
             key: "-" if result[key] is None else format(result[key], spec) for key, spec in formats.items()
@@ -112,7 +112,5 @@ def _table(results: Sequence[dict[str, Any]]) -> str:
         if result["offset_mm"] is None:
             cells["offset_mm"] = "no rail"
         remark = " (z read as distance)" if result["z_grows"] == "down" else ""
-        lines.append(
-            "".join(f"{cell:>11}" for cell in cells.values()) + f"  {printable(result['file'])}{remark}"
-        )
-    return "\n".join(lines)
+        rows.append([*cells.values(), result["file"] + remark])
+    return "\n".join(aligned(rows, right=range(len(formats))))

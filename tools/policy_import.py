@@ -1,6 +1,5 @@
 """railloop policy import."""
 
-import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import fields
 from math import inf
@@ -17,6 +16,8 @@ from railloop.policies.importing.adapter import Adapter
 from railloop.policies.importing.importer import import_policy
 from railloop.policies.importing.normaliser import Normaliser
 from railloop.policies.importing.recipe import Recipe
+from railloop.runtime.core.log_format import to_json
+from railloop.tools.common.outputs import check_output
 from railloop.tools.policy_info import PRESETS, machine_row, print_rows, run_line
 
 _MAX_LISTED = 16
@@ -37,8 +38,7 @@ def import_command(
 ) -> None:
     if loop not in PRESETS:
         raise InputError(f"--loop: there is no loop {loop!r}. Choose from: {', '.join(PRESETS)}.")
-    if out.exists() and not replace:
-        raise InputError(f"{out} exists. Name another file with --out, or replace it with --force.")
+    check_output(out, replace=replace)
     if out.suffix == ".py":
         raise InputError(f"{out} would be taken for Python. Give --out a name that ends in .onnx.")
     recipe = Recipe(**{each.name: options[each.name] for each in fields(Recipe) if each.name in options})
@@ -79,10 +79,9 @@ def import_command(
     }
     if as_json:
         result = {"out": str(out), "engine": imported.engine, "max_error": imported.error}
-        print(json.dumps(result | {"stable": finding.verdict == "ok", "facts": facts, "warnings": warnings}))
+        print(to_json(result | {"stable": finding.verdict == "ok", "facts": facts, "warnings": warnings}))
         return
-    changed = [word for assignment in assignments for word in ("--set", assignment)]
-    run = run_line(preset, *changed, "--policy", str(out))
+    run = run_line(preset, "--policy", out, assignments=assignments)
     print_rows(
         [*facts.items(), ("wrote", f"{out}. Try it: {run}"), *(("warning", each) for each in warnings)]
     )

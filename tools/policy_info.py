@@ -3,9 +3,8 @@
 import hashlib
 import json
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from math import prod
-from shlex import join
 from typing import Any
 
 from railloop.config_file import DEFAULT_PRESET
@@ -16,18 +15,19 @@ from railloop.policies.loading import is_network, load_policy, read_policy_file
 from railloop.policies.networks import PolicyFile
 from railloop.policies.subjects import loop_that_ships
 from railloop.policies.subjects.subject import shown
-from railloop.tools.text import printable
+from railloop.runtime.core.log_format import to_json
+from railloop.tools.text import command_line, one_line
 
 PRESETS = {"steering": DEFAULT_PRESET, "hydraulic": "hydraulic", "maglev": "maglev-train"}
 
 
-def run_line(config: str, *options: str) -> str:
-    return join(["railloop", "run", *[config] * (config != DEFAULT_PRESET), *options])
+def run_line(config: str, *options: object, assignments: Sequence[str] = ()) -> str:
+    return command_line("run", *[config] * (config != DEFAULT_PRESET), *options, assignments=assignments)
 
 
 def print_rows(rows: Iterable[tuple[str, str]]) -> None:
     for label, text in rows:
-        print(printable(f"{label:17} {text}".replace("\n", "\\n")))
+        print(one_line(f"{label:17} {text}"))
 
 
 def machine_row(contract: Contract) -> tuple[str, str]:
@@ -62,7 +62,7 @@ def info_command(name: str, *, as_json: bool) -> None:
         "portability_problem": portability_problem(file.model),
     }
     if as_json:
-        print(json.dumps(facts))
+        print(to_json(facts))
         return
     operators = ", ".join(f"{count} {operator}" for operator, count in facts["operators"].items())
     problem = facts["portability_problem"]

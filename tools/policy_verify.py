@@ -1,6 +1,5 @@
 """railloop policy verify."""
 
-import json
 import time
 from itertools import cycle, islice
 from typing import Any
@@ -14,6 +13,7 @@ from railloop.policies.graph import Graph
 from railloop.policies.networks import REFERENCE_TOLERANCE, NetworkPolicy, PolicyFile, relative_errors
 from railloop.policies.policy import PolicyLate
 from railloop.policies.signals import SIGNALS
+from railloop.runtime.core.log_format import to_json
 from railloop.tools.policy_info import network_file, print_rows
 
 _PERIOD_S = 0.01  # of every loop's tick
@@ -32,7 +32,7 @@ def verify_command(name: str, engine: str | None, seconds: float, *, as_json: bo
     statuses = {result["status"] for result in results.values()}
     passed = "ok" in statuses and "failed" not in statuses
     if as_json:
-        print(json.dumps({"policy": name, "passed": passed, "engines": results}))
+        print(to_json({"policy": name, "passed": passed, "engines": results}))
     return 0 if passed else 1
 
 

@@ -1,28 +1,26 @@
 """railloop report."""
 
+import os
 import sys
 import tempfile
 from collections.abc import Sequence
-from hashlib import sha256
 from pathlib import Path
 from typing import Any, NamedTuple
-
-from mcap.writer import MCAP0_MAGIC
 
 from railloop.config import Config
 from railloop.hal.errors import InputError
 from railloop.logs.logged_config import logged_config
 from railloop.logs.parts import WholeLog, whole_logs
 from railloop.logs.summary import logged_summary
-from railloop.models.files import write_atomically
+from railloop.runtime.core.log_folder import is_own_page, sealed
 from railloop.runtime.core.log_format import to_json
 from railloop.runtime.core.log_reader import Log
-from railloop.tools.pages.assets import require_extra
+from railloop.tools.common.extras import PAGE, require_extra
+from railloop.tools.common.inputs import is_log
+from railloop.tools.common.outputs import check_output, write_output
 from railloop.tools.pages.report import MAX_RUNS, Source, report_page
 from railloop.tools.summary import print_summary
 from railloop.tools.text import printable
-
-_MAX_PAGE_BYTES = 64 << 20
 
 
 class Page(NamedTuple):
@@ -51,7 +49,7 @@ def report_command(paths: Sequence[Path], page: Page | None = None, *, as_json: 
     for source in sources:
         print_summary(source.summary, source.config)
     try:
-        require_extra()
+        require_extra("pages", *PAGE)
     except InputError as error:
         if page != Page():
             raise
@@ -82,45 +80,29 @@ def _sources(logs: Sequence[Log]) -> list[Source]:
 
 
 def _write_page(sources: list[Source], page: Page) -> Path:
-    require_extra()
+    require_extra("pages", *PAGE)
     if len(sources) * (1 + page.simulate) > MAX_RUNS:
         raise InputError(f"A page holds at most {MAX_RUNS} runs. Give fewer logs, or use --json.")
     out = page.out or sources[0].log.path.with_suffix(".html")
-    try:
-        replace = _may_replace(out, page.replace)
-        with tempfile.TemporaryDirectory() as folder:
-            twins = _simulated(sources, page.policy, Path(folder)) if page.simulate else []
-            content = report_page([*sources, *twins]).encode()
-        write_atomically(out, content + _seal(content), replace=replace)
-    except FileExistsError as error:
-        raise InputError(
-            f"{out} exists, and is no report as railloop wrote it. Name another with --out, or add --force."
-        ) from error
-    except OSError as error:
-        raise InputError(
-            f"{out}: cannot write it: {error.strerror}. Name another file with --out."
-        ) from error
+    replace = _may_replace(out, page.replace)
+    with tempfile.TemporaryDirectory() as folder:
+        twins = _simulated(sources, page.policy, Path(folder)) if page.simulate else []
+        content = report_page([*sources, *twins]).encode()
+    write_output(out, sealed(content), replace=replace)
     return out
 
 
-def _seal(content: bytes) -> bytes:
-    """A page ends with this. One that has been edited no longer matches it."""
-    return f"\n<!-- railloop report {sha256(content).hexdigest()} -->\n".encode()
-
-
 def _may_replace(out: Path, asked: bool) -> bool:
-    if out.suffix.lower() not in (".html", ".htm"):
-        raise InputError(f"--out {out}: the name must end in .html.")
-    if not (out.exists() or out.is_symlink()):
+    """A page that railloop wrote is renewed unasked."""
+    check_output(out, (".html", ".htm"), replace=True)
+    if not os.path.lexists(out):
         return False
-    if not out.is_file():
-        raise InputError(f"{out} is not a file. Name another with --out.")
-    with out.open("rb") as file:
-        old = file.read(_MAX_PAGE_BYTES)
-    if old.startswith(MCAP0_MAGIC):
+    if is_log(out):
         raise InputError(f"{out} is a log. Name another file with --out.")
-    if not (asked or old.endswith(_seal(old[: -len(_seal(b""))]))):
-        raise FileExistsError
+    if not (asked or is_own_page(out)):
+        raise InputError(
+            f"{out} exists, and is no report as railloop wrote it. Name another with --out, or add --force."
+        )
     return True
 
 

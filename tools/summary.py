@@ -11,7 +11,7 @@ from railloop.config import Config
 from railloop.loops import kit_of
 from railloop.systemd.realtime import describe
 from railloop.tools.adhesion_text import adhesion_line
-from railloop.tools.text import printable
+from railloop.tools.text import figure, printable
 
 _STYLES = {"warning": "bold yellow", "bad": "red"}
 
@@ -33,7 +33,7 @@ def print_summary(summary: dict[str, Any], config: Config) -> None:
         value = summary["metrics"].get(name)
         table.add_row(
             label,
-            "-" if value is None else f"{value:.{4 if value >= 10 else 3}g}",
+            "-" if value is None else figure(value),
             *([str(paper.get(name, ""))] if paper else []),
         )
     console.print(table)

@@ -1,5 +1,8 @@
-"""Users' text on a terminal."""
+"""Text, figures and tables, for a terminal or a spreadsheet."""
 
+import re
+import shlex
+import sys
 from collections.abc import Container, Sequence
 
 
@@ -12,9 +15,33 @@ def one_line(text: str) -> str:
     return printable(text).replace("\n", r"\n")
 
 
+def as_text(cell: str) -> str:
+    """A spreadsheet takes a leading apostrophe to mean text."""
+    return re.sub(r"^(?=[-=+@\s])", "'", cell)
+
+
+def figure(value: float) -> str:
+    """Three or four digits, and no exponent on a large one."""
+    return f"{value:.0f}" if abs(value) >= 1000 else f"{value:.{4 if abs(value) >= 10 else 3}g}"
+
+
 def aligned(rows: Sequence[Sequence[str]], right: Container[int] = ()) -> list[str]:
-    """Lay cells out in columns. Those numbered in `right` are flush right."""
+    """Lay cells out in columns. Those numbered in `right` are flush right. A lone cell is a heading."""
     rows = [list(map(one_line, row)) for row in rows]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    widths = [max(map(len, column)) for column in zip(*(row for row in rows if row[1:]), strict=True)]
     fills = [f"{'>' if at in right else '<'}{width}" for at, width in enumerate(widths)]
-    return ["  ".join(map(format, row, fills)).rstrip() for row in rows]
+    return ["  ".join(map(format, row, fills)).rstrip() if row[1:] else row[0] for row in rows]
+
+
+def command_line(*words: object, assignments: Sequence[str] = ()) -> str:
+    """A railloop command to paste into a shell, with a --set for each assignment."""
+    changes = (word for assignment in assignments for word in ("--set", assignment))
+    return shlex.join(["railloop", *map(str, words), *changes])
+
+
+def print_trial(command: str, config: str, assignments: Sequence[str], policy: object) -> None:
+    print(one_line(f"Try it: {command_line(command, config, '--policy', policy, assignments=assignments)}"))
+
+
+def this_command() -> str:
+    return command_line(*sys.argv[1:])

@@ -1,60 +1,23 @@
-"""railloop train."""
+"""railloop train steering, distil and hinf: three ways to a steering policy."""
 
-import shlex
 import sys
-import tempfile
 from collections.abc import Mapping, Sequence
-from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
-
-from rich.console import Console
-from rich.progress import Progress
 
 from railloop.config_changes import parse_changes
 from railloop.config_file import load_config_as
 from railloop.hal.errors import InputError
 from railloop.loops.steering.config import SteeringConfig
+from railloop.tools.common.extras import require_extra
+from railloop.tools.common.outputs import check_output
+from railloop.tools.common.progress import Bar, progress_bar
+from railloop.tools.text import one_line, print_trial, this_command
 
 if TYPE_CHECKING:
     from railloop.training.learning.record import Record
 
 _DEFAULT_MINUTES = 5.0
-
-
-def require_ready(out: Path, replace: bool, *packages: str) -> None:
-    if out.is_dir():
-        raise InputError(f"{out} is a folder. Name a file with --out.")
-    if out.exists() and not replace:
-        raise InputError(f"{out} exists. Name another with --out, or replace it with --force.")
-    if not out.parent.is_dir():
-        raise InputError(
-            f"{out}: the folder {out.parent} does not exist. Make it, or name another with --out."
-        )
-    try:
-        tempfile.TemporaryFile(dir=out.parent).close()
-    except OSError as error:
-        raise InputError(f"{out} cannot be written: {error.strerror}. Choose another folder.") from error
-    require_packages(*packages)
-
-
-def require_packages(*packages: str) -> None:
-    if missing := [package for package in packages if find_spec(package) is None]:
-        raise InputError(
-            f"This needs {missing[0]}. In the checkout, run: pip install -c constraints.txt '.[train]'"
-        )
-
-
-def require_ready_folder(out: Path, names: Sequence[str], replace: bool, *packages: str) -> None:
-    """Make the folder if need be, for files of these names."""
-    try:
-        out.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(
-            f"{out} cannot be made a folder: {error.strerror}. Name another with --out."
-        ) from error
-    for name in names:
-        require_ready(out / name, replace, *packages)
 
 
 def steering_command(
@@ -80,19 +43,20 @@ def steering_command(
         raise InputError(f"{out} exists. To train it further, keep --resume and add --force.")
     learning = learning_for(preset, tuned, fine_tuning=options["start"] is not None)
     comparing = ["stable_baselines3"] * (options["algorithm"] != "apex")
-    require_ready(out, options["replace"], "torch", "gymnasium", "matplotlib", *comparing)
+    check_output(out, replace=options["replace"])
+    require_extra("train", "torch", "gymnasium", "matplotlib", *comparing)
     from railloop.training.learning.train import Job, train
 
-    job = Job(configs, learning, out, shlex.join(["railloop", *sys.argv[1:]]), **options)
+    job = Job(configs, learning, out, this_command(), **options)
     try:
-        with Progress(console=Console(stderr=True), transient=True) as progress:
-            made_by = train(job, _Display(progress).show)
+        with progress_bar("preparing") as bar:
+            made_by = train(job, _Display(bar).show)
     except KeyboardInterrupt:
         if job.checkpoint.exists():
             print("Interrupted. Repeat the command with --resume to go on.", file=sys.stderr)
         raise
     print(f"At the start: {_describe(made_by['at_start'])}\nKept:         {_describe(made_by['kept'])}")
-    print(f"Wrote {out}: {made_by['method']}. The learning curve is in {job.folder}.")
+    print(one_line(f"Wrote {out}: {made_by['method']}. The learning curve is in {job.folder}."))
     if not comparing and made_by["updates"] <= learning.critic_lead:
         print(
             f"The policy had no time to learn: the first {learning.critic_lead:,} updates train only the "
@@ -101,24 +65,22 @@ def steering_command(
     if made_by["kept"]["completed_share"] < 1:
         print("It does not finish every episode. Train for longer before you use it.")
         return 1
-    print(f"Try it: {shlex.join(['railloop', 'run', sources[0], '--policy', str(out)])}")
+    print_trial("run", sources[0], assignments, out)
     return 0
 
 
 class _Display:
     """A bar, and above it a line for each evaluation."""
 
-    def __init__(self, progress: Progress) -> None:
-        self._progress, self._task, self._shown = progress, progress.add_task("preparing", total=1), 0
+    def __init__(self, bar: Bar) -> None:
+        self._bar, self._shown = bar, 0
 
     def show(self, record: "Record") -> None:
         text = "{steps:,} steps, {updates:,} updates, {completed_episodes} of {episodes} episodes completed"
-        self._progress.update(
-            self._task, description=text.format(**record.counts), completed=record.budget_share
-        )
+        self._bar.show(record.budget_share, text=text.format(**record.counts))
         if len(record.curve) > self._shown:
             self._shown = len(record.curve)
-            self._progress.console.out(_describe(record.curve[-1]), highlight=False)
+            self._bar.say(_describe(record.curve[-1]))
 
 
 def _describe(row: Mapping[str, Any]) -> str:
@@ -134,30 +96,30 @@ def distil_command(
     source: str, assignments: Sequence[str], out: Path, *, seed: int, steps: int | None, replace: bool
 ) -> None:
     config = load_config_as(SteeringConfig, source, parse_changes(assignments))
-    require_ready(out, replace, "torch")
+    check_output(out, replace=replace)
+    require_extra("train", "torch")
     from railloop.training.distil import distil_steering
 
-    with Progress(console=Console(stderr=True)) as progress:
-        task = progress.add_task("", total=1)
+    with progress_bar("preparing") as bar:
         distil_steering(
             config.vehicle,
             out,
             seed=seed,
             replace=replace,
-            on_progress=lambda stage, share: progress.update(task, description=stage, completed=share),
+            on_progress=lambda stage, share: bar.show(share, text=stage),
             **({"steps": steps} if steps else {}),
         )
-    print(f"Wrote {out}. Try it: railloop run {source} --policy {out}")
+    print(one_line(f"Wrote {out}."))
+    print_trial("run", source, assignments, out)
 
 
 def hinf_command(source: str, assignments: Sequence[str], out: Path, *, replace: bool) -> None:
     config = load_config_as(SteeringConfig, source, parse_changes(assignments))
-    require_ready(out, replace, "control", "slycot")
+    check_output(out, replace=replace)
+    require_extra("train", "control", "slycot")
     from railloop.training.hinf.design import design_hinf
 
     made_by = design_hinf(config, out, replace=replace)
-    print(
-        "Wrote {}: stable on {stable_on} of {randomised_vehicles} randomised vehicles.".format(out, **made_by)
-    )
-    changes = [word for assignment in assignments for word in ("--set", assignment)]
-    print(f"Try it: {shlex.join(['railloop', 'evaluate', source, *changes, '--policy', str(out)])}")
+    stable = "stable on {stable_on} of {randomised_vehicles} randomised vehicles".format(**made_by)
+    print(one_line(f"Wrote {out}: {stable}."))
+    print_trial("evaluate", source, assignments, out)

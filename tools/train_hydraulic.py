@@ -1,17 +1,15 @@
 """railloop train hydraulic."""
 
-import shlex
-import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-
-from rich.console import Console
-from rich.progress import Progress
 
 from railloop.config_changes import parse_changes
 from railloop.config_file import load_config_as
 from railloop.loops.hydraulic.config import HydraulicConfig
-from railloop.tools.train import require_ready
+from railloop.tools.common.extras import require_extra
+from railloop.tools.common.outputs import check_output
+from railloop.tools.common.progress import progress_bar
+from railloop.tools.text import one_line, print_trial, this_command
 
 _GOOD_SHARE = 0.03  # above the optimum
 
@@ -28,21 +26,21 @@ def hydraulic_command(
 ) -> int:
     """Return 1 if the policy that was written is still far from the optimum."""
     config = load_config_as(HydraulicConfig, source, parse_changes(assignments))
-    require_ready(out, replace, "torch", "gymnasium")
+    check_output(out, replace=replace)
+    require_extra("train", "torch", "gymnasium")
     from railloop.training.hydraulic.train import train, training_for
 
     training = training_for(preset, parse_changes(tuning, "--tune"))
-    with Progress(console=Console(stderr=True), transient=True) as progress:
-        task = progress.add_task(f"learning from {training.steps:,} decisions", total=training.steps)
+    with progress_bar(f"learning from {training.steps:,} decisions") as bar:
 
         def show(step: int, score: Mapping[str, float] | None) -> None:
-            progress.update(task, completed=step)
+            bar.show(step, training.steps)
             if score:
-                progress.console.out(_describe(score), highlight=False)
+                bar.say(_describe(score))
 
-        command = shlex.join(["railloop", *sys.argv[1:]])
+        command = this_command()
         kept = train(config, training, out, seed=seed, command=command, replace=replace, on_progress=show)
-    print(f"Wrote {out}. {_describe(kept)}")
+    print(one_line(f"Wrote {out}. {_describe(kept)}"))
     if kept["unfinished"]:
         print(
             f"Safety rules stopped {kept['unfinished']} of the lifts. Check the config with `railloop run`."
@@ -51,8 +49,7 @@ def hydraulic_command(
     if _excess(kept) > _GOOD_SHARE:
         print(f"That is over {_GOOD_SHARE:.0%}. Train for longer, with --tune steps={2 * training.steps}.")
         return 1
-    changes = [word for assignment in assignments for word in ("--set", assignment)]
-    print(f"Try it: {shlex.join(['railloop', 'evaluate', source, *changes, '--policy', str(out)])}")
+    print_trial("evaluate", source, assignments, out)
     return 0
 
 

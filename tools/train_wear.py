@@ -1,16 +1,13 @@
 """railloop train wear."""
 
-import shlex
-import sys
 from pathlib import Path
-
-from rich.console import Console
-from rich.progress import Progress
 
 from railloop.models.wear import Margin
 from railloop.policies.wear import DQN, PREDICTOR
-from railloop.policies.writer import write_content
-from railloop.tools.train import require_ready_folder
+from railloop.tools.common.extras import require_extra
+from railloop.tools.common.outputs import check_output, make_folder, write_output
+from railloop.tools.common.progress import progress_bar
+from railloop.tools.text import one_line, this_command
 from railloop.tools.wear_scores import describe
 from railloop.training.wear.plants import Plant
 from railloop.training.wear.scores import evaluate
@@ -20,18 +17,19 @@ _LIVES = 500
 
 def train_wear_command(out: Path, *, seed: int, steps: int | None, replace: bool) -> None:
     names = PREDICTOR.file_name, DQN.file_name
-    require_ready_folder(out, names, replace, "sklearn", "torch", "gymnasium")
+    require_extra("train", "sklearn", "torch", "gymnasium")
+    make_folder(out)
+    for name in names:
+        check_output(out / name, replace=replace)
     from railloop.training.wear.train import LEARNING, train_advisor, train_predictor
 
     learning = LEARNING.model_copy(update={"steps": steps or LEARNING.steps})
-    origin = {"command": shlex.join(["railloop", *sys.argv[1:]]), "seed": seed}
-    console = Console(stderr=True)
-    with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
-        task = progress.add_task("fitting the predictor", total=None)
+    origin = {"command": this_command(), "seed": seed}
+    with progress_bar("fitting the predictor") as bar:
         predictor = train_predictor(seed, origin)
-        progress.update(task, description="learning when to reprofile", total=learning.steps)
-        advisor = train_advisor(learning, seed, origin, lambda step: progress.update(task, completed=step))
+        bar.show(0, learning.steps, "learning when to reprofile")
+        advisor = train_advisor(learning, seed, origin, lambda step: bar.show(step, learning.steps))
     for name, content in zip(names, (predictor, advisor), strict=True):
-        write_content(out / name, content, replace=replace)
-    print(f"Wrote {' and '.join(str(out / name) for name in names)}.\n")
+        write_output(out / name, content, replace=replace)
+    print(one_line(f"Wrote {' and '.join(str(out / name) for name in names)}."), end="\n\n")
     print(describe(evaluate(Plant(), Margin(), _LIVES, seed, out)))

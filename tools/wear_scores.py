@@ -7,6 +7,7 @@ from typing import Any
 from railloop.hal.errors import InputError
 from railloop.models.wear import DIMENSIONS, Margin
 from railloop.runtime.core.log_format import to_json
+from railloop.tools.text import aligned
 from railloop.training.wear.plants import PLANTS, STAGES, Plant
 from railloop.training.wear.scores import evaluate
 
@@ -38,16 +39,16 @@ def describe(scores: dict[str, Any]) -> str:
     if scores["rate_error"] or scores["rate_tolerance"]:
         rates = "The true rates are off by {rate_error:+.1%}. The advisors allow for {rate_tolerance:.1%}."
         lines.append(rates.format(**scores))
-    lines += ["", f"{'advisor':18}{'reprofilings':>14}{'defective stages':>18}{'lives with any':>16}"]
+    advisors = [["advisor", "reprofilings", "defective stages", "lives with any"]]
     for name, row in scores["advisors"].items():
         label = {scores["advisor"]: f"{name} (default)", "optimum": "optimum (knows all)"}.get(name, name)
         count = "{reprofilings:.2f} ± {reprofilings_standard_error:.2f}".format(**row)
-        lines.append(f"{label:19}{count:>13}{row['defects']:18.4g}{row['lives_with_defects']:16}")
+        advisors.append([label, count, f"{row['defects']:.4g}", str(row["lives_with_defects"])])
     predictor = scores["predictor"]
-    lines += ["", f"R² (mean error) on {predictor['runs']:,} fresh runs of the physical plant.", ""]
-    lines.append(f"{'predictor':18}" + "".join(f"{name.replace('_', ' '):>18}" for name in DIMENSIONS))
+    fits = [["predictor", *(name.replace("_", " ") for name in DIMENSIONS)]]
     for name in ("network", "linear_regression"):
         r2, error_mm = predictor[name]["r2"], predictor[name]["mean_error_mm"]
-        cells = (f"{r2[each]:.3f} ({error_mm[each]:.2f} mm)".rjust(18) for each in DIMENSIONS)
-        lines.append(f"{name.replace('_', ' '):18}{''.join(cells)}")
-    return "\n".join(lines)
+        fits.append([name.replace("_", " "), *(f"{r2[it]:.3f} ({error_mm[it]:.2f} mm)" for it in DIMENSIONS)])
+    about = f"R² (mean error) on {predictor['runs']:,} fresh runs of the physical plant."
+    figures = range(1, 4)
+    return "\n".join([*lines, "", *aligned(advisors, figures), "", about, "", *aligned(fits, figures)])

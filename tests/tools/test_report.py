@@ -19,6 +19,7 @@ from railloop.hal.errors import InputError
 from railloop.runtime.core import log_reader
 from railloop.runtime.core.log_reader import Log
 from railloop.runtime.core.recorder import InFolder
+from railloop.tools.common import extras
 from railloop.tools.pages import assets
 from railloop.tools.pages import report as report_page
 from railloop.tools.pages.envelope import Envelope
@@ -182,6 +183,23 @@ def test_only_its_own_page_is_renewed(maglev, tmp_path):
     assert {path.name for path in tmp_path.iterdir()} == {"m.mcap", "m.html", "log.html"}
 
 
+def test_a_page_counts_in_the_budget_and_goes_with_its_log_unless_edited(tmp_path, monkeypatch):
+    monkeypatch.setattr(assets, "plotly_js", lambda: " " * 3_000_000)
+
+    def logged(budget_mb):
+        changes = {"duration_s": 0.1, "log.folder": str(tmp_path), "log.budget_mb": budget_mb}
+        return Path(Run(load_config("maglev-case1", changes), fast=True).execute(InFolder())["log"])
+
+    logs = [logged(100) for _ in range(3)]
+    pages = [log.with_suffix(".html") for log in logs]
+    for log in logs:
+        report(log)
+    pages[1].write_bytes(pages[1].read_bytes().replace(b"Completed", b"Of no use"))
+    pages[2].write_bytes(pages[2].read_bytes().replace(b"Completed", b"Completed, see my notes"))
+    newest = logged(2)  # room for every log, but for no page
+    assert set(tmp_path.iterdir()) == {pages[1], pages[2], logs[2], newest}
+
+
 def test_json_writes_a_page_only_when_told_where(maglev, tmp_path, capsys):
     for out, pages in ((None, 0), (tmp_path / "p.html", 1)):
         report_command([maglev], Page(out), as_json=True)
@@ -196,7 +214,7 @@ def test_a_bad_file_among_several_is_named(maglev, tmp_path):
 
 
 def test_without_the_extra_it_still_gives_the_summary(maglev, tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(assets, "find_spec", lambda name: None)
+    monkeypatch.setattr(extras, "find_spec", lambda name: None)
     report_command([maglev], as_json=False)
     out, err = capsys.readouterr()
     assert "Completed" in out

@@ -1,6 +1,5 @@
 """Runs the parts of the benchmark, and prints them."""
 
-import json
 import os
 import platform
 import sys
@@ -12,6 +11,7 @@ from rich.console import Console
 from rich.table import Column, Table
 
 from railloop.hal.errors import InputError
+from railloop.runtime.core.log_format import to_json
 from railloop.tools.bench.cases import COMMANDS, PYTHON
 from railloop.tools.bench.loops import measure_loops
 from railloop.tools.bench.networks import measure_networks
@@ -65,7 +65,7 @@ def bench_command(parts: Sequence[str], seconds: float | None, *, as_json: bool)
         result |= _PARTS[part](seconds or _DEFAULT_SECONDS)
     cases = result.get("commands", {}) | result.get("python", {})
     if as_json:
-        print(json.dumps(result))
+        print(to_json(result))
     else:
         _print_calls(result)
         _print_cases(cases)

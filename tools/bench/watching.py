@@ -22,7 +22,7 @@ from railloop.hal.errors import DeviceError, InputError
 from railloop.hal.processes import start_helper
 from railloop.runtime.core.control.port import ControlPort
 from railloop.tools.bench.timing import Tap, compare, logged, rounds_of
-from railloop.tools.pages.assets import require_extra
+from railloop.tools.common.extras import LIVE_PAGE, require_extra
 
 _LONGEST_ROUND_S = 3.0
 _SETTLING_S = 0.5  # while `watch` finds the loop
@@ -32,7 +32,7 @@ _WARM_UPS = 30  # at most, while it imports what a steering loop needs
 def measure_watching(seconds: float) -> dict[str, dict[str, float]]:
     """The baseline is the same loop with no viewer, so a ratio of 1 means that viewers cost nothing."""
     try:
-        require_extra("starlette", "uvicorn")
+        require_extra("pages", *LIVE_PAGE)
     except InputError as error:
         print(f"Viewers are not measured. {error}", file=sys.stderr)
         return {}

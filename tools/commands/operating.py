@@ -73,9 +73,9 @@ def watch(
     socket: Annotated[Path | None, typer.Option(metavar="PATH", help="One of several loops.")] = None,
 ) -> None:
     """Serve a live, read-only page of the running loop."""
-    from railloop.tools.pages.assets import require_extra
+    from railloop.tools.common.extras import LIVE_PAGE, require_extra
 
-    require_extra("starlette", "uvicorn")
+    require_extra("pages", *LIVE_PAGE)
     from railloop.tools.watch.command import watch_command
 
     watch_command(listen, port, socket)

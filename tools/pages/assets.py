@@ -7,17 +7,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from railloop.hal.errors import InputError
-
 _HERE = Path(__file__).parent
-
-
-def require_extra(*modules: str) -> None:
-    if missing := [name for name in ("plotly", "jinja2", *modules) if not find_spec(name)]:
-        raise InputError(
-            f"A page needs the extra `pages`, and {missing[0]} is not installed. "
-            "In railloop's folder, run: pip install '.[pages]'"
-        )
 
 
 def plotly_js() -> str:
@@ -31,7 +21,6 @@ def render(
     template: str, scripts: Sequence[str], *, connect: str = "'none'", plotly: bool = True, **values: Any
 ) -> str:
     """`template` extends page.html. It and `scripts` are files in this folder, and `values` are escaped."""
-    require_extra()
     from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
     own = ((_HERE / name).read_text(encoding="utf-8") for name in ("plots.js", *scripts))

@@ -19,6 +19,7 @@ from railloop.tools.pages.panels import Panel, View, view_of
 from railloop.tools.pages.tables import Shown
 from railloop.tools.pages.trace import LATENCY_EDGES_US, Trace
 from railloop.tools.summary import remarks, verdict
+from railloop.tools.text import figure
 
 # With plotly's 4.7 MB, these keep a page under 10 MB. Its runs share them.
 _CURVE_BYTES = 2_400_000  # a third more as text
@@ -47,9 +48,7 @@ def report_page(sources: Sequence[Source]) -> str:
 
 
 def _figure(value: float, decimals: int | None) -> str:
-    if decimals is not None:
-        return f"{value:.{decimals}f}"
-    return f"{value:.0f}" if abs(value) >= 1000 else f"{value:.{4 if abs(value) >= 10 else 3}g}"
+    return figure(value) if decimals is None else f"{value:.{decimals}f}"
 
 
 def _chapter(sources: Sequence[Source], shares: int) -> dict[str, Any]:

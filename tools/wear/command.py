@@ -1,11 +1,11 @@
 """Tells a depot's readings from what a vehicle has counted."""
 
-import json
 from collections.abc import Sequence
 from pathlib import Path
 
 from railloop.calibration.table import file_content
 from railloop.hal.errors import InputError
+from railloop.runtime.core.log_format import to_json
 from railloop.tools.plots import check_plot
 from railloop.tools.text import printable
 from railloop.tools.wear import counts, depot
@@ -25,4 +25,4 @@ def wear_command(paths: Sequence[Path], request: Request, *, as_json: bool) -> N
         report = depot.advise(readings[0], content, request)
     else:
         report = counts.gather(paths, request)
-    print(json.dumps(report) if as_json else printable((depot if readings else counts).describe(report)))
+    print(to_json(report) if as_json else printable((depot if readings else counts).describe(report)))

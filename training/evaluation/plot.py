@@ -1,7 +1,5 @@
 """An evaluation's picture: a row for each config, and a colour for each policy."""
 
-import io
-import warnings
 from itertools import zip_longest
 from typing import Any
 
@@ -13,7 +11,7 @@ from railloop.training.evaluation.scores import Evaluation, Score
 _MOST_DOTS = 500
 
 
-def draw(evaluation: Evaluation, file_format: str) -> bytes:
+def draw(evaluation: Evaluation) -> Figure:
     rows: dict[str, list[Score]] = {}
     for score in evaluation.scores:
         rows.setdefault(score.source, []).append(score)
@@ -32,11 +30,7 @@ def draw(evaluation: Evaluation, file_format: str) -> bytes:
     if any(papers):
         notes += f" A dashed line is the paper's Ape-X.\n{evaluation.summary()['note']}"
     figure.supxlabel(notes, fontsize="small")
-    picture = io.BytesIO()
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph")  # a file's name in a script that the font lacks
-        figure.savefig(picture, format=file_format)
-    return picture.getvalue()
+    return figure
 
 
 def _draw_traces(panels: Any, scores: list[Score]) -> None:
