@@ -71,6 +71,8 @@ def read_policy_file(name: str, subject: Subject | None = None) -> "PolicyFile":
 
     loop = subject.signals.loop if subject else None
     path = owner.network_path(name) if (owner := _owner(name, subject)) else _path(name)
+    if loop and not path.exists() and (its_loop := loop_that_ships(path.name) or loop) != loop:
+        raise _other_loop(path.name, its_loop, loop)  # `ctl policy` puts its folder before such a name
     file = PolicyFile.parse(path, read_file(path, "" if path.is_file() else _choices(loop)), loop)
     if file.contract.loop not in ([loop] if loop else LOOPS):
         raise _other_loop(path, file.contract.loop, loop)

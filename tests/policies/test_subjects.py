@@ -45,8 +45,9 @@ def test_a_policy_of_another_loop_is_refused_with_those_that_fit(dqn):
             InputError, match=r"'hydraulic', not steering.*one of: passive, lqg, hinf, [^,]*, [^,]*$"
         ):
             load_policy(name, vehicle=Vehicle())
-    with pytest.raises(InputError, match=r"lqg is for the loop 'steering'.*greedy"):
-        load_policy("lqg", subject=subject_class("hydraulic")())
+    for name in ("lqg", dqn.with_name("lqg")):  # the second as `ctl policy lqg` hands it on
+        with pytest.raises(InputError, match=r"^lqg is for the loop 'steering'.*greedy"):
+            load_policy(name, subject=subject_class("hydraulic")())
 
 
 def test_a_dqn_for_another_cylinder_is_refused(dqn):
