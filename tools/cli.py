@@ -7,8 +7,7 @@ import sys
 import typer
 
 from railloop.hal.errors import DeviceError, InputError
-from railloop.tools.commands import analysing, operating, training, wear
-from railloop.tools.policy_options import policy as policy_commands
+from railloop.tools.commands import analysing, operating, policy, training, wear
 
 _OBJECTS_PER_COLLECTION = 100_000  # imports make little garbage, and Python's 700 spends 0.15 s on it
 
@@ -24,7 +23,7 @@ app.add_typer(operating.app)
 app.add_typer(analysing.app)
 app.add_typer(wear.app)
 app.add_typer(training.train, name="train")
-app.add_typer(policy_commands, name="policy")
+app.add_typer(policy.policy, name="policy")
 app.add_typer(operating.service, name="service")
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from railloop.hal.errors import InputError
 from railloop.runtime.core.log_format import to_json
 from railloop.tools.common.outputs import check_output, write_output
-from railloop.tools.plots import check_plot, save_figure
+from railloop.tools.common.plots import check_plot, save_figure
 from railloop.tools.text import aligned, one_line
 from railloop.training.identification.twin import CHANNELS, Twin, identify
 

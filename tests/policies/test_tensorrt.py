@@ -29,7 +29,7 @@ from railloop.policies.engines.tensorrt_process import PYTHON_VARIABLE, WorkerSc
 from railloop.policies.graph import Graph
 from railloop.policies.policy import PolicyLate
 from railloop.policies.writer import dense_model
-from railloop.tools.policy_verify import verify_command
+from railloop.tools.policy.verify import verify_command
 
 STAND_INS = Path(__file__).with_name("stand_ins")
 INPUTS = np.array([1e-4, -2e-4, 0.01, 0, 0, 0, -1e-4, 1e-4, 0, 0, 0, 0, 2])

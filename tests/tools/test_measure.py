@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from railloop.calibration.table import MAX_LINES, Column, read_columns
 from railloop.hal.errors import InputError
 from railloop.models.rail_head import rail_height_m
-from railloop.tools.measure import measure_command
-from railloop.tools.measure_files import read_scan
+from railloop.tools.measure.command import measure_command
+from railloop.tools.measure.files import read_scan
 
 
 def rail_mm(offset_mm, scale=0.2, points=648):

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from railloop.tools.commands.evaluating import ConfigsOrMonitor
-from railloop.tools.commands.options import AdhesionModel, AsJson, Changes
+from railloop.tools.commands.options import AdhesionModel, AsJson, Changes, Force, Plot
 
 app = typer.Typer()
 
@@ -18,14 +18,12 @@ def measure(
         Path | None, typer.Option(metavar="SCAN", help="Offsets count from its rail; else from x = 0.")
     ] = None,
     method: Annotated[str, typer.Option(metavar="M", help="match or quartic.")] = "match",
-    plot: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Draw the fits: .png, .svg or .pdf.")
-    ] = None,
-    force: Annotated[bool, typer.Option("--force", help="Replace the plot if it exists.")] = False,
+    plot: Plot = None,
+    force: Force = False,
     as_json: AsJson = False,
 ) -> None:
     """Find the rail in saved scans."""
-    from railloop.tools.measure import measure_command
+    from railloop.tools.measure.command import measure_command
 
     measure_command(scans, baseline, method, plot, replace=force, as_json=as_json)
 
@@ -36,7 +34,7 @@ def scenarios(
     junit: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write the results as JUnit XML.")
     ] = None,
-    force: Annotated[bool, typer.Option("--force", help="Replace that file if it exists.")] = False,
+    force: Force = False,
     changes: Changes = None,
     as_json: AsJson = False,
 ) -> None:
@@ -57,8 +55,8 @@ def evaluate(
     randomise: Annotated[
         bool, typer.Option("--randomise", help="Give each episode its own vehicle, loads or mass.")
     ] = False,
-    plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Draw it: .png, .svg or .pdf.")] = None,
-    force: Annotated[bool, typer.Option("--force", help="Replace the plot if it exists.")] = False,
+    plot: Plot = None,
+    force: Force = False,
     workers: Annotated[
         int | None, typer.Option(metavar="N", min=1, max=1024, help="By default one for each core.")
     ] = None,
@@ -70,7 +68,7 @@ def evaluate(
 
     `evaluate adhesion` and `evaluate wear` score a monitor instead, and each has its own --help.
     """
-    from railloop.tools.evaluate import evaluate_command
+    from railloop.tools.evaluate.policies import evaluate_command
 
     options = {"episodes": episodes, "seed": seed, "randomise": randomise, "workers": workers}
     evaluate_command(
@@ -87,7 +85,7 @@ def adhesion(
     out: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write each window as a row of a .csv.")
     ] = None,
-    force: Annotated[bool, typer.Option("--force", help="Replace that file if it exists.")] = False,
+    force: Force = False,
     as_json: AsJson = False,
 ) -> None:
     """Find the rail's adhesion level in runs with the probe on, or in a solid axle's twist."""
@@ -99,11 +97,13 @@ def adhesion(
 @app.command()
 def identify(
     logs: Annotated[list[Path], typer.Argument(metavar="LOG...", help="Sweeps of one vehicle.")],
-    out: Annotated[Path | None, typer.Option(metavar="FILE", help="The vehicle file to write: .yaml.")] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The vehicle file to write: .yaml.")
+    ] = None,
     plot: Annotated[
         Path | None, typer.Option(metavar="FILE", help=".png, .svg or .pdf; by default beside --out.")
     ] = None,
-    force: Annotated[bool, typer.Option("--force", help="Replace the files if they exist.")] = False,
+    force: Force = False,
     as_json: AsJson = False,
 ) -> None:
     """Fit the vehicle's parameters to runs made with `--set sweep=true`."""
@@ -133,7 +133,7 @@ def replay(
 def export(
     log: Annotated[Path, typer.Argument(metavar="LOG")],
     out: Annotated[Path, typer.Argument(metavar="OUT", help="A .csv or .mat file.")],
-    force: Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")] = False,
+    force: Force = False,
 ) -> None:
     """Write a log as a table, with one row for each tick."""
     from railloop.tools.export import export_command

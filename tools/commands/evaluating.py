@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
-from railloop.tools.commands.options import AdhesionModel, AsJson, Plant
+from railloop.tools.commands.options import AdhesionModel, AsJson, Plant, Seed
 
 monitors = typer.Typer(rich_markup_mode=None)
 
@@ -31,11 +31,11 @@ def adhesion(
         bool, typer.Option("--equal-slope", help="Give all levels one creep slope.")
     ] = False,
     model: AdhesionModel = None,
-    seed: Annotated[int, typer.Option(metavar="N", min=0, max=2**32 - 1)] = 0,
+    seed: Seed = 0,
     as_json: AsJson = False,
 ) -> None:
     """Score the adhesion classifier on fresh simulated runs, beside its baselines."""
-    from railloop.tools.adhesion_network import evaluate_command
+    from railloop.tools.evaluate.adhesion import evaluate_command
 
     evaluate_command(plant, model, equal_slope=equal_slope, seed=seed, as_json=as_json)
 
@@ -63,6 +63,6 @@ def wear(
     as_json: AsJson = False,
 ) -> None:
     """Score the reprofiling advisors and the wear predictor on fresh simulated data."""
-    from railloop.tools.wear_scores import evaluate_wear_command
+    from railloop.tools.evaluate.wear import evaluate_wear_command
 
     evaluate_wear_command(plant, rate_error, rate_tolerance, models, lives=lives, seed=seed, as_json=as_json)

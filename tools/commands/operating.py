@@ -43,8 +43,8 @@ def run(
     """Run a loop. Ctrl-C brakes to rest and closes the log."""
     from railloop.runtime.core.sidecar import started_ahead
 
-    with started_ahead("railloop.runtime.core.log_writer", "railloop.tools.console"):
-        from railloop.tools.run import Manner, run_command
+    with started_ahead("railloop.runtime.core.log_writer", "railloop.tools.run.console"):
+        from railloop.tools.run.command import Manner, run_command
 
         options = {"duration_s": duration, "seed": seed, "policy": policy, "engine": engine, "shadow": shadow}
         manner = Manner(fast, log, start, label, service, report)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from railloop.tools.commands.options import Changes, ConfigName, Plant
+from railloop.tools.commands.options import Changes, ConfigName, Force, Plant, PolicyOut, Seed
 
 train = typer.Typer(help="Make a policy.", no_args_is_help=True)
 
@@ -16,9 +16,7 @@ def steering(
         list[str] | None,
         typer.Argument(metavar="[CONFIG]...", help="Tracks for one vehicle. By default steering-scale."),
     ] = None,
-    out: Annotated[Path, typer.Option(metavar="FILE", help="The policy file to write.")] = Path(
-        "steering.onnx"
-    ),
+    out: PolicyOut = Path("steering.onnx"),
     minutes: Annotated[float | None, typer.Option(metavar="M", help="The budget; by default 5.")] = None,
     steps: Annotated[
         int | None, typer.Option(metavar="N", min=1, help="Or a budget of environment steps.")
@@ -38,13 +36,13 @@ def steering(
     ray: Annotated[
         str | None, typer.Option(metavar="HOST:PORT", help="Use this Ray cluster, from one of its nodes.")
     ] = None,
-    seed: Annotated[int, typer.Option(metavar="N", min=0, max=2**32 - 1)] = 0,
+    seed: Seed = 0,
     changes: Changes = None,
     resume: Annotated[bool, typer.Option("--resume", help="Go on from the last checkpoint.")] = False,
     force: Annotated[bool, typer.Option("--force", help="Replace the file, and an earlier run.")] = False,
 ) -> None:
     """Learn to steer the configs' vehicle on their tracks, by Ape-X DDPG."""
-    from railloop.tools.train import steering_command
+    from railloop.tools.train.steering import steering_command
 
     tuning = [*(tune or []), *([f"actors={actors}"] if actors else [])]
     job = {"minutes": minutes, "steps": steps, "start": start, "algorithm": algorithm, "address": ray}
@@ -57,16 +55,14 @@ def steering(
 @train.command()
 def distil(
     config: ConfigName = "steering-scale",
-    out: Annotated[Path, typer.Option(metavar="FILE", help="The policy file to write.")] = Path(
-        "steering.onnx"
-    ),
-    seed: Annotated[int, typer.Option(metavar="N", min=0, max=2**32 - 1)] = 0,
+    out: PolicyOut = Path("steering.onnx"),
+    seed: Seed = 0,
     steps: Annotated[int | None, typer.Option(min=1, help="Of gradient descent.")] = None,
     changes: Changes = None,
-    force: Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")] = False,
+    force: Force = False,
 ) -> None:
     """Fit the paper's steering network to a static law tuned for the config's vehicle."""
-    from railloop.tools.train import distil_command
+    from railloop.tools.train.steering import distil_command
 
     distil_command(config, changes or [], out, seed=seed, steps=steps, replace=force)
 
@@ -74,12 +70,12 @@ def distil(
 @train.command()
 def hinf(
     config: ConfigName = "steering-scale",
-    out: Annotated[Path, typer.Option(metavar="FILE", help="The policy file to write.")] = Path("hinf.onnx"),
+    out: PolicyOut = Path("hinf.onnx"),
     changes: Changes = None,
-    force: Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")] = False,
+    force: Force = False,
 ) -> None:
     """Design a robust H-infinity controller for the config's vehicle."""
-    from railloop.tools.train import hinf_command
+    from railloop.tools.train.steering import hinf_command
 
     hinf_command(config, changes or [], out, replace=force)
 
@@ -87,19 +83,17 @@ def hinf(
 @train.command()
 def hydraulic(
     config: ConfigName = "hydraulic",
-    out: Annotated[Path, typer.Option(metavar="FILE", help="The policy file to write.")] = Path(
-        "hydraulic.onnx"
-    ),
+    out: PolicyOut = Path("hydraulic.onnx"),
     preset: Annotated[str, typer.Option(metavar="NAME", help="default, or paper for Table 3.")] = "default",
     tune: Annotated[
         list[str] | None, typer.Option(metavar="KEY=YAML", help="Change the preset, such as steps=40000.")
     ] = None,
-    seed: Annotated[int, typer.Option(metavar="N", min=0, max=2**32 - 1)] = 0,
+    seed: Seed = 0,
     changes: Changes = None,
-    force: Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")] = False,
+    force: Force = False,
 ) -> None:
     """Learn which mode the config's cylinder should lift in, by DQN."""
-    from railloop.tools.train_hydraulic import hydraulic_command
+    from railloop.tools.train.hydraulic import hydraulic_command
 
     raise typer.Exit(
         hydraulic_command(config, changes or [], preset, tune or [], out, seed=seed, replace=force)
@@ -111,14 +105,14 @@ def wear(
     out: Annotated[Path, typer.Option(metavar="FOLDER", help="For predictor.onnx and advisor.onnx.")] = Path(
         "wear-models"
     ),
-    seed: Annotated[int, typer.Option(metavar="N", min=0, max=2**32 - 1)] = 0,
+    seed: Seed = 0,
     steps: Annotated[
         int | None, typer.Option(metavar="N", min=1, max=10**7, help="The DQN's stages.")
     ] = None,
-    force: Annotated[bool, typer.Option("--force", help="Replace the files if they exist.")] = False,
+    force: Force = False,
 ) -> None:
     """Fit the wheel wear predictor, and learn the reprofiling advisor by DQN."""
-    from railloop.tools.train_wear import train_wear_command
+    from railloop.tools.train.wear import train_wear_command
 
     train_wear_command(out, seed=seed, steps=steps, replace=force)
 
@@ -129,10 +123,10 @@ def adhesion(
     out: Annotated[Path, typer.Option(metavar="FILE", help="The ONNX file to write.")] = Path(
         "adhesion.onnx"
     ),
-    seed: Annotated[int, typer.Option(metavar="N", min=0, max=2**32 - 1)] = 0,
-    force: Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")] = False,
+    seed: Seed = 0,
+    force: Force = False,
 ) -> None:
     """Fit the paper's classifier of seven adhesion levels to simulated runs."""
-    from railloop.tools.adhesion_network import train_command
+    from railloop.tools.train.adhesion import train_command
 
     train_command(plant, out, seed=seed, replace=force)

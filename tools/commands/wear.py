@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from railloop.tools.commands.options import AsJson
+from railloop.tools.commands.options import AsJson, Force, Plot
 
 app = typer.Typer()
 
@@ -43,8 +43,8 @@ def wear(
         str | None,
         typer.Option(metavar="WHEN", help="Such as 2024-03-31 or 120000km. By default at its last reading."),
     ] = None,
-    plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Draw it: .png, .svg or .pdf.")] = None,
-    force: Annotated[bool, typer.Option("--force", help="Replace the plot if it exists.")] = False,
+    plot: Plot = None,
+    force: Force = False,
     as_json: AsJson = False,
 ) -> None:
     """Say how far each wheel can still run, from gauge readings; or what work it has done, from logs."""

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from railloop.calibration.depot import Depot
 from railloop.calibration.gauge_history import History
 from railloop.models.wear import DIMENSIONS
-from railloop.tools.plots import MAX_PANELS, save_figure
+from railloop.tools.common.plots import MAX_PANELS, save_figure
 from railloop.tools.text import one_line
 
 

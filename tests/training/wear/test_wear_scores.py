@@ -7,7 +7,7 @@ import pytest
 
 from railloop.hal.errors import InputError
 from railloop.models.wear import Margin, Wheel, physical_increment_m
-from railloop.tools.wear_scores import evaluate_wear_command
+from railloop.tools.evaluate.wear import evaluate_wear_command
 from railloop.training.wear.plants import STAGES, Lives, Plant, draw_duty, draw_runs
 from railloop.training.wear.scores import Contender, contenders, evaluate, fit_of, score_advisors
 

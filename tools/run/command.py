@@ -21,7 +21,7 @@ from railloop.runtime.core.log_format import to_json
 from railloop.runtime.core.loop import Order
 from railloop.runtime.core.recorder import InFolder
 from railloop.service import SystemdFeed
-from railloop.tools.console_feed import ConsoleFeed
+from railloop.tools.run.console_feed import ConsoleFeed
 
 _PATIENCE_S = 3.0
 

@@ -9,7 +9,7 @@ import numpy as np
 from railloop.calibration.head import Head, cell_centres, find_head
 from railloop.calibration.rail_fit import RailFit
 from railloop.hal.samples import Points
-from railloop.tools.plots import save_figure
+from railloop.tools.common.plots import save_figure
 
 
 class Panel(NamedTuple):

@@ -7,8 +7,8 @@ from typing import Any
 
 from railloop.config_changes import parse_changes
 from railloop.runtime.core.log_format import to_json
+from railloop.tools.common.plots import check_plot, save_figure
 from railloop.tools.common.progress import progress_bar
-from railloop.tools.plots import check_plot, save_figure
 from railloop.tools.text import aligned, printable
 from railloop.training.evaluation.scores import Evaluation, evaluate
 

@@ -1,16 +1,12 @@
-"""railloop train adhesion, and railloop evaluate adhesion."""
+"""railloop evaluate adhesion."""
 
-import sys
 from pathlib import Path
 from typing import Any
 
-from railloop.hal.errors import InputError
 from railloop.runtime.core.log_format import to_json
-from railloop.runtime.monitors.adhesion_features import INPUTS
 from railloop.runtime.monitors.adhesion_network import Classifier
 from railloop.tools.common.extras import require_extra
-from railloop.tools.common.outputs import check_output
-from railloop.tools.text import aligned, command_line, printable
+from railloop.tools.text import aligned, printable
 
 _PAPER = {
     "network": 0.91,
@@ -22,31 +18,13 @@ _PAPER = {
 }
 
 
-def train_command(plant: str, out: Path, *, seed: int, replace: bool) -> None:
-    _check(plant)
-    check_output(out, replace=replace)
-    require_extra("train", "sklearn")
-    from railloop.training.adhesion.train import train
-
-    print("Simulating runs, and learning from them. This takes about two minutes.", file=sys.stderr)
-    windows = train(plant, out, seed=seed, replace=replace)
-    print(printable(f"Wrote {out}, learned from {windows:,} windows."))
-    print(printable(f"Score it: {command_line('evaluate', 'adhesion', '--plant', plant, '--model', out)}"))
-
-
 def evaluate_command(plant: str, model: Path | None, *, equal_slope: bool, seed: int, as_json: bool) -> None:
-    _check(plant)
     classifier = Classifier(plant, model)
     require_extra("train", "sklearn")
     from railloop.training.adhesion.scores import score
 
     result = score(classifier, seed, equal_slope=equal_slope)
     print(to_json(result) if as_json else printable(_text(result)))
-
-
-def _check(plant: str) -> None:
-    if plant not in INPUTS:
-        raise InputError(f"--plant {plant}: choose {' or '.join(INPUTS)}.")
 
 
 def _text(result: dict[str, Any]) -> str:

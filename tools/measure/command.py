@@ -1,4 +1,4 @@
-"""railloop measure."""
+"""Finds the rail in each saved scan, either way up."""
 
 import sys
 from collections.abc import Callable, Sequence
@@ -18,9 +18,9 @@ from railloop.calibration.rail_fit import (
 from railloop.hal.errors import InputError
 from railloop.hal.samples import Points
 from railloop.runtime.core.log_format import to_json
-from railloop.tools import measure_plot
-from railloop.tools.measure_files import SavedScan, read_scan
-from railloop.tools.plots import check_plot
+from railloop.tools.common.plots import check_plot
+from railloop.tools.measure.files import SavedScan, read_scan
+from railloop.tools.measure.plot import Panel, draw
 from railloop.tools.text import aligned, printable
 
 Found = TypeVar("Found")
@@ -47,9 +47,9 @@ def measure_command(
         found, z_grows = _either_way_up(scan, fit)
         results.append(_result(scan, found, z_grows, has_quality=bool(baseline)))
         if plot:
-            panels.append(measure_plot.Panel(printable(scan.path.name), scan.points(z_grows), found))
+            panels.append(Panel(printable(scan.path.name), scan.points(z_grows), found))
     if plot:
-        measure_plot.draw(plot, panels, outline, replace=replace)
+        draw(plot, panels, outline, replace=replace)
     if as_json:
         print(to_json({"baseline": baseline and str(baseline), "scans": results}))
     else:

@@ -1,14 +1,15 @@
-"""The declarations of `railloop policy`. Like the rest of the command line, it imports nothing heavy."""
+"""railloop policy."""
 
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
 
+from railloop.tools.commands.options import AsJson, Force, PolicyOut
+
 policy = typer.Typer(help="Import, describe and verify policy files.", no_args_is_help=True)
 
 _Name = Annotated[str, typer.Argument(metavar="P", help="A shipped name or a policy file.")]
-_AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 
 
 def _option(metavar: str, text: str) -> Any:
@@ -19,7 +20,7 @@ def _option(metavar: str, text: str) -> Any:
 def import_(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="An ONNX network from any trainer.")],
     loop: Annotated[str, _option("L", "The loop that it is for: steering, hydraulic or maglev.")],
-    out: Annotated[Path, _option("FILE", "The policy file to write.")],
+    out: PolicyOut,
     config: Annotated[
         str | None, _option("CONFIG", "Whose machine it is for, and where it is tried.")
     ] = None,
@@ -63,23 +64,23 @@ def import_(
     action_clip: Annotated[str | None, _option("X|LOW,HIGH", "Then limit it.")] = None,
     action_scale: Annotated[str | None, _option("X,...", "Then multiply it.")] = None,
     action_offset: Annotated[str | None, _option("X,...", "Then add this.")] = None,
-    force: Annotated[bool, typer.Option("--force", help="Replace the policy file if it exists.")] = False,
-    as_json: _AsJson = False,
+    force: Force = False,
+    as_json: AsJson = False,
 ) -> None:
     """Make a checked policy file of a network, and try it in simulation.
 
     With no more options it assumes the loop's default machine, and SI inputs and outputs in the loop's order.
     """
     options = {name: value for name, value in locals().items() if value is not None}
-    from railloop.tools.policy_import import import_command
+    from railloop.tools.policy.importing import import_command
 
     import_command(file, loop, out, config, changes or [], options, replace=force, as_json=as_json)
 
 
 @policy.command()
-def info(name: _Name, as_json: _AsJson = False) -> None:
+def info(name: _Name, as_json: AsJson = False) -> None:
     """Show a policy's contract and network."""
-    from railloop.tools.policy_info import info_command
+    from railloop.tools.policy.info import info_command
 
     info_command(name, as_json=as_json)
 
@@ -89,9 +90,9 @@ def verify(
     name: _Name,
     engine: Annotated[str | None, _option("E", "Just this engine, which must then pass.")] = None,
     seconds: Annotated[float, typer.Option(min=0.1, max=3600, help="Of timing, for each engine.")] = 2.0,
-    as_json: _AsJson = False,
+    as_json: AsJson = False,
 ) -> None:
     """Check every available engine against the reference pairs, and time it at 100 Hz."""
-    from railloop.tools.policy_verify import verify_command
+    from railloop.tools.policy.verify import verify_command
 
     raise typer.Exit(verify_command(name, engine, seconds, as_json=as_json))

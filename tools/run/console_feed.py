@@ -26,7 +26,7 @@ def writes_to_journal() -> bool:
 class ConsoleFeed(Listener):
     def __init__(self, kit: Kit[Any], columns: Sequence[str], *, service: bool = False) -> None:
         self._columns = columns
-        self._display = Sidecar("railloop.tools.console")
+        self._display = Sidecar("railloop.tools.run.console")
         self._figures = kit.figures
         self._ends = [end for end in (kit.finish, ("time_s", kit.config.duration_s)) if end and end[1]]
         journal = writes_to_journal()

@@ -14,7 +14,7 @@ from railloop.policies.networks import REFERENCE_TOLERANCE, NetworkPolicy, Polic
 from railloop.policies.policy import PolicyLate
 from railloop.policies.signals import SIGNALS
 from railloop.runtime.core.log_format import to_json
-from railloop.tools.policy_info import network_file, print_rows
+from railloop.tools.policy.info import network_file, print_rows
 
 _PERIOD_S = 0.01  # of every loop's tick
 

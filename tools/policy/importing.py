@@ -18,7 +18,7 @@ from railloop.policies.importing.normaliser import Normaliser
 from railloop.policies.importing.recipe import Recipe
 from railloop.runtime.core.log_format import to_json
 from railloop.tools.common.outputs import check_output
-from railloop.tools.policy_info import PRESETS, machine_row, print_rows, run_line
+from railloop.tools.policy.info import PRESETS, machine_row, print_rows, run_line
 
 _MAX_LISTED = 16
 _MAX_ABOVE_OPTIMUM_PERCENT = 5.0

@@ -1,0 +1,1 @@
+"""railloop evaluate, for policies and for each monitor."""

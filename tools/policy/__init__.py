@@ -1,0 +1,1 @@
+"""railloop policy import, info and verify."""

@@ -1,0 +1,1 @@
+"""railloop run, and its display in a terminal."""

@@ -1,0 +1,1 @@
+"""railloop train, with a module for each thing that it makes."""
