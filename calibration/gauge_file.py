@@ -3,6 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from datetime import date
 from math import isnan
 from typing import NamedTuple
 
@@ -31,10 +32,14 @@ def _column(title: str, names: str, units: dict[str, float] | None = None) -> Co
 
 _GAUGES = (
     _column("tread wear", "tread wear, tread loss, tread, tw, wear", MILLIMETRES),
-    _column("flange height", "flange height, flange ht, flange h, sh, fh, height", MILLIMETRES),
+    _column(
+        "flange height",
+        "flange height, flange ht, flange h, sh, fh, height, spurkranzhöhe, spurkranzhoehe",
+        MILLIMETRES,
+    ),
     _column(
         "flange thickness",
-        "flange thickness, flange thick, flange thk, flange width, sd, ft, thickness",
+        "flange thickness, flange thick, flange thk, flange width, sd, ft, thickness, spurkranzdicke",
         MILLIMETRES,
     ),
 )
@@ -42,7 +47,7 @@ _DISTANCE = _column(
     "distance",
     "distance since, mileage since, km since, miles since, distance run, distance travelled, "
     "running distance, distance km, odometer km, mileage km, distance, odometer, odo, mileage, kilometrage, "
-    "dist, km, kilometres, kilometers, miles",
+    "dist, km, kilometres, kilometers, miles, laufleistung, kilometerstand",
     KILOMETRES,
 )
 _DATE = _column(
@@ -56,16 +61,23 @@ _NAMES = (
     _column("vehicle", "vehicle, wagon, car, coach"),
     _column("bogie", "bogie, truck"),
     _column("axle", "axle, wheelset"),
-    _column("wheel", "wheel id, wheel, wheels, position, id, name"),
+    _column("wheel", "wheel id, wheel, wheels, position, id, name, rad"),
     _column("side", "side"),
 )
 _COLUMNS = (*_GAUGES[1:], _GAUGES[0], _DISTANCE, _DATE, _REPROFILED, *_NAMES)
 _YES = {"yes", "y", "x", "true", "1", "1.0", "ja", "oui", "done", "wahr", "✓", "✔"}
 _NO = {"no", "n", "false", "0", "0.0", "nein", "non", "falsch", "nan", *MISSING}
 _DONE = re.compile(
-    r"\b(re-? ?profiled|(re-?)?turned|after re-?profiling|re-?profiling done)\b|^re-?profiling$"
+    r"\b(re-? ?profiled|(re-?)?turned|after re-?profiling|re-?profiling done|reprofiliert)\b|^re-?profiling$"
 )
-_NOT_DONE = re.compile(r"\b(not?|never|be|being|get|needs?|due|before|last|previously|if|when)\b|n.t\b|\?")
+_NOT_DONE = re.compile(
+    r"\b(not?|never|be|being|get|needs?|due|before|last|previously|if|when|nicht|wird|werden|zuletzt)\b|n.t\b|\?"
+)
+_OF_ANOTHER = re.compile(r"\b(other|opposite|mate|partner|left|right|only|ago|since|will|next|should|must)\b")
+_FRACTIONS = re.compile(r"16ths|32nds|/ ?(16|32|64)|teenths|tenths|1/10|0[.,]0?1")
+_MULTIPLES = re.compile(
+    r"1[ .,']?000|10\^?[3³]|1e3|thousand|tausend|tsd|'?000s?\b|mio|million|\bk[ -]?(km|mi)"
+)
 _INCH_LIKE_MM = 0.5  # tread wear that stays below this may as well be in inches
 
 
@@ -99,9 +111,10 @@ def read_readings(lines: Sequence[str], wheel: Wheel, date_order: str | None = N
                 "Give a header such as: "
                 "wheel,date,distance_km,tread_wear_mm,flange_height_mm,flange_thickness_mm"
             )
+    _refuse_odd_counts(table)
     places = [f"line {row.line}" for row in table.rows]
-    losses_m = _losses_m(table, wheel)
-    columns = places, _days(table, date_order), _distances_m(table), losses_m, _marks(table)
+    losses_m, days = _losses_m(table, wheel), _days(table, date_order)
+    columns = places, days, _distances_m(table), losses_m, _marks(table, days)
     wheels = defaultdict(list)
     for name, entry in zip(_names(table), map(Entry, *columns), strict=True):
         if entry.reprofiled or entry.loss_m != (None,) * 3:
@@ -110,6 +123,21 @@ def read_readings(lines: Sequence[str], wheel: Wheel, date_order: str | None = N
     if not 0 < len(wheels) <= MAX_WHEELS:
         raise ValueError(f"it has readings of {len(wheels):,} wheels. Give from 1 to {MAX_WHEELS:,}.")
     return Readings(dict(wheels), "since" in header_words(table.title(_DISTANCE)))
+
+
+def _refuse_odd_counts(table: Records) -> None:
+    """What a header says beside its unit may change every figure under it."""
+    for column in (*_GAUGES, _DISTANCE):
+        title = table.title(column)
+        if (_MULTIPLES if column is _DISTANCE else _FRACTIONS).search(title.lower()):
+            units = "km or miles" if column is _DISTANCE else "mm or inches"
+            raise ValueError(f"line {table.header.line}: {title!r} has a scaled unit. Give plain {units}.")
+    words = {*header_words(title := table.title(_DISTANCE))}
+    if "since" in words and not any(re.search("profil|turn|new|lathe", word) for word in words):
+        raise ValueError(
+            f"line {table.header.line}: {title!r} does not say that it counts from the last reprofiling. "
+            "Name it 'km since reprofiling', or give the distance in all."
+        )
 
 
 def _check(name: str, entry: Entry) -> None:
@@ -178,10 +206,18 @@ def _days(table: Records, order: str | None) -> list[int | None]:
         if text not in places and text.lower() not in MISSING:
             places[text] = f"line {row.line}"
     days = {text: day.toordinal() for text, day in read_dates(places, order).items()}
+    for text, day in days.items():
+        if day > date.today().toordinal() + 1:  # it may be tomorrow at the depot
+            raise ValueError(f"{places[text]}: {text[:40]!r} is in the future. Correct it.")
     return [days.get(text) for text in texts]
 
 
-def _marks(table: Records) -> list[bool]:
+def _of_another(note: str, day: int | None) -> bool:
+    years = {*map(int, re.findall(r"\b(?:19|20)\d\d\b", note))}
+    return bool(_OF_ANOTHER.search(note) or years - {day and date.fromordinal(day).year})
+
+
+def _marks(table: Records, days: Sequence[int | None]) -> list[bool]:
     """A note in any spare column counts, unless it speaks of another time."""
     marks = [text.lower() for text in table.texts(_REPROFILED)]
     notes = [[text.lower() for text in column] for column in table.others()]
@@ -190,4 +226,10 @@ def _marks(table: Records) -> list[bool]:
         if text not in _NO and text not in _YES and text not in done:
             title = table.title(_REPROFILED)
             raise ValueError(f"line {row.line}: {title!r} is {text[:40]!r}. Write yes, no or nothing there.")
+    for row, day, cells in zip(table.rows, days, zip(marks, *notes, strict=True), strict=True):
+        for text in (each for each in cells if each in done and _of_another(each, day)):
+            raise ValueError(
+                f"line {row.line}: {text[:40]!r} may speak of another wheel or time. If this wheel was "
+                "reprofiled then, write just 'reprofiled'; if not, reword the note."
+            )
     return [cells[0] in _YES or not done.isdisjoint(cells) for cells in zip(marks, *notes, strict=True)]

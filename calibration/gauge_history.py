@@ -15,6 +15,7 @@ from railloop.models.wear import DIMENSIONS
 _AS_NEW = 0.1  # of the room
 _FALSE_ALARMS = 0.002  # the chance that gauge noise alone gets a file refused
 _UNGAUGED = (None,) * 3
+_MOST_M_PER_DAY = 5e6  # twice what the busiest high-speed trains run
 
 
 class Step(NamedTuple):
@@ -42,6 +43,18 @@ def histories(readings: Readings, depot: Depot) -> list[History]:
     return [sorter.history(name, readings.wheels[name]) for name in sorted(readings.wheels)]
 
 
+def _refuse_leaps(name: str, placed: Sequence[tuple[float | None, Entry]]) -> None:
+    """One digit too many would pass for a wheel that hardly wears."""
+    known = [(at_m, entry) for at_m, entry in placed if at_m is not None]
+    for (from_m, earlier), (to_m, entry) in pairwise(known):
+        days = (entry.day or 0) - (earlier.day or 0)
+        if days and to_m - from_m > _MOST_M_PER_DAY * (days + 1):
+            raise ValueError(
+                f"{entry.place}: {name} cannot have run {(to_m - from_m) / 1e3:,.0f} km in the {days} days "
+                f"since {earlier.place}. Correct the distance, its unit or the date."
+            )
+
+
 class _Sorter:
     def __init__(self, depot: Depot, shrink_m: float, since_reprofiling: bool) -> None:
         self._room_m, self._m_per_day = depot.wheel.room_m.tolist(), depot.duty.km_per_day * 1e3
@@ -59,6 +72,7 @@ class _Sorter:
                 f"{undated[0].place}: it has no date, so it cannot be placed among {name}'s. Add one."
             )
         self._refuse_restarts(name, undated)
+        _refuse_leaps(name, placed)
         days, places_m = zip(*known or [(min(each.day or 0 for each in entries), 0.0)], strict=True)
         pace = (places_m[-1] - places_m[0]) / (days[-1] - days[0] or inf)
         m_per_day = pace or self._m_per_day

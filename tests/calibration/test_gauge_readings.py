@@ -53,6 +53,18 @@ def renamed(**names):
 COMMAS = gauges(lambda text: text.replace(".", ","))
 SAME = {
     "german": saved(delimiter=";", _2=grouped("."), **COMMAS),
+    "german words": saved(
+        [
+            "Rad",
+            "Datum",
+            "Laufleistung [km]",
+            "tread",
+            "Spurkranzhöhe Sh [mm]",
+            "Spurkranzdicke",
+            "Bemerkung",
+        ],
+        _6=lambda text: "reprofiliert" if text else "nicht reprofiliert",
+    ),
     "french": saved(delimiter=";", _2=grouped("\u202f"), **COMMAS),
     "swiss": saved(delimiter=";", _2=grouped("'")),
     "quoted commas": saved(**COMMAS),
@@ -115,6 +127,13 @@ def test_the_same_advice(advice, name):
         ("wheel,date,km,Sh\na,2024-01-01,900,29\na,2024-02-01,90,29", "line 3: a's distance falls"),
         ("wheel,km,Sh,reprofiled\na,0,29,soon", "line 2: 'reprofiled' is 'soon'"),
         ("wheel,km since turning,Sh,note\na,5,35,\na,0,28,reprofiled", "line 3: a's distance starts again"),
+        ("wheel,km,Sh,note\na,0,33,\na,9000,35,other side reprofiled", "line 3: 'other side reprofiled' may"),
+        ("wheel,km,Sh,note\na,0,33,\na,9000,35,turned in 2022", "line 3: 'turned in 2022' may speak"),
+        ("wheel,Distance (1000 km),Sh\na,5,29", "line 1: 'Distance (1000 km)' has a scaled unit"),
+        ("wheel,km,Sd (16ths)\na,5,19", "line 1: 'Sd (16ths)' has a scaled unit"),
+        ("wheel,km since last,Sh\na,5,29", "line 1: 'km since last' does not say"),
+        ("wheel,date,km,Sh\na,2024-03-01,130000,29\na,2024-05-01,1600000,30", "line 3: a cannot have run"),
+        ("wheel,date,Sh\na,2024-03-01,29\na,2062-05-01,30", "line 3: '2062-05-01' is in the future"),
         ("wheel,km\na,5", "no column named tread wear"),
         ("", "no column named"),
     ],

@@ -109,6 +109,10 @@ def _notes(wheels: Sequence[History], results: Sequence[Mapping[str, Any]], depo
             notes.append(
                 f"{_spoken(dimension).capitalize()} has no readings{which}, so its limit is not watched."
             )
+    if any(it["advice"] != "keep" and it["remaining_low_km"] > it["next_gauging_km"] for it in results):
+        notes.append(
+            "The advice leaves a wider margin than the interval, so that a limit is almost never passed."
+        )
     if "km_per_day" not in depot.duty.model_fields_set and any(each.pace_assumed for each in wheels):
         notes.append(
             f"Dates count as {depot.duty.km_per_day:g} km a day. Give the true figure by --km-per-day."
@@ -127,7 +131,7 @@ def describe(report: Mapping[str, Any]) -> str:
     for it in report["wheels"]:
         limiting = it["limiting_dimension"]
         guessed = not (it["past_limit"] or it["dimensions"][limiting]["rate_from_readings"])
-        ahead = f"{it['next_gauging_km']:,} km"
+        ahead = f"{_km(it['next_gauging_km'])} km"
         advice = f"keep for {ahead}, then gauge"
         if it["advice"] != "keep":
             advice = (
