@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from datetime import datetime, timezone
+from functools import reduce
 from pathlib import Path
 from typing import Literal, TypeVar
 
@@ -26,10 +26,17 @@ class Totals(Settings):
     friction_work_j: float = Field(0.0, ge=0, description="in the contact with the rail")
     tread_wear_m: float = Field(0.0, ge=0, description="by Archard's law")
 
+    def plus(self, other: "Totals", sign: int = 1) -> "Totals":
+        keys = Totals.model_fields
+        return Totals(**{key: max(getattr(self, key) + sign * getattr(other, key), 0.0) for key in keys})
+
 
 class Reprofiling(Totals):
     wheel: str = Field(description="whose totals these were, until then")
     at: str = Field(description="ISO 8601")
+    elsewhere: dict[str, Totals] = Field(
+        {}, description="by record that could not be reset: all it had counted"
+    )
 
 
 class WearRecord(Versioned):
@@ -37,6 +44,19 @@ class WearRecord(Versioned):
     drives: list[str] = Field(description="the identities that its drives last gave")
     wheels: dict[str, Totals] = Field(description="since each was last reprofiled")
     reprofilings: list[Reprofiling] = Field(description="the oldest first")
+
+    def lifetime(self, wheel: str) -> Totals:
+        earlier = (each for each in self.reprofilings if each.wheel == wheel)
+        return reduce(Totals.plus, earlier, self.wheels.get(wheel, Totals()))
+
+    def same_vehicle(self, other: "WearRecord") -> bool:
+        """Two names that a user gave are two vehicles, whatever their drives."""
+        unnamed = any(each.vehicle.startswith("vehicle-") for each in (self, other))
+        told_apart = len({*self.drives}) > 1  # by serial numbers
+        return self.vehicle == other.vehicle or (unnamed and told_apart and self.has_most_of(other.drives))
+
+    def has_most_of(self, drives: Sequence[str]) -> bool:
+        return 2 * len({*self.drives} & {*drives}) > len({*drives})
 
 
 Stored = TypeVar("Stored", bound=Versioned)
@@ -77,12 +97,15 @@ def updating(path: Path) -> Iterator[Path]:
         raise InputError(f"{path}: not saved: {error.strerror}. Make its folder writable.") from error
 
 
-def record_reprofiling(path: Path, wheels: Collection[str]) -> None:
-    at = datetime.now(timezone.utc).isoformat(timespec="seconds")
+def record_reprofiling(
+    path: Path, wheels: Collection[str], at: str, read_only: Mapping[Path, WearRecord]
+) -> None:
     with updating(path) as target:
         record = read_stored(target, WearRecord)
         for wheel in wheels:
-            record.reprofilings.append(Reprofiling(wheel=wheel, at=at, **record.wheels[wheel].model_dump()))
+            totals = record.wheels.get(wheel, Totals()).model_dump()
+            elsewhere = {str(other): each.lifetime(wheel) for other, each in read_only.items()}
+            record.reprofilings.append(Reprofiling(wheel=wheel, at=at, elsewhere=elsewhere, **totals))
             record.wheels[wheel] = Totals()
         write_stored(target, record)
 
@@ -120,7 +143,6 @@ def _known_by_drives(folder: Path, drives: Sequence[str]) -> str:
     """It stays the same vehicle when one drive is replaced."""
     for path in sorted(folder.glob("vehicle-*.json")):
         with suppress(InputError):
-            record = read_stored(path, WearRecord)
-            if 2 * len({*record.drives} & {*drives}) > len({*drives}):
+            if read_stored(path, WearRecord).has_most_of(drives):
                 return path.name.partition(".")[0]
     return f"vehicle-{hashlib.sha256(json.dumps(sorted(drives)).encode()).hexdigest()[:8]}"

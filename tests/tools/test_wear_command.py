@@ -1,4 +1,5 @@
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -11,6 +12,7 @@ from typer.testing import CliRunner
 from railloop.assembly import Run
 from railloop.config_file import load_config
 from railloop.hal.errors import InputError
+from railloop.runtime.monitors.wear_record import Ledger
 from railloop.tools.cli import app
 from railloop.tools.export import export_command
 from railloop.tools.summary import print_summary
@@ -22,7 +24,7 @@ TESTS = Path(__file__).parents[1]
 def wear(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("HOME", str(tmp_path))
-    monkeypatch.setattr("railloop.tools.wear.counts.SERVICE_HOME", tmp_path / "service")
+    monkeypatch.setattr("railloop.tools.wear.records.SERVICE_HOME", tmp_path / "service")
     shutil.copy(TESTS / "calibration/data/gauge_readings.csv", "readings.csv")
 
     def call(*arguments):
@@ -100,3 +102,43 @@ def test_the_services_record_is_found_and_keeps_its_history(wear):
     (record,) = wear("--reprofiled", "Rear_Left", "--json")["files"]
     assert [each["distance_m"] for each in record["wheels"].values()] == [120.5, 5120.5, 0, 5120.5]
     assert [each["friction_work_j"] for each in record["reprofilings"]] == [56, 78]
+
+
+def roll(home, distance_m, name=None, drives="abcd"):
+    ledger = Ledger(f"{home}/.local/state/railloop/wear", name, list(drives))
+    ledger.add(dict.fromkeys(("front_left", "rear_left"), (distance_m, 1, 0)))
+    return str(ledger.path)
+
+
+def distances(report):
+    return [[each["distance_m"] for each in vehicle["wheels"].values()] for vehicle in report["vehicles"]]
+
+
+def test_one_vehicles_records_are_added_up_and_anothers_are_not(wear):
+    roll(".", 100), roll("service", 2000, drives="abcx"), roll("service", 7, drives="wxyz")
+    assert sorted(distances(wear("--json"))) == [[7, 7], [2100, 2100]]
+    assert re.search(r"front_left +2,100.0 +2 ", wear())
+
+
+@pytest.mark.parametrize("writable", [True, False])
+def test_a_reprofiling_counts_for_every_record_of_the_vehicle(wear, monkeypatch, writable):
+    own, _ = roll(".", 100), roll("service", 2000)
+    access = os.access
+    monkeypatch.setattr(
+        os,
+        "access",
+        lambda path, mode: (
+            access(path, mode) and (writable or mode != os.W_OK or "/service/" not in str(path))
+        ),
+    )
+    for before_m in (2100, 2135):
+        assert distances(wear(own, "--reprofiled", "front_left", "--json")) == [[0, before_m]]
+        roll(".", 5), roll("service", 30)
+        report = wear("--json")
+        assert (distances(report), report["vehicles"][0]["notes"]) == ([[35, before_m + 35]], [])
+
+
+def test_a_record_that_missed_a_reprofiling_is_named(wear):
+    wear(roll("service", 2000), "--reprofiled", "front_left")
+    roll(".", 100)
+    assert "front_left may be too high" in wear()

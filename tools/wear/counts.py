@@ -1,6 +1,5 @@
 """Each wheel's friction work, from logs, exported logs and records."""
 
-import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -8,10 +7,10 @@ from typing import Any
 
 from railloop.calibration.table import Column, Floats, file_content, read_columns
 from railloop.hal.errors import InputError
-from railloop.hal.paths import SERVICE_HOME, wear_dir
 from railloop.runtime.monitors.wear import COLUMNS, WearMonitor
-from railloop.runtime.monitors.wear_record import WearRecord, read_stored, record_reprofiling
+from railloop.runtime.monitors.wear_record import WearRecord, read_stored
 from railloop.tools.text import aligned
+from railloop.tools.wear import records
 from railloop.tools.wear.request import Request
 
 Counted = dict[str, Any]
@@ -40,34 +39,19 @@ def gather(paths: Sequence[Path], request: Request) -> dict[str, Any]:
     }
     if option := next(filter(unfit.get, unfit), None):
         raise InputError(f"{option} is for gauge readings. Give a file of them, or leave it out.")
-    paths = paths or _records()
+    hidden = [*filter(None, [records.hidden_note()])] if request.reprofiled or not paths else []
+    if not (paths := paths or records.on_this_computer()):
+        raise InputError(
+            f"No real vehicle has a wear record in {' or '.join(map(str, records.folders()))}. "
+            f"{' '.join(hidden) or 'Give a file of gauge readings, a log or a record.'}"
+        )
     if request.reprofiled:
-        _reprofile(paths, request)
+        if others := [path for path in paths if reader_of(path) is not _from_record]:
+            raise InputError(f"--reprofiled: {others[0]} is a log. Give gauge readings or a wear record.")
+        paths = records.reprofile(paths, request)
     files = [{"file": str(path), **(reader_of(path) or _from_record)(path, request)} for path in paths]
-    return {"files": files}
-
-
-def _records() -> list[Path]:
-    folders = dict.fromkeys((wear_dir(), wear_dir(SERVICE_HOME)))
-    if paths := [
-        path for each in folders if os.access(each, os.R_OK) for path in sorted(each.glob("*.json"))
-    ]:
-        return paths
-    raise InputError(
-        f"No real vehicle has a wear record in {' or '.join(map(str, folders))}. "
-        "Give a file of gauge readings, a log or a record."
-    )
-
-
-def _reprofile(paths: Sequence[Path], request: Request) -> None:
-    if others := [path for path in paths if reader_of(path) is not _from_record]:
-        raise InputError(f"--reprofiled: {others[0]} is a log. Give gauge readings or a wear record.")
-    records = {path.resolve(): read_stored(path, WearRecord) for path in paths}
-    if len({record.vehicle for record in records.values()}) > 1:
-        raise InputError(f"--reprofiled: name one vehicle's record, of {', '.join(map(str, paths))}.")
-    named = {path: request.reprofiled_among(record.wheels, path) for path, record in records.items()}
-    for path, wheels in named.items():
-        record_reprofiling(path, wheels)
+    vehicles = records.by_vehicle(Path(each["file"]) for each in files if "vehicle" in each)
+    return {"files": files, "vehicles": list(map(records.added_up, vehicles)), "notes": hidden}
 
 
 def _from_record(path: Path, _: Request) -> Counted:
@@ -113,8 +97,8 @@ def _count(config: Any, blocks: Iterable[Sequence[Floats] | Floats]) -> Counted:
 
 def describe(report: Mapping[str, Any]) -> str:
     lines = []
-    for counted in report["files"]:
-        last = {each["wheel"]: each["at"][:10] for each in counted.get("reprofilings", ())}
+    for counted in (*report["vehicles"], *(each for each in report["files"] if "vehicle" not in each)):
+        last = {wheel: at[:10] for wheel, at in counted.get("reprofiled", {}).items()}
         rows = [["wheel", "distance, m", "friction work, J", "tread wear, mm", "reprofiled" if last else ""]]
         for wheel, it in counted["wheels"].items():
             figures = (
@@ -124,9 +108,11 @@ def describe(report: Mapping[str, Any]) -> str:
             )
             rows.append([wheel, *figures, last.get(wheel, "")])
         lines += [
-            counted["file"],
+            counted.get("file") or f"{counted['vehicle']}: {' + '.join(counted['files'])}",
             *aligned(rows, right=range(1, 4)),
-            *filter(None, [counted.get("note")]),
+            *filter(None, counted.get("notes", [counted.get("note")])),
             "",
         ]
-    return "\n".join([*lines, "The wear is estimated from friction work. Only a gauge can measure it."])
+    return "\n".join(
+        [*lines, *report["notes"], "The wear is estimated from friction work. Only a gauge can measure it."]
+    )

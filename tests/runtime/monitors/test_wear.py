@@ -135,14 +135,14 @@ def test_two_writers_kills_and_reprofilings_lose_nothing(tmp_path):
     try:
         saves = sum(len(each.stdout.read(10)) for each in writers)
         for _ in range(5):
-            record_reprofiling(tmp_path / "v.json", ["w"])
+            record_reprofiling(tmp_path / "v.json", ["w"], "2024-05-21T08:00:00+00:00", {})
     finally:
         for each in writers:
             each.kill()
     saves += sum(len(each.stdout.read()) for each in writers)
     for each in writers:
         each.communicate()
-    record_reprofiling(tmp_path / "v.json", ["w"])
+    record_reprofiling(tmp_path / "v.json", ["w"], "2024-05-21T08:00:00+00:00", {})
     lives = read_stored(tmp_path / "v.json", WearRecord).reprofilings
     assert saves <= sum(each.distance_m for each in lives) <= saves + 2  # each may die before it tells
     assert (len(lives), len(list(tmp_path.iterdir()))) == (6, 1)
