@@ -20,6 +20,7 @@ from railloop.runtime.monitors.adhesion_features import (
 from railloop.runtime.monitors.adhesion_network import Classifier
 from railloop.runtime.monitors.adhesion_probe import COLUMNS, ProbeReader
 from railloop.runtime.monitors.adhesion_windows import Wheels, Window, resampled
+from railloop.tools.adhesion_checks import checked_pushes, checked_twists
 
 _SECONDS = {
     **dict.fromkeys(("s", "sec", "secs", "seconds"), 1.0),
@@ -50,6 +51,7 @@ _TWIST = Column("twist", ("twist", "theta", "θ"), _RADIANS)
 _EXPORTED = [
     Column(name, (name.replace("_", " "),), dict.fromkeys(("s", "m", "rad", "nm"), 1.0)) for name in COLUMNS
 ]
+_AXLE_TORQUE = Column("torque", ("torque",), _UNITS["torque"])
 _QUIET_S = 0.2  # a longer pause in the push ends a burst of the probe
 _MAX_SPAN_S = 1e5
 
@@ -61,7 +63,7 @@ def table_windows(path: Path, model: Path | None) -> tuple[str, list[Window]]:
         _EXPORTED,
         *(_wheel_columns(wheels, kind) for wheels in (WHEELS, AXLES) for kind in ("angle", "speed")),
     ]
-    layouts.append([_TIME, _TWIST])
+    layouts += [_TIME, _TWIST, _AXLE_TORQUE], [_TIME, _TWIST]
     missing = missing_columns(content, name, layouts)
     if all(missing):
         nearest = max(
@@ -88,6 +90,11 @@ def table_windows(path: Path, model: Path | None) -> tuple[str, list[Window]]:
     )
     classifier, span_s = Classifier(plant, model), INPUTS[plant].samples * INPUTS[plant].sample_s
     verdicts = classifier.classify(np.array([window for _, window in cuts])) if cuts else []
+    rows = [table[slice(*np.searchsorted(table[:, 0], (at_s, at_s + span_s)))] for at_s, _ in cuts]
+    if plant == "axle":
+        verdicts = checked_twists(name, [each[:, 1:] for each in rows], verdicts)
+    else:
+        verdicts = checked_pushes(name, content, [each[:, 1 + len(layout) // 2 :] for each in rows], verdicts)
     return plant, [
         Window(at_s, at_s + span_s, None, None, verdict)
         for (at_s, _), verdict in zip(cuts, verdicts, strict=True)
@@ -146,7 +153,7 @@ def _spans(times_s: Floats, from_s: float, to_s: float, span_s: float) -> Iterat
 
 
 def _twist_windows(table: Floats) -> Iterator[tuple[float, Floats]]:
-    (times_s, twist_rad), count, step_s = table.T, INPUTS["axle"].samples, INPUTS["axle"].sample_s
+    (times_s, twist_rad), count, step_s = table.T[:2], INPUTS["axle"].samples, INPUTS["axle"].sample_s
     for start_s, rows in _spans(times_s, times_s[0], times_s[-1] + step_s, count * step_s):
         yield start_s, resampled(times_s[rows], twist_rad[rows], start_s, count, step_s)[:, np.newaxis]
 

@@ -10,7 +10,8 @@ from railloop.models.kernel import Floats
 
 RADIUS_M, WHEEL_LOAD_N = 0.086, 257.0  # of the vehicle that is trained on
 MIN_SPEED_M_PER_S = 0.8
-MIN_PUSH = 0.01  # of the wheel load. The slip guard leaves twice that on the worst rail
+MIN_PUSH = 0.01  # of the wheel load. The probe's least is half as much again
+_FAINT_PUSH, _FAINT_CREEP = 0.03, 7e-4  # under both, the encoders' errors can pass for another level
 _MIN_TWIST_RAD = 5e-5
 _CREEP_UNIT = 1e-3
 _HARMONICS = np.array([2, 3, 4, 5, 7])
@@ -93,8 +94,11 @@ def flaws(plant: str, windows: Floats) -> list[str]:
     if plant == "axle":
         checks["too little excitation"] = abs(windows.mean(axis=(1, 2))) < _MIN_TWIST_RAD
     else:
-        checks["too little excitation"] = abs(np.fft.rfft(windows[..., 2])[:, 1]) * 2 / PROBE_TICKS < MIN_PUSH
-        checks["too little speed"] = windows[..., :2].mean(axis=(1, 2)) < MIN_SPEED_M_PER_S
+        front, rear, push = np.fft.rfft(windows, axis=1)[:, 1].T * 2 / PROBE_TICKS
+        speed = windows[..., :2].mean(axis=(1, 2))
+        faint = (abs(push) < _FAINT_PUSH) & (abs(front - rear) / 2 < _FAINT_CREEP * speed)
+        checks["too little speed"] = speed < MIN_SPEED_M_PER_S
+        checks["too little excitation"] = faint | (abs(push) < MIN_PUSH)
     return list(map(str, np.select(list(checks.values()), list(checks), "")))
 
 

@@ -6,19 +6,29 @@ from typing import NamedTuple
 import numpy as np
 
 from railloop.hal.errors import InputError
-from railloop.models.adhesion import LEVEL_NAMES
+from railloop.models.adhesion import LEVEL_NAMES, LEVELS
 from railloop.models.kernel import Floats
 from railloop.policies.monitor_network import MonitorNetwork
 from railloop.policies.subjects.subject import SHIPPED
 from railloop.runtime.monitors.adhesion_features import INPUTS, flaws
 
 UNKNOWN = "unknown"
+_MOST_GRIP_USED = 0.45
 
 
 class Verdict(NamedTuple):
     level: str
     probability: float | None = None
     reason: str | None = None  # why it is unknown
+
+    def under_load(self, torques_nm: Floats, load_nm: float) -> "Verdict":
+        """From `[sample, wheel]` over a period. A wheel that is loaded already creeps as on a worse rail."""
+        if self.level == UNKNOWN:
+            return self
+        used = abs(np.nanmean(torques_nm, axis=0)).max() / load_nm
+        if used > _MOST_GRIP_USED * LEVELS[LEVEL_NAMES.index(self.level)].friction:
+            return Verdict(UNKNOWN, reason="steering or traction takes the grip")
+        return self
 
 
 class Classifier:

@@ -1,7 +1,7 @@
 """Cuts a steering run's ticks into periods of the probe, and judges each."""
 
 from collections.abc import Iterator, Mapping
-from math import isclose
+from math import isclose, prod
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +20,7 @@ COLUMNS = (
     "status_position_m",
     "status_probe_tick",
     *(f"measured_{wheel}_{name}" for name in _PER_WHEEL for wheel in WHEELS),
+    "status_probe",
 )
 _ALIKE = 0.1  # how far a vehicle's wheel radius and load may be from those trained on
 
@@ -33,10 +34,15 @@ def periods(rows: Floats, radius_m: float, load_n: float) -> Iterator[tuple[Floa
         ).sum()
         if unbroken > PROBE_TICKS // 2:
             ticks = rows[max(0, last - PROBE_TICKS) : last + 1]
-            wheels = Wheels(*np.split(ticks[:, 3:], len(_PER_WHEEL), axis=1))
+            wheels = Wheels(*np.split(ticks[:, 3:-1], len(_PER_WHEEL), axis=1))
             # The probe counts ticks, so each missed one makes its period longer.
             span_s = (ticks[-1, 0] - ticks[0, 0]) * PROBE_TICKS / (len(ticks) - 1)
             yield ticks, wheels.window(wheels.angle_at_s[-1].max() - span_s, span_s, radius_m, load_n)
+
+
+def gave_way(ticks: Floats) -> bool:
+    """The push is nothing only on a period's first tick."""
+    return bool((ticks[ticks[:, 2] > 0, -1][-(PROBE_TICKS - 1) :] == 0).any())
 
 
 class ProbeReader:
@@ -59,6 +65,9 @@ class ProbeReader:
     def _judged(self, ticks: Floats, window: Floats) -> Window:
         (from_s, from_m), (to_s, to_m) = ticks[[0, -1], :2].tolist()
         verdict = Verdict(UNKNOWN, reason="trained for another vehicle")
-        if self._alike:
+        if gave_way(ticks):
+            verdict = Verdict(UNKNOWN, reason="the probe gave way")
+        elif self._alike:
             (verdict,) = self._classifier.classify(window[np.newaxis])
+            verdict = verdict.under_load(ticks[:, -1 - len(WHEELS) : -1], prod(self._size))
         return Window(from_s, to_s, from_m, to_m, verdict)

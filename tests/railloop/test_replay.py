@@ -254,7 +254,8 @@ def test_a_replay_cannot_change_the_logged_valves():
 
 
 def test_a_slip_replays_exactly_whatever_the_track_says_of_its_adhesion(tmp_path):
-    changes = {"probe": True, "duration_s": 1.5, "track.sections": [{"length_m": 9, "adhesion": "very low"}]}
+    sections = [{"length_m": 2.8}, {"length_m": 9, "adhesion": "very very low"}]
+    changes = {"probe": True, "duration_s": 2, "track.sections": sections}
     Run(load_config(changes=changes), fast=True).execute(path := tmp_path / "run.mcap")
     result = replay(path, changes={"track.sections": [{"length_m": 9, "adhesion": "dry"}]})
     assert result["overrides"]["slip_guard"]

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from railloop.models.adhesion import PROBE_WAVE
+from railloop.models.adhesion import LEVEL_NAMES, PROBE_WAVE
 from railloop.runtime.core.loop import State
 
 ENCODERS = [f"{axle}_{side}_encoder" for axle in ("front", "rear") for side in ("left", "right")]
@@ -49,7 +49,7 @@ def test_accelerating_over_a_patch_slides_under_1_m_per_s_and_loses_nothing(simu
 def test_the_probe_is_no_slip_on_a_good_rail_even_in_a_curve(simulate, level):
     sections = [{"length_m": 3, "adhesion": level}, {"length_m": 5, "radius_m": 15, "adhesion": level}]
     trace = simulate(probe=True, duration_s=3.9, track__sections=sections)
-    assert trace["status_probe"].max() == pytest.approx(0.15, rel=1e-3)
+    assert trace["status_probe"].max() > 0.08
     assert not trace["status_slip"].any()
 
 
@@ -84,12 +84,37 @@ def test_an_encoder_that_breaks_in_a_slip_is_found_and_the_vehicle_still_stops(s
 
 
 def test_a_probe_runs_only_when_ordered_and_gives_a_dry_rails_creep(simulate):
-    orders = [{"at_s": 1, "kind": "probe", "periods": 2}, {"at_s": 3, "kind": "probe"}]
+    orders = [{"at_s": 1, "kind": "probe", "periods": 1}, {"at_s": 3, "kind": "probe"}]
     trace = simulate(orders=[*orders, {"at_s": 3.5, "kind": "stop"}])
     ticks = trace["status_probe_tick"]
     assert ticks[:300].tolist() == [-1] * 100 + [*range(63)] * 2 + [-1] * 74
-    assert trace["status_probe"][100:163] == pytest.approx(0.15 * np.array(PROBE_WAVE))
+    assert trace["status_probe"][100:226] == pytest.approx(np.outer([0.015, 0.15], PROBE_WAVE).ravel())
     assert (ticks[trace["state"] != State.RUNNING] == -1).all()
     slides = trace.like("true_", "slide_m_per_s")[100:226]
     assert (slides @ [1, 1, -1, -1]).max() / 4 / 2 == pytest.approx(0.000725, rel=0.03)
     assert np.ptp(trace["true_speed_m_per_s"][100:226]) < 0.002
+
+
+@pytest.mark.parametrize(
+    ("policy", "speed", "sections"),
+    [
+        ("steering-scale", 2.0, [{"length_m": 12, "adhesion": 4}]),
+        ("lqg", 2.0, [{"length_m": 4.7}, {"length_m": 14, "radius_m": 150, "adhesion": 4}]),
+        ("lqg", 2.0, patch(5, 5.3, 3)),
+        (
+            "lqg",
+            2.0,
+            [{"length_m": 4.74}, *patch(3, 4.4, 2, radius_m=15)[:2], {"length_m": 4, "radius_m": 15}],
+        ),
+        ("lqg", 1.3, [{"length_m": 3, "adhesion": 4}, {"length_m": 9, "radius_m": 40, "adhesion": 4}]),
+    ],
+)
+def test_the_probe_leaves_the_vehicle_its_steering_and_names_no_wrong_level(
+    simulate, policy, speed, sections
+):
+    changes = {"policy": policy, "speed_m_per_s": speed, "track__sections": sections, "duration_s": 5.6}
+    trace = simulate(probe=True, **changes)
+    assert "lateral_limit" not in trace.summary["overrides"]
+    assert trace.summary["metrics"]["flange_contacts"] == 0
+    there = {LEVEL_NAMES[each.get("adhesion", 0)] for each in sections}
+    assert {*trace.summary["monitors"]["adhesion"]["windows"]} <= {*there, "unknown"}

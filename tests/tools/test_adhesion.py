@@ -111,6 +111,41 @@ def test_a_solid_axle_is_judged_by_its_twist(table):
     assert (found["plant"], found["windows"]) == ("axle", {"low": 4})
 
 
+@pytest.mark.parametrize("header", [ANGLES, ANGLES.replace("torque", "wheel motor torque")])
+@pytest.mark.parametrize("gear_ratio", [1.5, 5])
+def test_torque_at_the_motor_is_refused(table, wet, header, gear_ratio):
+    with pytest.raises(InputError, match="gear ratio"):
+        table(header, wet / [1, 1, 1, gear_ratio, gear_ratio])
+
+
+def test_a_weak_push_counts_once_it_is_said_to_be_the_wheels(table):
+    run = run_vehicle(*LEVELS[3][1:], 0.05, 2.0, np.full(2, 0.086), np.zeros((130, 2, 2)))
+    rows = np.column_stack([0.01 * np.arange(130), np.round(run[..., 0], 4), run[..., 2]])
+    assert table(ANGLES.replace("torque", "wheel torque"), rows)["windows"] == {"low": 2}
+
+
+def twisted(level, offset_mrad):
+    """Time, twist in mrad and torque."""
+    run = run_axle(*LEVELS[level][1:], 0.15, 20.0, np.random.default_rng(0).standard_normal(600))[200:]
+    counts = np.round(run[:, :2] * 2**20 / (2 * np.pi))
+    twist_mrad = (counts[:, 0] - counts[:, 1]) * 2e3 * np.pi / 2**20 + offset_mrad
+    return np.column_stack([0.0063 * np.arange(400), twist_mrad, run[:, 2]])
+
+
+@pytest.mark.parametrize("level", [0, 2, 3, 4, 5, 6])
+def test_the_axles_torque_shows_a_zero_offset(table, level):
+    header = "time,twist (mrad),torque"
+    assert table(header, twisted(level, 0))["level"] == LEVELS[level].name
+    with pytest.raises(InputError, match="mrad off"):
+        table(header, twisted(level, 0.1 if level else 0.5))
+
+
+@pytest.mark.parametrize("level", [4, 5])
+def test_a_twist_between_two_levels_is_unknown(table, level):
+    assert table("time,twist (mrad)", twisted(level, 0)[:, :2])["windows"] == {LEVELS[level].name: 4}
+    assert table("time,twist (mrad)", twisted(level, 0.1)[:, :2])["windows"] == {"unknown": 4}
+
+
 def test_a_log_and_its_export_give_what_the_run_found(tmp_path, judge):
     sections = [{"length_m": 2.6, "adhesion": "dry"}, {"length_m": 20, "adhesion": "low"}]
     config = load_config("steering-scale", {"probe": True, "duration_s": 3.3, "track.sections": sections})
@@ -120,7 +155,7 @@ def test_a_log_and_its_export_give_what_the_run_found(tmp_path, judge):
     for found in judge(log, exported, out=out):
         assert {key: found[key] for key in live} == live
     rows = list(csv.DictReader(out.read_text().splitlines()))
-    assert (len(rows), rows[0]["level"], rows[-1]["level"]) == (10, "dry", "low")
+    assert (len(rows), rows[0]["reason"], rows[-1]["level"]) == (10, "the probe gave way", "low")
     with pytest.raises(InputError, match="exists"):
         judge(log, out=out)
 

@@ -52,8 +52,8 @@ def _vehicle_run(
     friction: float, slope_share: float, demand: float, random: Generator, varied: bool
 ) -> tuple[Floats, Floats]:
     length = INPUTS["vehicle"].samples
-    if varied and random.random() < 0.5:  # as when steering leaves the probe little torque
-        demand *= random.uniform(0.25, 1.3)
+    if varied and random.random() < 0.5:  # as when the probe holds back
+        demand *= math.exp(random.uniform(math.log(0.09), math.log(1.3)))
     speed_m_per_s = random.uniform(*((0.9, 3.0) if varied else (1.5, 2.5)))
     radii_m = RADIUS_M * random.uniform(0.999, 1.001, 2)
     draws = random.standard_normal(((WINDOWS_PER_RUN + 1) * length, 2, 2)) * (

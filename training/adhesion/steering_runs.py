@@ -11,7 +11,7 @@ from railloop.config_file import load_config
 from railloop.models.adhesion import LEVELS, PROBE_DEMAND, PROBE_TICKS, Level
 from railloop.runtime.core.journal import Listener
 from railloop.runtime.monitors.adhesion_features import RADIUS_M, WHEEL_LOAD_N
-from railloop.runtime.monitors.adhesion_probe import COLUMNS, periods
+from railloop.runtime.monitors.adhesion_probe import COLUMNS, gave_way, periods
 from railloop.training.adhesion.examples import WINDOWS_PER_RUN, Examples, joined
 
 _SECTION_M = 30.0  # longer than a run
@@ -27,7 +27,7 @@ class _Ticks(Listener):
 
 
 def steer(runs_per_level: int, random: Generator) -> Examples:
-    """Levels that cannot carry the probe get more runs, as theirs vary most and often end early."""
+    """Levels that cannot carry the full probe get more runs, as it often gives way there."""
     counts = [runs_per_level * (3 if level.friction < PROBE_DEMAND else 1) for level in LEVELS]
     return joined([_run(level, random) for level, count in enumerate(counts) for _ in range(count)])
 
@@ -35,7 +35,8 @@ def steer(runs_per_level: int, random: Generator) -> Examples:
 def _run(level: int, random: Generator) -> Examples:
     run = Run(load_config("steering-scale", _changes(LEVELS[level], random)), fast=True)
     run.execute(listeners=[ticks := _Ticks(run.ticker.columns)])
-    found = [window for _, window in periods(np.array(ticks.rows), RADIUS_M, WHEEL_LOAD_N)]
+    cut = periods(np.array(ticks.rows), RADIUS_M, WHEEL_LOAD_N)
+    found = [window for rows, window in cut if not gave_way(rows)]
     windows = np.reshape(found, (-1, PROBE_TICKS, 3))
     return Examples(windows, windows[..., 2], np.full(len(windows), level))
 

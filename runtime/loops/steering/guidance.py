@@ -34,10 +34,17 @@ class Guidance(Stateful):
         return rules.off_centre("flange_reached", y_m, self.nearest_m, self.limits.stop_y_m)
 
     def lateral_limit(self, inputs: Sequence[float]) -> Trip | None:
+        y_m = self._heading_for_m(inputs)
+        return rules.off_centre("lateral_limit", y_m, self.nearest_m, self.limits.hand_over_y_m)
+
+    def stray(self, inputs: Sequence[float]) -> float:
+        """Return the worse wheelset's share of the lateral limit."""
+        return max(map(abs, self._heading_for_m(inputs))) / self.limits.hand_over_y_m
+
+    def _heading_for_m(self, inputs: Sequence[float]) -> tuple[float, float]:
         """Yaw shows where a wheelset is going some ticks before its offset does."""
         ahead_m = min(inputs[SPEED] * _LOOK_AHEAD_S, self.limits.look_ahead_m)
-        y_m = inputs[FRONT_Y] + ahead_m * inputs[FRONT_YAW], inputs[REAR_Y] + ahead_m * inputs[REAR_YAW]
-        return rules.off_centre("lateral_limit", y_m, self.nearest_m, self.limits.hand_over_y_m)
+        return inputs[FRONT_Y] + ahead_m * inputs[FRONT_YAW], inputs[REAR_Y] + ahead_m * inputs[REAR_YAW]
 
     def oscillation(self, requested_nm: Sequence[float]) -> Trip | None:
         front_nm, rear_nm = self.requested_nm or requested_nm

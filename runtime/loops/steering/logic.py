@@ -9,7 +9,8 @@ from railloop.hal.devices import DriveMode
 from railloop.hal.names import PROFILERS
 from railloop.models.vehicle import Vehicle
 from railloop.runtime.core.loop import Actuation, Order, State, Trip
-from railloop.runtime.core.memory import Stateful, remembered
+from railloop.runtime.core.memory import Composite, Stateful, remembered
+from railloop.runtime.core.rules import reset_refusal
 from railloop.runtime.loops.steering import rules, screens, slip, steering_torque
 from railloop.runtime.loops.steering.guidance import Guidance
 from railloop.runtime.loops.steering.journey import Journey
@@ -34,7 +35,7 @@ class _Readiness(Stateful):
     driven: bool = remembered(False)  # the drives have been enabled for this run
 
 
-class SteeringLogic:
+class SteeringLogic(Composite):
     rules: tuple[str, ...] = (*screens.RULES, *rules.RULES, *steering_torque.RULES, "quick_stop", slip.RULE)
     status_columns: tuple[str, ...] = ("position_m", "slip", "torque_limit_nm", "probe", "probe_tick")
 
@@ -81,8 +82,8 @@ class SteeringLogic:
         )
 
     def refusal(self, order: Order) -> str | None:
-        if order.kind == "reset" and self._readiness.stop_pressed:
-            return "The emergency stop is still pressed. Release it first."
+        if refusal := reset_refusal(order, self._readiness.stop_pressed):
+            return refusal
         return self._probe.refusal(order) or self._sweep.refusal(order) or self._journey.refusal(order)
 
     def obey(self, order: Order) -> None:
@@ -110,6 +111,7 @@ class SteeringLogic:
             inputs[SPEED] = guard.ground_m_per_s
 
         self._measured, self._inputs, self._sighted = measured, inputs, isfinite(sum(inputs))
+        self._spins_rad_per_s = speeds
         readiness.stop_pressed = any(measured.emergency_stop)
         self._guidance.update(inputs, moving)
         self._journey.position_m += motion.update(inputs[SPEED], now_s)
@@ -179,14 +181,10 @@ class SteeringLogic:
         limit_nm = self._limits.torque_nm - guard.cut_nm
         return [self._journey.position_m, float(guard.slipping), limit_nm, probe.demand, probe.tick]
 
-    def snapshot(self) -> Any:
-        return [part.snapshot() for part in self._parts]
-
     def restore(self, snapshot: Any) -> None:
         if len(snapshot) == len(self._parts) - 2:  # logged before there was a slip guard or a probe
             snapshot = [*snapshot, {}, {}]
-        for part, state in zip(self._parts, snapshot, strict=True):
-            part.restore(state)
+        super().restore(snapshot)
 
     def reset(self) -> None:
         for part in self._parts:
@@ -210,7 +208,12 @@ class SteeringLogic:
             overrides.append("blind_hold")
         cut_nm = self._guard.cut_nm
         most_nm = self._limits.torque_nm - cut_nm
+        if self._probe.tick >= 0:
+            stray = self._guidance.stray(self._inputs) if self._sighted else inf
+            self._probe.watch(self._spins_rad_per_s, stray, slipped=cut_nm > 0)
         if cut_nm:
+            if self._probe.skid_ticks:  # steering would only spin the wheels apart, to kick as they grip
+                front_nm, rear_nm = steering.give_way(0.0, [])
             overrides.append(slip.RULE)
             self._guard.steering_starved = max(abs(front_nm), abs(rear_nm)) > most_nm
             front_nm, rear_nm = steering.give_way(most_nm, [])

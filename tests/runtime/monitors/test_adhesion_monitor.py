@@ -12,7 +12,7 @@ from railloop.hal.errors import InputError
 from railloop.models.adhesion import LEVEL_NAMES, LEVELS
 from railloop.runtime.monitors.adhesion import AdhesionMonitor
 from railloop.runtime.monitors.adhesion_features import cut_windows, probe_channels
-from railloop.runtime.monitors.adhesion_network import Classifier
+from railloop.runtime.monitors.adhesion_network import Classifier, Verdict
 from railloop.tools.adhesion_text import adhesion_line
 from railloop.training.adhesion.plants import run_vehicle
 
@@ -66,12 +66,18 @@ def test_a_window_that_cannot_show_the_level_is_unknown(classifier, spoil, reaso
     assert set(classifier.classify(spoilt)) == {("unknown", None, reason)}
 
 
-@pytest.mark.parametrize(("level", "radius_m"), list(enumerate([15, 15, 15, 60, 150, 500, 1000])))
+@pytest.mark.parametrize(("level", "radius_m"), list(enumerate([40, 40, 40, 60, 150, 500, 1000])))
 def test_the_steering_loop_finds_each_level_on_a_straight_and_a_curve(simulate, level, radius_m):
     sections = [{"length_m": 4, "adhesion": level}, {"length_m": 20, "radius_m": radius_m, "adhesion": level}]
     run = simulate(probe=True, duration_s=4.5, track__sections=sections, simulation__start_offset_m=0.0)
     counts = run.summary["monitors"]["adhesion"]["windows"]
-    assert counts[LEVEL_NAMES[level]] >= 5 and sum(counts.values()) == 7
+    assert counts[LEVEL_NAMES[level]] >= 2 and counts[LEVEL_NAMES[level]] + counts.get("unknown", 0) == 7
+
+
+def test_a_level_is_not_trusted_where_steering_takes_half_its_grip():
+    torques_nm = np.tile([1.0, -1.0, 0.0, 0.0], (63, 1))
+    reasons = [Verdict(level).under_load(torques_nm, 22.0).reason for level in ("low", "very very low")]
+    assert reasons == [None, "steering or traction takes the grip"]
 
 
 @pytest.fixture(scope="module")
@@ -83,9 +89,9 @@ def patch(simulate):
 def test_a_patch_is_placed_and_announced(patch):
     findings = patch.summary["monitors"]["adhesion"]
     (low,) = (each for each in findings["stretches"] if each["level"] == "low")
-    assert (low["from_m"], low["to_m"]) == pytest.approx((3.8, 7.6), abs=1.3)
+    assert 3.7 < low["from_m"] < low["to_m"] == pytest.approx(7.6, abs=0.1)
     told = [each["adhesion"] for each in patch.events if each["event"] == "adhesion"]
-    assert told[0] == "dry" and told.count("low") == 1
+    assert told[:2] == ["unknown", "dry"] and told.count("low") == 1
     assert findings["level"] == "dry" and f"from {low['from_m']:.1f} to" in adhesion_line(findings)
 
 
