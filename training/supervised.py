@@ -10,7 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.preprocessing import StandardScaler
 
-Floats = NDArray[np.float64]
+from railloop.models.kernel import Floats
 
 
 @dataclass(frozen=True)

@@ -98,7 +98,7 @@ def distil_command(
     config = load_config_as(SteeringConfig, source, parse_changes(assignments))
     check_output(out, replace=replace)
     require_extra("train", "torch")
-    from railloop.training.distil import distil_steering
+    from railloop.training.distil.train import distil_steering
 
     with progress_bar("preparing") as bar:
         distil_steering(

@@ -17,10 +17,10 @@ from railloop.models.vehicle import GRAVITY_M_PER_S2, ROLLING_RESISTANCE, Vehicl
 from railloop.policies.laws.lqg_model import measurement_noise, top_speed_for
 from railloop.runtime.loops.steering.observer import SPEED
 from railloop.sim_hal.steering.plant import SteeringPlant
+from railloop.training.distil.linear_loop import Recursion
+from railloop.training.distil.static_law import smooth_max
 from railloop.training.envs.steering import input_scales
 from railloop.training.learning.task import INPUTS, memory_matrix
-from railloop.training.linear_loop import Recursion
-from railloop.training.static_law import smooth_max
 
 # The loop's state: the plant's, both motors, y from the rail, this tick's six measurements, the last tick's,
 # the running averages, and then the commands on their way.

@@ -21,8 +21,8 @@ from railloop.policies.loading import load_policy
 from railloop.policies.policy import Policy
 from railloop.policies.signals import STEERING
 from railloop.policies.writer import dense_model, write_policy
-from railloop.training.mirror_network import MirrorNetwork
-from railloop.training.static_law import START_OFFSET, StaticLaw, optimise_static_law
+from railloop.training.distil.mirror_network import MirrorNetwork
+from railloop.training.distil.static_law import START_OFFSET, StaticLaw, optimise_static_law
 from railloop.training.trials import Trial, drive
 
 DEFAULT_STEPS = 30_000

@@ -13,7 +13,7 @@ from railloop.models.vehicle import Vehicle
 from railloop.policies.laws.lqg_model import SHARP_CURVATURE, TICK_S, curvature_at, top_speed_for
 from railloop.policies.policy import Policy
 from railloop.policies.signals import STEERING
-from railloop.training.linear_loop import LinearLoop, Stimuli
+from railloop.training.distil.linear_loop import LinearLoop, Stimuli
 
 # Speeds are shares of the top speed, lengths are half wheelbases and torques are torque limits.
 _SPEEDS = np.array([0.1, 0.4, 1.0, 1.5, 2.0, 2.5, 3.0, 3.5]) / 3

@@ -44,8 +44,8 @@ def test_an_unusable_path_is_refused_before_any_work(distil, tmp_path, name, cau
 def test_the_linear_loop_follows_the_plant_and_has_the_right_gradient():
     import torch
 
-    from railloop.training.linear_loop import LinearLoop
-    from railloop.training.static_law import StaticLaw
+    from railloop.training.distil.linear_loop import LinearLoop
+    from railloop.training.distil.static_law import StaticLaw
 
     quiet = Vehicle(profiler_noise_m=0, drag_nm=0)
     gain = np.kron(np.eye(2), [4000.0, 500, 0, 0, 0, 0])

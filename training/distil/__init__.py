@@ -1,0 +1,1 @@
+"""A steering network that imitates a static law, optimised on the linear vehicle."""
