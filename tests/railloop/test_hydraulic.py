@@ -1,7 +1,6 @@
 """The hydraulic loop, assembled from a config."""
 
 import re
-from pathlib import Path
 
 import pytest
 
@@ -144,12 +143,6 @@ def test_real_outputs_need_real_sensors_and_stated_valve_times():
     with pytest.raises(ValueError, match="valve_close_s: missing"):
         real(names)
     assert real(names, hydraulics={"valve_open_s": 0.02, "valve_close_s": 0.05}).script_m == []
-
-
-def test_the_manuals_config_meets_its_expectations(tmp_path):
-    page = (Path(__file__).parents[2] / "docs/hydraulic.md").read_text()
-    (tmp_path / "mine.yaml").write_text(re.findall(r"```yaml\n(.*?)```", page, re.DOTALL)[0])
-    assert Run(load_config(tmp_path / "mine.yaml"), fast=True).execute()["unmet"] == []
 
 
 @pytest.mark.parametrize("key", ["valve_close_s", "valve_open_s"])

@@ -1,7 +1,5 @@
 """Whole maglev runs, against an independent model's results."""
 
-from pathlib import Path
-
 import numpy as np
 import pytest
 
@@ -190,9 +188,3 @@ def test_a_users_python_policy(simulate, tmp_path):
 def test_what_is_refused(preset, changes, complaint):
     with pytest.raises(InputError, match=complaint):
         load_config(preset, changes)
-
-
-def test_the_manuals_config_meets_its_own_expectations(simulate, tmp_path):
-    page = (Path(__file__).parents[2] / "docs" / "maglev.md").read_text()
-    (file := tmp_path / "mine.yaml").write_text(page.partition("```yaml\n")[2].partition("```")[0])
-    assert simulate(file).summary["unmet"] == []

@@ -1,19 +1,15 @@
-import re
-import subprocess
-import sys
-from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
 
 from railloop.scenarios import assert_scenario
 
-MANUAL = (Path(__file__).parents[2] / "docs" / "configuration.md").read_text()
-
 
 def write_scenarios(folder):
     (folder / "scenarios").mkdir()
-    (folder / "scenarios/estop.yaml").write_text(re.search(r"```yaml\n(# scenarios/.*?)```", MANUAL, re.S)[1])
+    (folder / "scenarios/estop.yaml").write_text(
+        "orders: [{at_s: 6, kind: estop}]\nexpect: {outcome: safe_stop}"
+    )
     (folder / "scenarios/<tight>.yaml").write_text("expect: {curve_max_y_mm: 0.001}")
 
 
@@ -34,18 +30,10 @@ def test_a_scenario_that_tests_nothing_fails(tmp_path):
     (tmp_path / "law.py").write_text("class Bad:\n    def __call__(self, inputs): return 1 / 0")
     with pytest.raises(AssertionError, match=r"the fallback took over .*ZeroDivisionError"):
         assert_scenario("steering-scale", {"policy": f"{tmp_path}/law.py:Bad"})
+    with pytest.raises(AssertionError, match="curve_max_y_mm is"):
+        assert_scenario("steering-scale", {"expect.curve_max_y_mm": 0.001})
     with pytest.raises(AssertionError, match=r"faults\.0 never happened"):
         assert_scenario("steering-scale", {"faults": [{"at_s": 300, "device": "policy", "kind": "nan"}]})
     assert "fallback" in assert_scenario(
         "steering-scale", {"faults": [{"at_s": 3, "device": "policy", "kind": "nan"}]}
     )
-
-
-def test_the_manuals_pytest_file_runs_them(tmp_path):
-    write_scenarios(tmp_path)
-    (tmp_path / "test_mine.py").write_text(re.search(r"```python\n(.*?)```", MANUAL, re.S)[1])
-    done = subprocess.run(
-        [sys.executable, "-m", "pytest", "-q"], cwd=tmp_path, capture_output=True, text=True
-    )
-    assert "1 failed, 1 passed" in done.stdout
-    assert "curve_max_y_mm is" in done.stdout

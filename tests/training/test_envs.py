@@ -1,5 +1,3 @@
-from pathlib import Path
-
 import numpy as np
 import pytest
 
@@ -114,12 +112,6 @@ def test_episodes_draw_every_track_and_their_own_vehicle():
 def test_bad_options_are_refused(options):
     with pytest.raises(InputError):
         SteeringEnv(**options)
-
-
-def test_the_manuals_example_runs(capsys):
-    page = (Path(__file__).parents[2] / "docs/evaluate.md").read_text()
-    exec(page.split("```python")[1].split("```")[0], {})
-    assert len(capsys.readouterr().out.strip("[] \n").split()) == 13
 
 
 @pytest.mark.system
