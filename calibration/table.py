@@ -11,12 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 import webencodings
-from numpy.typing import NDArray
 
 from railloop.calibration.table_cells import Numbers, Row, find_delimiter, header_cells, rows
 from railloop.hal.errors import InputError
-
-Floats = NDArray[np.float64]
+from railloop.models.kernel import Floats
 
 MAX_BYTES = 100 << 20
 MAX_LINES = 2_000_000

@@ -12,9 +12,9 @@ from railloop.loops.steering.adhesion import adhesion_recipe
 from railloop.loops.steering.config import SteeringConfig
 from railloop.runtime.core.log_format import to_json
 from railloop.runtime.core.log_reader import Log
-from railloop.runtime.monitors.adhesion_probe import COLUMNS, ProbeReader
-from railloop.runtime.monitors.adhesion_windows import Tally, Window
-from railloop.tools.adhesion_table import table_windows
+from railloop.runtime.monitors.adhesion.probe import COLUMNS, ProbeReader
+from railloop.runtime.monitors.adhesion.table import table_windows
+from railloop.runtime.monitors.adhesion.windows import Tally, Window
 from railloop.tools.adhesion_text import describe_stretch
 from railloop.tools.common.inputs import is_log
 from railloop.tools.common.outputs import check_output, write_output

@@ -6,11 +6,10 @@ from pkgutil import resolve_name
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from railloop.models.kernel import Floats
 from railloop.runtime.core.supervisor import Event
 
-Floats = NDArray[np.float64]
 Findings = dict[str, Any]
 
 

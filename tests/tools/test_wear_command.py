@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 from railloop.assembly import Run
 from railloop.config_file import load_config
 from railloop.hal.errors import InputError
-from railloop.runtime.monitors.wear_record import Ledger
+from railloop.runtime.monitors.wear.record import Ledger
 from railloop.tools.cli import app
 from railloop.tools.export import export_command
 from railloop.tools.summary import print_summary

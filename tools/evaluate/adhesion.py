@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from railloop.runtime.core.log_format import to_json
-from railloop.runtime.monitors.adhesion_network import Classifier
+from railloop.runtime.monitors.adhesion.network import Classifier
 from railloop.tools.common.extras import require_extra
 from railloop.tools.text import aligned, printable
 

@@ -1,14 +1,15 @@
 """Each wheel's friction work, from logs, exported logs and records."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from railloop.calibration.table import Column, Floats, file_content, read_columns
+from railloop.calibration.table import Column, file_content, read_columns
 from railloop.hal.errors import InputError
-from railloop.runtime.monitors.wear import COLUMNS, WearMonitor
-from railloop.runtime.monitors.wear_record import WearRecord, read_stored
+from railloop.models.kernel import Floats
+from railloop.runtime.monitors.wear.monitor import COLUMNS, WearMonitor
+from railloop.runtime.monitors.wear.record import WearRecord, read_stored
+from railloop.tools.common.inputs import first_bytes, is_log
 from railloop.tools.text import aligned
 from railloop.tools.wear import records
 from railloop.tools.wear.request import Request
@@ -18,12 +19,8 @@ _HEAD_BYTES = 8192
 
 
 def reader_of(path: Path) -> Callable[[Path, Request], Counted] | None:
-    head = b""
-    with suppress(OSError):
-        if path.is_file():  # a pipe can be read only once
-            with path.open("rb") as file:
-                head = file.read(_HEAD_BYTES).replace(b"\0", b"")
-    if head.startswith(b"\x89MCAP") or path.suffix == ".mcap":
+    head = first_bytes(path, _HEAD_BYTES).replace(b"\0", b"")
+    if is_log(path):
         return _from_log
     if b'"format_version"' in head or path.suffix == ".json":
         return _from_record

@@ -12,7 +12,7 @@ from railloop.calibration.gauge_history import History, histories
 from railloop.calibration.table_dates import read_dates
 from railloop.hal.errors import InputError
 from railloop.models.settings import Settings
-from railloop.runtime.monitors.wear_record import Versioned, read_stored, updating, write_stored
+from railloop.runtime.monitors.wear.record import Versioned, read_stored, updating, write_stored
 from railloop.tools.wear.request import Request
 
 

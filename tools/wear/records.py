@@ -9,7 +9,7 @@ from typing import Any
 
 from railloop.hal.errors import InputError
 from railloop.hal.paths import SERVICE_HOME, wear_dir
-from railloop.runtime.monitors.wear_record import Totals, WearRecord, read_stored, record_reprofiling
+from railloop.runtime.monitors.wear.record import Totals, WearRecord, read_stored, record_reprofiling
 from railloop.tools.wear.request import Request
 
 Records = dict[Path, WearRecord]

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from railloop.models.adhesion import LEVELS, PROBE_DEMAND
 from railloop.models.kernel import Floats
-from railloop.runtime.monitors.adhesion_features import (
+from railloop.runtime.monitors.adhesion.features import (
     INPUTS,
     RADIUS_M,
     WHEEL_LOAD_N,

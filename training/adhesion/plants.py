@@ -7,7 +7,7 @@ import numpy as np
 from railloop.models.adhesion import PROBE_TICKS, SCALE_STIFFNESS
 from railloop.models.creep import creep_force_share
 from railloop.models.kernel import Floats, kernel
-from railloop.runtime.monitors.adhesion_features import RADIUS_M, WHEEL_LOAD_N
+from railloop.runtime.monitors.adhesion.features import RADIUS_M, WHEEL_LOAD_N
 
 # One side of the 1:5 vehicle.
 TICK_S = 0.01

@@ -13,7 +13,7 @@ from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
 from railloop.models.adhesion import LEVEL_NAMES
-from railloop.runtime.monitors.adhesion_network import UNKNOWN, Classifier
+from railloop.runtime.monitors.adhesion.network import UNKNOWN, Classifier
 from railloop.training.adhesion.examples import Examples, simulate
 from railloop.training.adhesion.train import WIDTHS
 from railloop.training.supervised import Recipe

@@ -10,8 +10,8 @@ from railloop.assembly import Run
 from railloop.config_file import load_config
 from railloop.models.adhesion import LEVELS, PROBE_DEMAND, PROBE_TICKS, Level
 from railloop.runtime.core.journal import Listener
-from railloop.runtime.monitors.adhesion_features import RADIUS_M, WHEEL_LOAD_N
-from railloop.runtime.monitors.adhesion_probe import COLUMNS, gave_way, periods
+from railloop.runtime.monitors.adhesion.features import RADIUS_M, WHEEL_LOAD_N
+from railloop.runtime.monitors.adhesion.probe import COLUMNS, gave_way, periods
 from railloop.training.adhesion.examples import WINDOWS_PER_RUN, Examples, joined
 
 _SECTION_M = 30.0  # longer than a run

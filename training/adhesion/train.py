@@ -9,7 +9,7 @@ from railloop.models.adhesion import LEVEL_NAMES
 from railloop.models.kernel import Floats
 from railloop.policies.monitor_network import columns, monitor_content
 from railloop.policies.writer import dense_model, write_content
-from railloop.runtime.monitors.adhesion_features import INPUTS, flaws
+from railloop.runtime.monitors.adhesion.features import INPUTS, flaws
 from railloop.training.adhesion.examples import Examples, joined, simulate
 from railloop.training.adhesion.steering_runs import steer
 from railloop.training.supervised import Recipe

@@ -9,12 +9,12 @@ from railloop.runtime.monitors.monitor import Recipe
 def adhesion_recipe(vehicle: Vehicle, model: str | Path | None) -> Recipe:
     path = Path(model).expanduser() if model else None
     if path:  # refuse a bad file now, and not at the first probe
-        from railloop.runtime.monitors.adhesion_network import Classifier
+        from railloop.runtime.monitors.adhesion.network import Classifier
 
         Classifier("vehicle", path)
     size = {"wheel_radius_m": vehicle.wheel_radius_m, "wheel_load_n": vehicle.wheel_load_n}
     return Recipe(
         "adhesion",
-        "railloop.runtime.monitors.adhesion:AdhesionMonitor",
+        "railloop.runtime.monitors.adhesion.monitor:AdhesionMonitor",
         {"model": path and str(path), **size},
     )

@@ -30,7 +30,7 @@ def wear_recipe(config: SteeringConfig, calibration: Calibration | None = None) 
         "chord_yaw": chord_table(config)[::2],
         "record": calibration and _record(config, calibration),
     }
-    return Recipe("wear", "railloop.runtime.monitors.wear:WearMonitor", settings)
+    return Recipe("wear", "railloop.runtime.monitors.wear.monitor:WearMonitor", settings)
 
 
 def _record(config: SteeringConfig, calibration: Calibration) -> dict[str, Any] | None:

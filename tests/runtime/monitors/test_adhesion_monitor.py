@@ -10,9 +10,9 @@ import pytest
 from railloop.config_file import load_config
 from railloop.hal.errors import InputError
 from railloop.models.adhesion import LEVEL_NAMES, LEVELS
-from railloop.runtime.monitors.adhesion import AdhesionMonitor
-from railloop.runtime.monitors.adhesion_features import cut_windows, probe_channels
-from railloop.runtime.monitors.adhesion_network import Classifier, Verdict
+from railloop.runtime.monitors.adhesion.features import cut_windows, probe_channels
+from railloop.runtime.monitors.adhesion.monitor import AdhesionMonitor
+from railloop.runtime.monitors.adhesion.network import Classifier, Verdict
 from railloop.tools.adhesion_text import adhesion_line
 from railloop.training.adhesion.plants import run_vehicle
 
@@ -121,7 +121,7 @@ def test_a_model_is_found_beside_its_config_and_checked_before_the_run(tmp_path,
 def test_it_loads_nothing_with_no_probe():
     script = """
 import sys, numpy
-from railloop.runtime.monitors.adhesion import AdhesionMonitor
+from railloop.runtime.monitors.adhesion.monitor import AdhesionMonitor
 monitor = AdhesionMonitor({})
 monitor.begin()
 assert not list(monitor.take({"status_probe_tick": -numpy.ones(10)})) and not monitor.findings()

@@ -15,10 +15,10 @@ from railloop.config_file import load_config
 from railloop.hal.names import WHEELS
 from railloop.loops import kit_of
 from railloop.loops.steering.wear import wear_recipe
-from railloop.runtime.monitors import wear_record
 from railloop.runtime.monitors.hosts import SidecarMonitors
-from railloop.runtime.monitors.wear import COLUMNS, WearMonitor
-from railloop.runtime.monitors.wear_record import Ledger, WearRecord, read_stored, record_reprofiling
+from railloop.runtime.monitors.wear import record as wear_record
+from railloop.runtime.monitors.wear.monitor import COLUMNS, WearMonitor
+from railloop.runtime.monitors.wear.record import Ledger, WearRecord, read_stored, record_reprofiling
 
 STORED = Path(__file__).parent / "data" / "wear_format_1.json"
 

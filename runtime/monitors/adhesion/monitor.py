@@ -5,12 +5,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from railloop.models.kernel import Floats
 from railloop.runtime.core.supervisor import Event
-from railloop.runtime.monitors.monitor import Findings, Floats, Monitor
+from railloop.runtime.monitors.monitor import Findings, Monitor
 
 if TYPE_CHECKING:
-    from railloop.runtime.monitors.adhesion_probe import ProbeReader
-    from railloop.runtime.monitors.adhesion_windows import Tally
+    from railloop.runtime.monitors.adhesion.probe import ProbeReader
+    from railloop.runtime.monitors.adhesion.windows import Tally
 
 
 class AdhesionMonitor(Monitor):
@@ -23,8 +24,8 @@ class AdhesionMonitor(Monitor):
     def take(self, ticks: Mapping[str, Floats]) -> Iterator[Event]:
         if not self._at_work and not (ticks["status_probe_tick"] >= 0).any():
             return
-        from railloop.runtime.monitors.adhesion_probe import COLUMNS, ProbeReader
-        from railloop.runtime.monitors.adhesion_windows import Tally
+        from railloop.runtime.monitors.adhesion.probe import COLUMNS, ProbeReader
+        from railloop.runtime.monitors.adhesion.windows import Tally
 
         reader, tally = self._at_work = self._at_work or (ProbeReader(self._settings), Tally())
         for window in reader.take(np.column_stack([ticks[name] for name in COLUMNS])):

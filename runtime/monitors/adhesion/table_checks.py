@@ -8,8 +8,8 @@ from railloop.calibration.table import Column, missing_columns
 from railloop.hal.errors import InputError
 from railloop.models.adhesion import LEVEL_NAMES, PROBE_DEMAND
 from railloop.models.kernel import Floats
-from railloop.runtime.monitors.adhesion_features import RADIUS_M, WHEEL_LOAD_N, probe_channels
-from railloop.runtime.monitors.adhesion_network import UNKNOWN, Verdict
+from railloop.runtime.monitors.adhesion.features import RADIUS_M, WHEEL_LOAD_N, probe_channels
+from railloop.runtime.monitors.adhesion.network import UNKNOWN, Verdict
 
 _LOAD_NM = RADIUS_M * WHEEL_LOAD_N
 _FULL_PUSH = 0.8 * PROBE_DEMAND

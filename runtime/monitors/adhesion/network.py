@@ -10,7 +10,7 @@ from railloop.models.adhesion import LEVEL_NAMES, LEVELS
 from railloop.models.kernel import Floats
 from railloop.policies.monitor_network import MonitorNetwork
 from railloop.policies.subjects.subject import SHIPPED
-from railloop.runtime.monitors.adhesion_features import INPUTS, flaws
+from railloop.runtime.monitors.adhesion.features import INPUTS, flaws
 
 UNKNOWN = "unknown"
 _MOST_GRIP_USED = 0.45

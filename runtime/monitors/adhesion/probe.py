@@ -10,9 +10,9 @@ import numpy as np
 from railloop.hal.names import WHEELS
 from railloop.models.adhesion import PROBE_TICKS
 from railloop.models.kernel import Floats
-from railloop.runtime.monitors.adhesion_features import RADIUS_M, WHEEL_LOAD_N
-from railloop.runtime.monitors.adhesion_network import UNKNOWN, Classifier, Verdict
-from railloop.runtime.monitors.adhesion_windows import Wheels, Window
+from railloop.runtime.monitors.adhesion.features import RADIUS_M, WHEEL_LOAD_N
+from railloop.runtime.monitors.adhesion.network import UNKNOWN, Classifier, Verdict
+from railloop.runtime.monitors.adhesion.windows import Wheels, Window
 
 _PER_WHEEL = ("angle_at_s", "angle_rad", "drive_at_s", "torque_nm")
 COLUMNS = (

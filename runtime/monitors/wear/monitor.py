@@ -8,11 +8,12 @@ import numpy as np
 from railloop.hal.errors import InputError
 from railloop.hal.names import AXLES, WHEELS
 from railloop.models.contact import wear_number_n
+from railloop.models.kernel import Floats
 from railloop.runtime.core.supervisor import Event
-from railloop.runtime.monitors.monitor import Findings, Floats, Monitor
+from railloop.runtime.monitors.monitor import Findings, Monitor
 
 if TYPE_CHECKING:
-    from railloop.runtime.monitors.wear_record import Ledger
+    from railloop.runtime.monitors.wear.record import Ledger
 
 COLUMNS = (
     "time_s",
@@ -34,9 +35,9 @@ class WearMonitor(Monitor):
         self._unsaved = np.zeros((len(WHEELS), len(TOTALS)))
         self._ledger: Ledger | None = None
         if settings["record"]:
-            from railloop.runtime.monitors import wear_record
+            from railloop.runtime.monitors.wear import record
 
-            self._ledger = wear_record.Ledger(**settings["record"])
+            self._ledger = record.Ledger(**settings["record"])
         self.begin()
 
     def begin(self) -> None:

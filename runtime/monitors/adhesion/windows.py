@@ -7,8 +7,8 @@ import numpy as np
 
 from railloop.models.adhesion import PROBE_TICKS
 from railloop.models.kernel import Floats
-from railloop.runtime.monitors.adhesion_features import probe_channels
-from railloop.runtime.monitors.adhesion_network import UNKNOWN, Verdict
+from railloop.runtime.monitors.adhesion.features import probe_channels
+from railloop.runtime.monitors.adhesion.network import UNKNOWN, Verdict
 from railloop.runtime.monitors.monitor import Findings
 
 _MAX_GAP_SAMPLES = 3.5  # two may be lost in a row

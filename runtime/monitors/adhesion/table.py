@@ -10,17 +10,17 @@ from railloop.calibration.table import Column, file_content, missing_columns, re
 from railloop.hal.errors import InputError
 from railloop.hal.names import AXLES, WHEELS
 from railloop.models.kernel import Floats
-from railloop.runtime.monitors.adhesion_features import (
+from railloop.runtime.monitors.adhesion.features import (
     INPUTS,
     MIN_PUSH,
     RADIUS_M,
     WHEEL_LOAD_N,
     probe_channels,
 )
-from railloop.runtime.monitors.adhesion_network import Classifier
-from railloop.runtime.monitors.adhesion_probe import COLUMNS, ProbeReader
-from railloop.runtime.monitors.adhesion_windows import Wheels, Window, resampled
-from railloop.tools.adhesion_checks import checked_pushes, checked_twists
+from railloop.runtime.monitors.adhesion.network import Classifier
+from railloop.runtime.monitors.adhesion.probe import COLUMNS, ProbeReader
+from railloop.runtime.monitors.adhesion.table_checks import checked_pushes, checked_twists
+from railloop.runtime.monitors.adhesion.windows import Wheels, Window, resampled
 
 _SECONDS = {
     **dict.fromkeys(("s", "sec", "secs", "seconds"), 1.0),
