@@ -7,7 +7,7 @@ INSTALL = $(BIN)/python -m compileall -q railloop $(FOLDERS) &&\
 FOLDERS := calibration drivers hal models policies runtime sim_hal systemd tools training
 SUPERVISOR := $(addprefix runtime/core/,controller.py rules.py shadow.py supervisor.py) $(addprefix runtime/loops/steering/,\
 	guidance.py journey.py logic.py motion.py probe.py rules.py screens.py settings.py slip.py steering_torque.py\
-	traction.py)
+	sweep.py traction.py)
 SUPERVISOR += $(wildcard runtime/loops/hydraulic/*.py)
 SUPERVISOR += $(addprefix runtime/loops/maglev/,journeys.py logic.py screens.py settings.py)
 

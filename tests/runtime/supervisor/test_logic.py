@@ -20,15 +20,19 @@ BLIND = {"rail_offset_m": {0: nan}}
 class Stand:
     """Feeds the logic readings of a vehicle that goes at `speed` whatever its drives do."""
 
-    def __init__(self, *orders, speed=1.0, vehicle=QUIET, point_sensors=(), now_s=1.0, **changes):
-        self.journey = Journey(LIMITS, 20.0, inf)
+    def __init__(
+        self, *orders, speed=1.0, vehicle=QUIET, limits=LIMITS, point_sensors=(), now_s=1.0, **changes
+    ):
+        modes = {name: changes.pop(name) for name in ("probing", "sweeping") if name in changes}
+        self.journey = Journey(limits, 20.0, inf)
         self.logic = SteeringLogic(
             vehicle,
-            LIMITS,
+            limits,
             self.journey,
             acceleration_m_per_s2=0.5,
             point_sensors=point_sensors,
             tick_s=TICK_S,
+            **modes,
         )
         self.speed, self.now_s, self.angle_rad, self.torques_nm = speed, now_s, 0.0, [0.0] * 4
         for order in (Order("speed", abs(speed)), *orders):

@@ -227,8 +227,8 @@ def test_the_probe_takes_only_what_is_left(used_nm, most_nm, probe_nm):
     assert probe.demand == pytest.approx(probe_nm / 20, abs=1e-3)
 
 
-def test_with_no_guard_a_slipping_wheel_is_not_believed(monkeypatch):
-    monkeypatch.setattr(f"{Stand.__module__}.LIMITS", replace(LIMITS, slip_guard=False))
-    stand = steering(0, 0, speed=2.0)
+def test_with_no_guard_a_slipping_wheel_is_not_believed():
+    stand = Stand(speed=2.0, limits=replace(LIMITS, slip_guard=False))
+    stand.tick(ticks=11)
     assert "blind_hold" in skid(stand, State.RUNNING, ticks=10).overrides
     assert stand.logic.status()[1:3] == [0, 6]
