@@ -15,10 +15,10 @@ from railloop.runtime.core.log_reader import Log
 from railloop.runtime.monitors.adhesion.probe import COLUMNS, ProbeReader
 from railloop.runtime.monitors.adhesion.table import table_windows
 from railloop.runtime.monitors.adhesion.windows import Tally, Window
-from railloop.tools.adhesion_text import describe_stretch
+from railloop.tools.common.findings import describe_stretch
 from railloop.tools.common.inputs import is_log
 from railloop.tools.common.outputs import check_output, write_output
-from railloop.tools.text import as_text, printable
+from railloop.tools.common.text import as_text, printable
 
 _TABLE = ("file", "from_s", "to_s", "from_m", "to_m", "level", "probability", "reason")
 

@@ -22,7 +22,7 @@ from railloop.loops.steering.calibrating.procedure import Amounts, calibrate
 from railloop.loops.steering.config import SteeringConfig
 from railloop.runtime.core.clocks import MonotonicClock, SimulatedClock
 from railloop.runtime.core.log_format import to_json
-from railloop.tools.text import printable
+from railloop.tools.common.text import printable
 
 _BASELINES = {"profilers": {"__all__": {"baseline_x_m", "baseline_z_m"}}}
 _DEFAULT_REFERENCES = hydraulic.References()

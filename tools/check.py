@@ -10,7 +10,7 @@ from railloop.config_changes import parse_changes
 from railloop.config_file import load_config
 from railloop.runtime.core.clocks import MonotonicClock
 from railloop.runtime.core.log_format import to_json
-from railloop.tools.text import printable
+from railloop.tools.common.text import printable
 
 _COLOURS = {"ok": "green", "warn": "yellow", "fail": "bold red"}
 

@@ -33,12 +33,12 @@ def main() -> None:
     gc.set_threshold(_OBJECTS_PER_COLLECTION)
     try:
         if sys.argv[1:2] == ["ctl"]:  # a stop does not wait for typer to build every command
-            from railloop.tools.ctl import ctl_main
+            from railloop.tools.ctl.arguments import ctl_main
 
             sys.exit(ctl_main(sys.argv[2:]))
         app(prog_name="railloop")
     except (InputError, DeviceError) as error:
-        from railloop.tools.text import printable
+        from railloop.tools.common.text import printable
 
         print(f"railloop: {printable(str(error))}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)

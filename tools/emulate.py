@@ -12,7 +12,7 @@ from railloop.emulation import Bench
 from railloop.hal.processes import STOP_SIGNALS
 from railloop.sim_hal.emulators.emulator import Network
 from railloop.systemd.realtime import Realtime, RealtimeSettings
-from railloop.tools.text import printable
+from railloop.tools.common.text import printable
 
 
 def emulate_command(source: str, assignments: Sequence[str], only: Sequence[str], network: Network) -> None:

@@ -17,7 +17,7 @@ from pydantic_core import to_json as fast_json
 from railloop.runtime.core.log_format import to_json
 from railloop.runtime.core.log_reader import Log
 from railloop.tools.common.outputs import check_output, output_file
-from railloop.tools.text import as_text, printable
+from railloop.tools.common.text import as_text, printable
 
 
 def export_command(source: Path, out: Path, *, replace: bool) -> None:

@@ -8,7 +8,7 @@ from railloop.hal.errors import InputError
 from railloop.runtime.core.log_format import to_json
 from railloop.tools.common.outputs import check_output, write_output
 from railloop.tools.common.plots import check_plot, save_figure
-from railloop.tools.text import aligned, one_line
+from railloop.tools.common.text import aligned, one_line
 from railloop.training.identification.twin import CHANNELS, Twin, identify
 
 _MAX_LOGS = 100

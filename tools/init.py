@@ -10,7 +10,7 @@ from pydantic.fields import FieldInfo
 from railloop.config import Config
 from railloop.config_file import load_config, presets, read_tree
 from railloop.hal.errors import InputError
-from railloop.tools.text import aligned
+from railloop.tools.common.text import aligned
 
 _COMMENT_COLUMN = 40
 

@@ -9,7 +9,7 @@ from typing import Any
 from railloop.config_changes import parse_changes
 from railloop.logs.replaying import replay
 from railloop.runtime.core.log_format import to_json
-from railloop.tools.text import printable
+from railloop.tools.common.text import printable
 
 
 def replay_command(

@@ -18,9 +18,9 @@ from railloop.runtime.core.log_reader import Log
 from railloop.tools.common.extras import PAGE, require_extra
 from railloop.tools.common.inputs import is_log
 from railloop.tools.common.outputs import check_output, write_output
+from railloop.tools.common.summary import print_summary
+from railloop.tools.common.text import printable
 from railloop.tools.pages.report import MAX_RUNS, Source, report_page
-from railloop.tools.summary import print_summary
-from railloop.tools.text import printable
 
 
 class Page(NamedTuple):

@@ -7,7 +7,7 @@ from railloop.config_changes import parse_changes
 from railloop.runtime.core.log_format import to_json
 from railloop.scenarios import junit_xml, try_scenario
 from railloop.tools.common.outputs import check_output, write_output
-from railloop.tools.text import printable
+from railloop.tools.common.text import printable
 
 
 def scenarios_command(

@@ -14,7 +14,7 @@ from railloop.policies.loading import shipped_names
 from railloop.policies.naming import is_python_class
 from railloop.systemd import install
 from railloop.systemd.units import INTERFACE_NAME, STATE, USER, render_units
-from railloop.tools.text import printable
+from railloop.tools.common.text import printable
 
 # Reaches every module and each file that the config extends. numba needs a folder that it can write.
 _TRIAL = """

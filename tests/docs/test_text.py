@@ -9,8 +9,8 @@ from functools import cache
 import pytest
 import typer
 
-from railloop.tools import ctl
 from railloop.tools.cli import app
+from railloop.tools.ctl import arguments as ctl
 
 from .manual import PAGES, ROOT, blocks, inline, tokens
 

@@ -16,7 +16,7 @@ from railloop.loops.hydraulic.config import HydraulicConfig
 from railloop.runtime.core.journal import Listener
 from railloop.runtime.core.log_reader import Log
 from railloop.runtime.core.loop import Order
-from railloop.tools.summary import remarks
+from railloop.tools.common.summary import remarks
 
 BASELINE_KJ = [11.81, 9.78, 7.76, 6.56, 7.52, 9.05, 20.73, 18.71, 16.68, 14.66, 12.64, 10.62]
 SHORT_LIFTS = [{"load_kg": kg, "start_m": 0.2, "target_m": 0.23} for kg in (40, 80, 240)]

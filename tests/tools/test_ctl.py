@@ -147,7 +147,7 @@ def test_bad_input_is_refused(railloop, arguments):
 def test_ctl_imports_nothing_heavy():
     command = [sys.executable, "-X", "importtime", *RAILLOOP[1:], "ctl", "start"]
     imported = {line.split()[-1] for line in subprocess.run(command, **PIPES).stderr.splitlines()}
-    assert "railloop.tools.ctl_hold" in imported
+    assert "railloop.tools.ctl.hold" in imported
     assert not imported & {"numpy", "numba", "pydantic", "rich"}
 
 

@@ -14,8 +14,8 @@ from railloop.config_file import load_config
 from railloop.hal.errors import InputError
 from railloop.runtime.monitors.wear.record import Ledger
 from railloop.tools.cli import app
+from railloop.tools.common.summary import print_summary
 from railloop.tools.export import export_command
-from railloop.tools.summary import print_summary
 
 TESTS = Path(__file__).parents[1]
 

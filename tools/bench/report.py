@@ -18,7 +18,7 @@ from railloop.tools.bench.networks import measure_networks
 from railloop.tools.bench.steering import measure
 from railloop.tools.bench.watching import measure_watching
 from railloop.tools.bench.whole import measure_cases
-from railloop.tools.text import printable
+from railloop.tools.common.text import printable
 
 Result = dict[str, Any]
 

@@ -56,7 +56,7 @@ def run(
 )
 def ctl(context: typer.Context) -> None:
     """Operate the running loop: status, start, stop and more."""
-    from railloop.tools.ctl import ctl_main
+    from railloop.tools.ctl.arguments import ctl_main
 
     raise typer.Exit(ctl_main(context.args))
 

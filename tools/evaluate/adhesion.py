@@ -6,7 +6,7 @@ from typing import Any
 from railloop.runtime.core.log_format import to_json
 from railloop.runtime.monitors.adhesion.network import Classifier
 from railloop.tools.common.extras import require_extra
-from railloop.tools.text import aligned, printable
+from railloop.tools.common.text import aligned, printable
 
 _PAPER = {
     "network": 0.91,

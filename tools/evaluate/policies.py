@@ -9,7 +9,7 @@ from railloop.config_changes import parse_changes
 from railloop.runtime.core.log_format import to_json
 from railloop.tools.common.plots import check_plot, save_figure
 from railloop.tools.common.progress import progress_bar
-from railloop.tools.text import aligned, printable
+from railloop.tools.common.text import aligned, printable
 from railloop.training.evaluation.scores import Evaluation, evaluate
 
 

@@ -19,9 +19,9 @@ from railloop.hal.errors import InputError
 from railloop.hal.samples import Points
 from railloop.runtime.core.log_format import to_json
 from railloop.tools.common.plots import check_plot
+from railloop.tools.common.text import aligned, printable
 from railloop.tools.measure.files import SavedScan, read_scan
 from railloop.tools.measure.plot import Panel, draw
-from railloop.tools.text import aligned, printable
 
 Found = TypeVar("Found")
 

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from railloop.tools.text import printable
+from railloop.tools.common.text import printable
 
 SAFE_STOP, HAND_OVER, ORDERS, WARNINGS = "safety stop", "hand-over", "orders", "warnings"
 FAULTS = "scripted faults"

@@ -12,14 +12,14 @@ import yaml
 from railloop.config import Config
 from railloop.logs.parts import WholeLog
 from railloop.loops import kit_of
+from railloop.tools.common.summary import remarks, verdict
+from railloop.tools.common.text import figure
 from railloop.tools.pages import tables
 from railloop.tools.pages.assets import render
 from railloop.tools.pages.happenings import shortened
 from railloop.tools.pages.panels import Panel, View, view_of
 from railloop.tools.pages.tables import Shown
 from railloop.tools.pages.trace import LATENCY_EDGES_US, Trace
-from railloop.tools.summary import remarks, verdict
-from railloop.tools.text import figure
 
 # With plotly's 4.7 MB, these keep a page under 10 MB. Its runs share them.
 _CURVE_BYTES = 2_400_000  # a third more as text

@@ -16,7 +16,7 @@ from railloop.policies.networks import PolicyFile
 from railloop.policies.subjects import loop_that_ships
 from railloop.policies.subjects.subject import shown
 from railloop.runtime.core.log_format import to_json
-from railloop.tools.text import command_line, one_line
+from railloop.tools.common.text import command_line, one_line
 
 PRESETS = {"steering": DEFAULT_PRESET, "hydraulic": "hydraulic", "maglev": "maglev-train"}
 

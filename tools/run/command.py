@@ -96,7 +96,7 @@ def run_command(
     if as_json:
         print(to_json(summary))
     else:
-        from railloop.tools.summary import print_summary
+        from railloop.tools.common.summary import print_summary
 
         print_summary(summary, config)
     if manner.report:
@@ -114,7 +114,7 @@ def _started(run: Run, port: ControlPort, label: str) -> Iterator[None]:
         yield
         return
     with connect(port.path) as connection:
-        holder = start_helper("railloop.tools.ctl_hold", [connection.fileno()], stdout=subprocess.DEVNULL)
+        holder = start_helper("railloop.tools.ctl.hold", [connection.fileno()], stdout=subprocess.DEVNULL)
     try:
         yield
     finally:

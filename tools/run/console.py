@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import structlog
 
 from railloop.runtime.core.sidecar import frames
-from railloop.tools.text import printable
+from railloop.tools.common.text import printable
 
 if TYPE_CHECKING:
     from rich.console import RenderableType

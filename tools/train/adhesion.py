@@ -5,7 +5,7 @@ from pathlib import Path
 
 from railloop.tools.common.extras import require_extra
 from railloop.tools.common.outputs import check_output
-from railloop.tools.text import command_line, printable
+from railloop.tools.common.text import command_line, printable
 
 
 def train_command(plant: str, out: Path, *, seed: int, replace: bool) -> None:

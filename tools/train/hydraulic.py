@@ -9,7 +9,7 @@ from railloop.loops.hydraulic.config import HydraulicConfig
 from railloop.tools.common.extras import require_extra
 from railloop.tools.common.outputs import check_output
 from railloop.tools.common.progress import progress_bar
-from railloop.tools.text import one_line, print_trial, this_command
+from railloop.tools.common.text import one_line, print_trial, this_command
 
 _GOOD_SHARE = 0.03  # above the optimum
 

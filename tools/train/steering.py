@@ -12,7 +12,7 @@ from railloop.loops.steering.config import SteeringConfig
 from railloop.tools.common.extras import require_extra
 from railloop.tools.common.outputs import check_output
 from railloop.tools.common.progress import Bar, progress_bar
-from railloop.tools.text import one_line, print_trial, this_command
+from railloop.tools.common.text import one_line, print_trial, this_command
 
 if TYPE_CHECKING:
     from railloop.training.learning.record import Record

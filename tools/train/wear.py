@@ -7,8 +7,8 @@ from railloop.policies.wear import DQN, PREDICTOR
 from railloop.tools.common.extras import require_extra
 from railloop.tools.common.outputs import check_output, make_folder, write_output
 from railloop.tools.common.progress import progress_bar
+from railloop.tools.common.text import one_line, this_command
 from railloop.tools.evaluate.wear import describe
-from railloop.tools.text import one_line, this_command
 from railloop.training.wear.plants import Plant
 from railloop.training.wear.scores import evaluate
 

@@ -7,7 +7,7 @@ from ipaddress import ip_address
 from pathlib import Path
 
 from railloop.hal.errors import InputError
-from railloop.tools.text import printable
+from railloop.tools.common.text import printable
 from railloop.tools.watch.board import Board
 from railloop.tools.watch.follower import Follower
 from railloop.tools.watch.server import listen, serving

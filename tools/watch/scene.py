@@ -9,11 +9,10 @@ import numpy as np
 from railloop.logs.logged_config import header_config
 from railloop.runtime.core.control.line import Message
 from railloop.runtime.core.supervisor import Event
-from railloop.tools.adhesion_text import adhesion_line
-from railloop.tools.ctl_text import status_lines
+from railloop.tools.common.findings import LINES
+from railloop.tools.ctl.text import status_lines
 from railloop.tools.pages.happenings import happening, is_routine, shortened
 from railloop.tools.pages.panels import Panel, view_of
-from railloop.tools.summary import wear_line
 from railloop.tools.watch.board import WINDOW_S
 from railloop.tools.watch.health import Health
 from railloop.tools.watch.machines import machine_of
@@ -21,7 +20,6 @@ from railloop.tools.watch.machines import machine_of
 _EVENTS_SHOWN = 12
 _DECIMALS = 8  # of SI units; more would only load the link
 _LATENCY = Panel("Timing", "Sense to command", "µs", {"latency": "latency_us"})
-_MONITORS = {"adhesion": adhesion_line, "wear": wear_line}
 
 
 class Scene:
@@ -79,4 +77,4 @@ class Scene:
 
 
 def _found(monitor: str, findings: Message) -> str:
-    return (shortened(_MONITORS[monitor](findings)) if findings else "") or "nothing yet"
+    return (shortened(LINES[monitor](findings)) if findings else "") or "nothing yet"

@@ -7,7 +7,7 @@ from railloop.calibration.table import file_content
 from railloop.hal.errors import InputError
 from railloop.runtime.core.log_format import to_json
 from railloop.tools.common.plots import check_plot
-from railloop.tools.text import printable
+from railloop.tools.common.text import printable
 from railloop.tools.wear import counts, depot
 from railloop.tools.wear.request import Request
 

@@ -10,7 +10,7 @@ from railloop.models.kernel import Floats
 from railloop.runtime.monitors.wear.monitor import COLUMNS, WearMonitor
 from railloop.runtime.monitors.wear.record import WearRecord, read_stored
 from railloop.tools.common.inputs import first_bytes, is_log
-from railloop.tools.text import aligned
+from railloop.tools.common.text import aligned
 from railloop.tools.wear import records
 from railloop.tools.wear.request import Request
 

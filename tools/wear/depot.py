@@ -18,7 +18,7 @@ from railloop.config_changes import checked_settings, parse_changes
 from railloop.hal.errors import InputError
 from railloop.models.wear import DIMENSIONS, Margin
 from railloop.policies.wear import DEFAULT_ADVISOR, Outlook, make_advisor
-from railloop.tools.text import aligned
+from railloop.tools.common.text import aligned
 from railloop.tools.wear.marks import marked_histories, marks_path
 from railloop.tools.wear.request import Request
 from railloop.yaml_text import parse_yaml

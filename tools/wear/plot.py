@@ -11,7 +11,7 @@ from railloop.calibration.depot import Depot
 from railloop.calibration.gauge_history import History
 from railloop.models.wear import DIMENSIONS
 from railloop.tools.common.plots import MAX_PANELS, save_figure
-from railloop.tools.text import one_line
+from railloop.tools.common.text import one_line
 
 
 def draw(

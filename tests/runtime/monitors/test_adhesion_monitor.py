@@ -13,7 +13,7 @@ from railloop.models.adhesion import LEVEL_NAMES, LEVELS
 from railloop.runtime.monitors.adhesion.features import cut_windows, probe_channels
 from railloop.runtime.monitors.adhesion.monitor import AdhesionMonitor
 from railloop.runtime.monitors.adhesion.network import Classifier, Verdict
-from railloop.tools.adhesion_text import adhesion_line
+from railloop.tools.common.findings import adhesion_line
 from railloop.training.adhesion.plants import run_vehicle
 
 STORED = Path(__file__).with_name("data") / "format_1.onnx"

@@ -10,8 +10,8 @@ from rich.table import Table
 from railloop.config import Config
 from railloop.loops import kit_of
 from railloop.systemd.realtime import describe
-from railloop.tools.adhesion_text import adhesion_line
-from railloop.tools.text import figure, printable
+from railloop.tools.common.findings import LINES
+from railloop.tools.common.text import figure, printable
 
 _STYLES = {"warning": "bold yellow", "bad": "red"}
 
@@ -52,10 +52,9 @@ def print_summary(summary: dict[str, Any], config: Config) -> None:
         f"Overrides  {printable(overrides) or 'none'}\n"
         f"Log        {printable(summary['log'] or 'none')}"
     )
-    if adhesion := summary.get("monitors", {}).get("adhesion"):
-        console.print(printable(f"Adhesion   {adhesion_line(adhesion)}"))
-    if wear := summary.get("monitors", {}).get("wear"):
-        console.print(printable(f"Wear       {wear_line(wear)}"))
+    for name, line in LINES.items():
+        if found := summary.get("monitors", {}).get(name):
+            console.print(printable(f"{name.title():11}{line(found)}"))
     if "realtime" in summary:
         console.print(f"Scheduling {describe(summary['realtime'])}")
     for tone, remark in remarks(summary, config):
@@ -85,12 +84,3 @@ def remarks(summary: dict[str, Any], config: Config) -> Iterator[tuple[str, str]
     if config.expect.model_fields_set:
         for line in summary["unmet"]:
             yield "bad", f"Not as expected: {line}"
-
-
-def wear_line(found: dict[str, Any]) -> str:
-    if "failure" in found:
-        return f"not counted: {found['failure']}"
-    wheel, most = max(found["wheels"].items(), key=lambda item: item[1]["friction_work_j"])
-    kept = found.get("trouble") or (found["record"] and f"added to {found['record']}")
-    line = f"about {most['friction_work_j']:.2g} J of friction work in {most['distance_m']:.1f} m"
-    return f"{line}, at the worst wheel ({wheel}){f'; {kept}' if kept else ''}"

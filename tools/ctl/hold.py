@@ -13,9 +13,9 @@ from railloop.hal.errors import DeviceError
 from railloop.hal.processes import STOP_SIGNALS
 from railloop.runtime.core.control.client import PATIENCE_S, Client
 from railloop.runtime.core.control.line import Message
-from railloop.tools.ctl_terminal import Terminal, answering_terminal
-from railloop.tools.ctl_text import describe_motion
-from railloop.tools.text import printable
+from railloop.tools.common.text import printable
+from railloop.tools.ctl.terminal import Terminal, answering_terminal
+from railloop.tools.ctl.text import describe_motion
 
 _RENEWAL_S = 0.1
 _POLL_S = 0.02

@@ -1,4 +1,4 @@
-"""Adhesion findings, for people."""
+"""The monitors' findings, for people."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -19,3 +19,15 @@ def adhesion_line(findings: Mapping[str, Any]) -> str:
     shown = findings["stretches"][-_STRETCHES_IN_A_LINE:]
     earlier = "...; " if len(findings["stretches"]) > len(shown) else ""
     return earlier + "; ".join(map(describe_stretch, shown))
+
+
+def wear_line(found: Mapping[str, Any]) -> str:
+    if "failure" in found:
+        return f"not counted: {found['failure']}"
+    wheel, most = max(found["wheels"].items(), key=lambda item: item[1]["friction_work_j"])
+    kept = found.get("trouble") or (found["record"] and f"added to {found['record']}")
+    line = f"about {most['friction_work_j']:.2g} J of friction work in {most['distance_m']:.1f} m"
+    return f"{line}, at the worst wheel ({wheel}){f'; {kept}' if kept else ''}"
+
+
+LINES = {"adhesion": adhesion_line, "wear": wear_line}

@@ -4,7 +4,7 @@ from argparse import SUPPRESS, ArgumentParser
 from collections.abc import Sequence
 from pathlib import Path
 
-from railloop.tools.ctl_commands import ctl_command
+from railloop.tools.ctl.command import ctl_command
 
 _COMMANDS = {
     "status": "Show the state, policy, speed, position and timing, and how the last run ended.",

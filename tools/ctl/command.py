@@ -11,9 +11,9 @@ from railloop.runtime.core.control.line import Message
 from railloop.runtime.core.control.requests import checked
 from railloop.runtime.core.control.sockets import connect
 from railloop.runtime.core.log_format import to_json
-from railloop.tools.ctl_hold import hold
-from railloop.tools.ctl_text import describe_end, describe_status
-from railloop.tools.text import printable
+from railloop.tools.common.text import printable
+from railloop.tools.ctl.hold import hold
+from railloop.tools.ctl.text import describe_end, describe_status
 
 _DONE = {
     "start": "Started.",

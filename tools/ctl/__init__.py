@@ -1,0 +1,1 @@
+"""railloop ctl. It imports nothing heavy, as a stop must not wait."""
