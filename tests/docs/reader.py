@@ -27,6 +27,7 @@ STALLED = re.compile(
     r"|The loop needs \d+ Hz|samples are too old"
 )
 REAL_DEVICES = re.compile(r"steering-vehicle|hydraulic-rig|192\.168\.|socketcan")
+TRAINING = re.compile(r"railloop train (?!hinf)")
 READY = {"emulate": "Ready", "watch": "Open http"}
 
 
@@ -53,6 +54,7 @@ class Reader:
             (self.folder / "example.py").write_text(block.text)
             self.run("python example.py", block.place)
         elif block.language == "sh":
+            assert not TRAINING.search(block.text), f"{block.place} trains for minutes; mark it not run"
             for command in block.commands:
                 (self.leave_running if "terminal of its own" in command else self.run)(command, block.place)
 
