@@ -4,6 +4,7 @@ Mutants live only in memory, each in a fork. The tests are called directly, so t
 """
 
 import ast
+import gc
 import importlib
 import importlib.util
 import itertools
@@ -12,10 +13,13 @@ import signal
 import sys
 from collections import Counter
 from contextlib import suppress
+from multiprocessing import RawValue
 from pathlib import Path
 
 HERE = Path(__file__).parent
+OTHER_LOOPS = ("hydraulic", "maglev")  # their tests are slow, and the core has its own
 TIME_LIMIT_S = 10  # of processor time; a mutant that loops for ever is killed
+RUNNING = RawValue("i")  # which test a fork has reached
 OPERATORS = {
     ast.Lt: (ast.LtE, ast.GtE),
     ast.LtE: (ast.Lt, ast.Gt),
@@ -123,59 +127,91 @@ class Importer:
         exec(self.codes[module.__name__], vars(module))
 
 
-def run_tests(codes, tests):
-    for name in codes:
-        package, _, last = name.rpartition(".")
-        del sys.modules[name]
-        delattr(sys.modules[package], last)
-    sys.meta_path.insert(0, Importer(codes))
-    for module in map(importlib.import_module, tests):
-        for test in [value for name, value in vars(module).items() if name.startswith("test_")]:
-            tables = [mark.args for mark in getattr(test, "pytestmark", ())]
-            for rows in itertools.product(*(rows for _, rows in tables)):
-                arguments = {}
-                for (names, _), row in zip(tables, rows, strict=True):
-                    arguments |= {names: row} if isinstance(names, str) else zip(names, row, strict=True)
-                test(**arguments)
+def imports(path):
+    """Yield every name that a file may import as a module."""
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.ImportFrom):
+            module = f"{__package__}.{node.module}" if node.level else node.module
+            yield from (module, *(f"{module}.{alias.name}" for alias in node.names))
+
+
+def users(module, imported):
+    """Return a module with all that import it, however indirectly. No other can notice its mutants."""
+    found = {module}
+    while more := {name for name in imported if imported[name] & found} - found:
+        found |= more
+    return found
+
+
+def run_test(module, name):
+    test = getattr(importlib.import_module(module), name)
+    tables = [mark.args for mark in getattr(test, "pytestmark", ())]
+    for rows in itertools.product(*(rows for _, rows in tables)):
+        arguments = {}
+        for (names, _), row in zip(tables, rows, strict=True):
+            arguments |= {names: row} if isinstance(names, str) else zip(names, row, strict=True)
+        test(**arguments)
 
 
 def passes(codes, tests):
+    """Move the test that fails to the front, as it is likely to kill the next mutant too."""
     if child := os.fork():
         status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
         assert status in (0, 1, -signal.SIGVTALRM), f"something else ended the tests: {status}"
+        if status:
+            tests.insert(0, tests.pop(RUNNING.value))
         return status == 0
     signal.setitimer(signal.ITIMER_VIRTUAL, TIME_LIMIT_S)
     with suppress(BaseException):
-        run_tests(codes, tests)
+        for name in codes:
+            package, _, last = name.rpartition(".")
+            del sys.modules[name]
+            delattr(sys.modules[package], last)
+        sys.meta_path.insert(0, Importer(codes))
+        for at, test in enumerate(tests):
+            RUNNING.value = at
+            run_test(*test)
         os._exit(0)
     os._exit(1)
 
 
+def outcomes(path, files, imported):
+    """Return, for each of a file's mutants, whether it survives."""
+    module = next(name for name in files if files[name] == path.resolve())
+    codes = {name: compile(files[name].read_text(), files[name], "exec") for name in users(module, imported)}
+    suites = sorted((name for name in codes if ".test_" in name), key=lambda n: (path.stem not in n, n))
+    tests = [(suite, name) for suite in suites for name in vars(sys.modules[suite]) if name[:5] == "test_"]
+    if not passes(codes, tests):
+        sys.exit(f"With no mutant in {path}, this test fails: {'.'.join(tests[0])}")
+    tree = ast.parse(path.read_text())
+    return {
+        name: passes(codes | {module: compile(ast.fix_missing_locations(tree), path, "exec")}, tests)
+        for name in mutants(path, tree)
+    }
+
+
 def main(paths):
-    sources = {".".join(("railloop", *path.with_suffix("").parts)): path for path in paths}
-    own = {f"{__package__}.{path.stem}": path for path in HERE.glob("*.py") if path.stem != "mutate"}
-    tests = sorted(name for name in own if ".test_" in name)
-    codes = {name: compile(path.read_text(), path, "exec") for name, path in (sources | own).items()}
-    for name in codes:
-        importlib.import_module(name)
-    total, survivors = 0, []
-    for module, path in sources.items():
-        tree, likeliest_first = ast.parse(path.read_text()), sorted(tests, key=lambda t: path.stem not in t)
-        for name in mutants(path, tree):
-            total += 1
-            code = compile(ast.fix_missing_locations(tree), path, "exec")
-            if passes(codes | {module: code}, likeliest_first):
-                survivors.append(name)
-        if not passes(codes | {module: compile(tree, path, "exec")}, likeliest_first):
-            sys.exit(f"The tests fail with no mutant in {path}.")
+    for suite in HERE.glob("test_*.py"):
+        if not any(loop in suite.stem for loop in OTHER_LOOPS):
+            importlib.import_module(f"{__package__}.{suite.stem}")
+    files = {
+        name: Path(module.__file__).resolve()
+        for name, module in sys.modules.items()
+        if name.startswith(("railloop.runtime.", f"{__package__}.")) and not hasattr(module, "__path__")
+    }
+    imported = {name: set(imports(path)) for name, path in files.items()}
     lines = (HERE / "survivors.txt").read_text().splitlines()
-    explained = [line for line in lines if line and not line.startswith("#")]
-    problems = [f"unexplained: {name}" for name in survivors if name not in explained]
-    stems = {path.stem for path in paths}
-    problems += [f"no survivor: {n}" for n in explained if n not in survivors and n.split(".")[0] in stems]
-    known = len(set(survivors) & set(explained))
-    print(*problems, f"{total} mutants, {total - len(survivors)} killed, {known} explained", sep="\n")
-    sys.exit(bool(problems))
+    gc.freeze()  # or each fork would copy the heap to collect it
+    problems = []
+    for path in paths:
+        survives = outcomes(path, files, imported)
+        survivors = [name for name in survives if survives[name]]
+        explained = [line for line in lines if line.startswith(f"{path.stem}.")]
+        problems += [f"unexplained: {name}" for name in survivors if name not in explained]
+        problems += [f"no survivor: {name}" for name in explained if name not in survivors]
+        killed, known = len(survives) - len(survivors), len(set(survivors) & set(explained))
+        print(f"{path}: {len(survives)} mutants, {killed} killed, {known} explained", flush=True)
+    sys.exit("\n".join(problems) or None)
 
 
 if __name__ == "__main__":

@@ -29,6 +29,7 @@ class Scripted(Policy):
 
     def advance(self, inputs, applied):
         self.learnt.append(applied[0])
+        self.learnt_at = inputs.tolist()
 
     def reset(self):
         self.resets += 1
@@ -280,6 +281,26 @@ def test_a_policy_decides_at_its_own_rate_and_a_new_one_at_once(rate_hz, decisio
     assert desk.tick("policy").command == [4, 0]
 
 
+def test_a_loop_that_keeps_time_says_when_its_policy_decides():
+    class Timed(Loop):
+        def wants_decision(self):
+            return self.ticks in (1, 4, 5)
+
+    desk = Controller(Timed(), Scripted(2.0, rate_hz=1.0), Scripted(8.0))
+    steps = [desk.step(float(tick), 0.0, [Order("start")] * (tick == 1)) for tick in range(1, 8)]
+    assert desk.policy.seen == [tick for tick, step in enumerate(steps, 1) if step.decision_due] == [1, 4, 5]
+    assert Desk().tick().decision_due
+
+
+def test_the_fallback_acts_and_learns_on_this_ticks_inputs():
+    desk = Desk("start", rate_hz=1.0)
+    desk.tick(x=6.0)
+    assert desk.fallback.learnt_at == [6]
+    desk = in_state("degraded")
+    desk.tick(x=7.0)
+    assert desk.fallback.seen[-1] == 7
+
+
 @pytest.mark.parametrize("rehearsable", [True, False])
 def test_a_rehearsal_leaves_nothing_behind(rehearsable):
     desk = Desk("start")
@@ -293,8 +314,8 @@ def test_a_rehearsal_leaves_nothing_behind(rehearsable):
     assert (policy.seen, desk.fallback.seen) == (([5, 6], []) if rehearsable else ([5], [6]))
 
 
-def watch(shadow, state=RUNNING, x=5.0):
-    first, second = shadow.answer(Step(state, [x], (), [1.0, 0.0], (), (), ()))
+def watch(shadow, state=RUNNING, x=5.0, **due):
+    first, second = shadow.answer(Step(state, [x], (), [1.0, 0.0], (), (), (), **due))
     return None if isnan(first) and isnan(second) else first
 
 
@@ -320,3 +341,10 @@ def test_a_shadow_is_dropped_after_a_second_of_lateness(spells):
         policy.answer = 3.0
         assert watch(shadow) == (3 if late == 100 else None)
     assert shadow.failure == "it does not answer in time"
+
+
+def test_between_decisions_a_shadows_answer_holds_until_the_run_ends():
+    shadow = Shadow(policy := Scripted(3.0))
+    watch(shadow)
+    policy.answer = 4.0
+    assert [watch(shadow, state, decision_due=False) for state in (RUNNING, STOPPED)] == [3, None]

@@ -103,3 +103,13 @@ def test_a_quick_stop_never_ends_while_the_vehicle_is_seen_to_move():
     for speed, now_s, over in [(0.4, 60.0, False), (nan, 60.99, False), (nan, 61.01, True)]:
         motion.update(speed, now_s)
         assert motion.at_rest == over
+
+
+def test_a_quick_stop_may_skid_for_as_long_as_the_worst_rail_needs_from_top_speed():
+    motion, skid_s = Motion(LIMITS), 2.0 / (0.015 * 9.81)
+    motion.update(2.0, 100.0)
+    assert not motion.may_be_skidding
+    motion.watch_the_stop(can_brake=False)
+    for after_s, skidding in [(0, True), (skid_s, True), (1.2 * skid_s, False)]:
+        motion.update(0.0, 100.0 + after_s)
+        assert motion.may_be_skidding == skidding

@@ -219,3 +219,9 @@ def test_a_match_restarts_the_time_and_a_mismatch_stays():
     ]:
         screen.screen(reading(now_s, torque_nm=nm), now_s, in_use=True)
         assert screen.flaws == [flaw] * 4
+
+
+def test_only_the_wheel_that_slips_is_excused_a_jump():
+    screen = screens.EncoderScreen(LIMITS, TICK_S, wheel_radius_m=0.1)
+    screen.screen(reading(), [20.0, 20.0, 10.0, 10.0], 1.0, 0.0, 0.0, slipping=(2, 0, 0, 0))
+    assert list(screen.flaws) == [None, "implausible_sample", None, None]

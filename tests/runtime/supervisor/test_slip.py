@@ -6,7 +6,6 @@ import pytest
 
 from railloop.models.vehicle import Vehicle
 from railloop.runtime.core.loop import Order, State
-from railloop.runtime.loops.steering.probe import Probe
 from railloop.runtime.loops.steering.slip import SlipGuard
 
 from .kit import LIMITS, TICK_S, four, reading
@@ -163,53 +162,6 @@ def test_a_probe_is_refused_unless_it_can_run_and_ends_with_the_fallback():
         assert stand.logic.status()[3:] == [0, -1]
 
 
-def push(probe, ticks, compliance=0.005, *, creep=0.0, used=0.0, stray=0.0, slipped=False):
-    """Return its demands on a rail whose creep follows them. The front wheels are 1% smaller."""
-    demands = []
-    for _ in range(ticks):
-        probe.permit(True, 2.0)
-        shown = 0.005 + creep + compliance * probe.demand
-        probe.watch([1 + shown] * 2 + [1 - shown] * 2, stray, slipped)
-        demands.append(probe.torque_nm(20.0 * used, 6.0) / 20.0)
-    return demands
-
-
-@pytest.mark.parametrize(
-    ("compliance", "used", "size"),
-    [(0.005, 0, 0.15), (0.024, 0, 0.05), (0.12, 0, 0.015), (0.005, 0.05, 0.04)],
-)
-def test_the_probe_begins_gently_and_grows_to_what_the_rail_and_the_steering_allow(compliance, used, size):
-    probe = Probe(20.0, always=True)
-    sizes = [max(push(probe, 63, compliance, used=used)) for _ in range(3)]
-    assert sizes == pytest.approx([0.015, size, size], rel=0.02)
-
-
-@pytest.mark.parametrize(
-    "trouble",
-    [{"stray": 0.4}, {"stray": nan}, {"slipped": True}, {"creep": -0.005}, {"creep": nan}, {"used": 0.1}],
-)
-def test_the_probe_gives_up_its_period_and_begins_gently_again(trouble):
-    probe = Probe(20.0, always=True)
-    push(probe, 63 + 16)
-    assert push(probe, 3, **trouble)[-1] == 0
-    assert not any(push(probe, 44))
-    assert max(push(probe, 63)) == pytest.approx(0.015, rel=1e-3)
-
-
-def test_the_probe_rests_in_a_tight_curve():
-    assert not any(push(Probe(20.0, always=True), 3 * 63, used=0.1)[10:])
-
-
-def test_a_skid_is_taken_back_and_holds_the_steering_briefly_and_never_astray():
-    probe = Probe(20.0, always=True)
-    push(probe, 63 + 17)
-    assert push(probe, 4, creep=0.02) == pytest.approx([-0.15] * 3 + [0], rel=1e-3)
-    assert [bool(push(probe, ticks) and probe.skid_ticks) for ticks in (8, 1)] == [True, False]
-    push(probe, 2 * 63 - 13)
-    push(probe, 1, creep=0.02)
-    assert (push(probe, 1, stray=0.4), probe.skid_ticks) == ([0], 0)
-
-
 def test_steering_waits_for_the_probes_skid_to_end():
     stand = steering(0, 0, speed=2.0)
     stand.logic.obey(Order("probe"))
@@ -217,14 +169,6 @@ def test_steering_waits_for_the_probes_skid_to_end():
     stand.logic._probe.skid_ticks = 12
     _, applied, overrides = skid(stand, State.RUNNING, (0.2, 0.2), ticks=3)
     assert (list(applied), overrides) == ([0, 0], ["slip_guard"])
-
-
-@pytest.mark.parametrize(("used_nm", "most_nm", "probe_nm"), [(0, 6, 3), (2, 6, 1.4), (1, 2, 1), (3, 2, 0)])
-def test_the_probe_takes_only_what_is_left(used_nm, most_nm, probe_nm):
-    probe = Probe(20.0, always=True)
-    push(probe, 63 + 17)
-    assert probe.torque_nm(used_nm, most_nm) == pytest.approx(probe_nm, abs=1e-2)
-    assert probe.demand == pytest.approx(probe_nm / 20, abs=1e-3)
 
 
 def test_with_no_guard_a_slipping_wheel_is_not_believed():

@@ -67,7 +67,7 @@ def test_it_sweeps_from_0_7_to_14_hz_without_a_jump_and_unlike_on_each_axle():
     run.torques(1)
     torques_nm = run.torques(6)
     assert peak(np.diff(torques_nm, axis=0)) <= 1.2 * 2 * np.pi * 14 * 0.002
-    assert abs(np.corrcoef(torques_nm.T)[0, 1]) < 0.2
+    assert abs(np.mean(torques_nm[:, 0] * torques_nm[:, 1])) < 0.2 * np.mean(torques_nm**2)
     for axle_nm in torques_nm.T:
         half_periods_s = np.diff(np.flatnonzero(np.diff(np.sign(axle_nm)))) * 0.002
         assert 12.5 < 0.5 / half_periods_s.min() < 14.8
