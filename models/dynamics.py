@@ -35,7 +35,7 @@ ROLLING: Contact = (1.0, 1.0, 0.0, 0.0)
 
 
 def parameters(vehicle: Vehicle) -> NDArray[np.void]:
-    values = vehicle.model_dump(exclude={"size"}) | {
+    values = vehicle.model_dump(exclude={"size", "profiler_age_ticks", "encoder_age_ticks"}) | {
         name: getattr(vehicle, name) for name in ("mass_kg", "rolling_mass_kg", "wheel_load_n")
     }
     return np.array([tuple(values.values())], dtype=[(name, np.float64) for name in values])

@@ -54,13 +54,15 @@ def drive(policy: Policy, trial: Trial, seed: int) -> Outcome:
     count_rad = 2 * math.pi / vehicle.encoder_counts_per_turn
     nm_per_m_per_s2 = vehicle.rolling_mass_kg * vehicle.wheel_radius_m / 4
     phases = random.random(4)
-    counts = np.floor(phases - speed_at(0.0) * TICK_S / vehicle.wheel_radius_m / count_rad)
+    before_s = TICK_S + plant.encoder_age_s
+    counts = np.floor(phases - speed_at(0.0) * before_s / vehicle.wheel_radius_m / count_rad)
     duration_s = trial.duration_s or 1.5 * trial.track.lap_m / trial.speed_m_per_s
     policy.reset()
     rows: list[list[float]] = []
     while (now_s := len(rows) * TICK_S) < duration_s and plant.position_m < trial.track.length_m:
-        counts, before = np.floor(plant.wheel_angle_rad / count_rad + phases), counts
-        offsets_m = plant.rail_offset_m + random.normal(0.0, vehicle.profiler_noise_m, 4)
+        rails_m, angles_rad = plant.sensed()
+        counts, before = np.floor(angles_rad / count_rad + phases), counts
+        offsets_m = rails_m + random.normal(0.0, vehicle.profiler_noise_m, 4)
         seen = observer.observe(
             offsets_m.tolist(), ((counts - before) * (count_rad / TICK_S)).tolist(), now_s
         )

@@ -11,7 +11,7 @@ from railloop.models import dynamics as d
 from railloop.models.kernel import Floats, kernel
 from railloop.models.vehicle import Vehicle
 from railloop.policies.laws import Course
-from railloop.policies.laws.lqg_design import Design, Problem, Weights, design, rail_problem
+from railloop.policies.laws.lqg_design import Design, Problem, Weights, aged, design, rail_problem
 from railloop.policies.laws.lqg_model import MEASURED, top_speed_for
 from railloop.policies.laws.rough_design import rough_problem
 from railloop.policies.policy import Policy
@@ -81,8 +81,8 @@ class Lqg(Policy):
 
 def pose_problem(vehicle: Vehicle, speeds_m_per_s: Floats, course: Course) -> Problem:
     if course == "rail":
-        return rail_problem(vehicle, speeds_m_per_s)
-    return rough_problem(vehicle, speeds_m_per_s, centreline=course == "centreline")
+        return aged(rail_problem(vehicle, speeds_m_per_s), vehicle)
+    return aged(rough_problem(vehicle, speeds_m_per_s, centreline=course == "centreline"), vehicle)
 
 
 @lru_cache(maxsize=4)  # a run needs the law twice, and an evaluation for every episode

@@ -1,7 +1,7 @@
 """Designs the regulator and the Kalman filter for a vehicle, at each of a ladder of speeds."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -88,6 +88,20 @@ def rail_problem(vehicle: Vehicle, speeds: Floats) -> Problem:
     size = model.transition.shape[-1]
     costs = _costs(vehicle, model, speeds, weights)
     return Problem(model, *costs, *_variances(vehicle, speeds, size, weights), doubt_at_start(vehicle, size))
+
+
+def aged(problem: Problem, vehicle: Vehicle) -> Problem:
+    """Return the problem for samples that are as old as the vehicle's."""
+    if not (vehicle.profiler_age_ticks or vehicle.encoder_age_ticks):
+        return problem
+    model, padded, still = m.with_ages(problem.model, vehicle)
+    return replace(
+        problem,
+        model=model,
+        errors=problem.errors @ padded.T,
+        process_variance=problem.process_variance @ padded.T,
+        doubt=still @ problem.doubt @ still.T,
+    )
 
 
 def doubt_at_start(vehicle: Vehicle, size: int) -> Floats:

@@ -106,6 +106,26 @@ def held_model(
     return TickModel(step[..., :size], step[..., size:], measurement)
 
 
+def with_ages(model: TickModel, vehicle: Vehicle) -> tuple[TickModel, Floats, Floats]:
+    """Put the measurements still on their way into the state, before the commands.
+
+    Also return two matrices from the old state to the new: with those at zero, and with them as at rest.
+    """
+    ages = np.tile([vehicle.profiler_age_ticks] * 2 + [vehicle.encoder_age_ticks], 2)
+    size = model.measurement.shape[1]
+    first, channels = size - state_size(vehicle, 0), np.repeat(range(MEASURED), ages)
+    padded = np.insert(np.eye(size), [first] * len(channels), 0.0, axis=0)
+    transition, seen, still = (
+        padded @ model.transition @ padded.T,
+        model.measurement @ padded.T,
+        padded.copy(),
+    )
+    for state, channel in enumerate(channels, first):
+        transition[:, state], still[state] = seen[channel], model.measurement[channel]
+        seen[channel] = np.arange(len(padded)) == state
+    return TickModel(transition, padded @ model.command, seen), padded, still
+
+
 def track_terms(vehicle: Vehicle, terms: int, size: int) -> tuple[Floats, Floats, Floats]:
     """Return the dynamics' inputs and the measurements from the state, and the series' change per metre."""
     arm_m, reach_m = vehicle.half_wheelbase_m, vehicle.profiler_spacing_m / 2

@@ -38,6 +38,11 @@ class SteeringPlant:
         self.vehicle, self._track = vehicle, track
         self._milliseconds = round(tick_s / steps_per_tick / STEP_S)
         self._waiting: deque[Sequence[float]] = deque([(0.0,) * 4] * vehicle.delay_ticks * steps_per_tick)
+        # Only an emulator steps within a tick, and its samples grow old on the wire.
+        ages = vehicle.profiler_age_ticks, vehicle.encoder_age_ticks
+        self._ages, self._tick_s = ages if steps_per_tick == 1 else (0, 0), tick_s
+        self.profiler_age_s, self.encoder_age_s = (age * tick_s for age in self._ages)
+        self._sensed: deque[tuple[Floats, Floats]] = deque(maxlen=max(self._ages))  # the newest first
         records = np.zeros(1, PLANT)
         self._model = (
             records,
@@ -98,11 +103,29 @@ class SteeringPlant:
     def tick(self, wheel_torques_nm: Sequence[float]) -> None:
         """Move on by one of a tick's `steps_per_tick`. The torques act after the vehicle's delay."""
         limit_nm = self.vehicle.torque_limit_nm
+        if self._sensed.maxlen:
+            self._remember()
+            self._sensed.appendleft((self.rail_offset_m.copy(), self.wheel_angle_rad.copy()))
         self._waiting.append([max(-limit_nm, min(limit_nm, torque)) for torque in wheel_torques_nm])
         self._command_nm[:] = self._waiting.popleft()
         if self.wheels_slide:
             self._slide(self._milliseconds)
         advance(*self._model, 0 if self.wheels_slide else self._milliseconds)
+
+    def sensed(self) -> tuple[Floats, Floats]:
+        """Return the rail offsets and the wheel angles that reach a tick now, each as old as it is then."""
+        now = self.rail_offset_m, self.wheel_angle_rad
+        if not self._sensed.maxlen:
+            return now
+        self._remember()
+        history = now, *self._sensed
+        return history[self._ages[0]][0], history[self._ages[1]][1]
+
+    def _remember(self) -> None:
+        """Before the start, the vehicle rolled on as it does then."""
+        while (age := len(self._sensed) + 1) <= max(self._ages):
+            rolled_rad = self.speed_m_per_s * age * self._tick_s / self.vehicle.wheel_radius_m
+            self._sensed.append((self.rail_offset_m.copy(), self.wheel_angle_rad - rolled_rad))
 
     def place(self, front_y_m: float, rear_y_m: float) -> None:
         """Put the standing vehicle down with its wheelsets square to the body."""

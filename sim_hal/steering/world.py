@@ -102,18 +102,19 @@ class SteeringWorld:
             self._step()
         self._tick, self._fresh = tick, False
         plant, x_m, count_rad = self.plant, self._scanner.x_m, self._count_rad
-        offsets_m, angles_rad, torques_nm = plant.rail_offset_m, plant.wheel_angle_rad, plant.torque_nm
+        (offsets_m, angles_rad), torques_nm = plant.sensed(), plant.torque_nm
+        scan_at_s, angle_at_s = now_s - plant.profiler_age_s, now_s - plant.encoder_age_s
         if self._miswired:
             to_offsets, shifts_m, to_angles, to_torques = self._miswired
             offsets_m, angles_rad = to_offsets @ offsets_m + shifts_m, to_angles @ angles_rad
             torques_nm = np.sign(to_torques) @ torques_nm
         for profiler, z_m in zip(self.profilers, self._scanner.scan(offsets_m), strict=True):
-            profiler.sample = Scan(x_m, z_m, now_s)
+            profiler.sample = Scan(x_m, z_m, scan_at_s)
         for index in self._point_sensors:
             point_m = np.array([[offsets_m[index] + self._point_noise_m()], [0.0]], np.float32)
-            self.profilers[index].sample = Scan(point_m[0], point_m[1], now_s)
+            self.profilers[index].sample = Scan(point_m[0], point_m[1], scan_at_s)
         for encoder, angle_rad in zip(self.encoders, angles_rad.tolist(), strict=True):
-            encoder.sample = EncoderSample(angle_rad // count_rad * count_rad, now_s)
+            encoder.sample = EncoderSample(angle_rad // count_rad * count_rad, angle_at_s)
         for drive, torque_nm in zip(self.drives, torques_nm.tolist(), strict=True):
             drive.sample = DriveSample(torque_nm, True, False, False, now_s)
         for spoil in self._spoilers:

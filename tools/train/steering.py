@@ -63,7 +63,10 @@ def steering_command(
             f"critic, and there were {made_by['updates']:,}. Give it a larger budget."
         )
     if made_by["kept"]["completed_share"] < 1:
-        print("It does not finish every episode. Train for longer before you use it.")
+        print(
+            "It does not finish every episode: it reaches a limit, or oscillates. Before you use it, train "
+            "for longer, or from a network that `railloop train distil` made for this vehicle."
+        )
         return 1
     print_trial("run", sources[0], assignments, out)
     return 0

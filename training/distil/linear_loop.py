@@ -31,10 +31,14 @@ class LinearLoop:
     """The track's states do not depend on the law, so they leave the model and become stimuli."""
 
     def __init__(self, vehicle: Vehicle, speed_m_per_s: float, ticks: int) -> None:
-        model = m.tick_model(vehicle, np.array([speed_m_per_s]), _SERIES_TERMS)
+        model, _, still = m.with_ages(
+            m.tick_model(vehicle, np.array([speed_m_per_s]), _SERIES_TERMS), vehicle
+        )
+        off_centre = still[:, [*m.AXLE_Y, d.BODY + d.Y]].sum(axis=1)
         self._vehicle, self._ticks, self._model = vehicle, ticks, model
         self._own = own = np.r_[: m.DRAG, m.SERIES + _SERIES_TERMS : model.measurement.shape[1]]
         # The last tick's measurements join the state.
+        self._off_centre = np.concatenate([off_centre[own], model.measurement @ off_centre])
         moves = np.vstack([model.transition[0][np.ix_(own, own)], model.measurement[:, own]])
         self._transition = torch.tensor(np.pad(moves, ((0, 0), (0, m.MEASURED))))
         self._command = torch.tensor(np.pad(model.command[0][own], ((0, m.MEASURED), (0, 0))))
@@ -61,7 +65,7 @@ class LinearLoop:
     def start_off_centre(self, offset_m: float) -> Stimuli:
         """Fading the law in is taken as fading the offset into its view."""
         on_state = np.zeros((1, self._ticks, len(self._transition)))
-        on_state[0, 0, [*m.AXLE_Y, d.BODY + d.Y, -m.MEASURED, -m.MEASURED // 2]] = offset_m
+        on_state[0, 0] = offset_m * self._off_centre
         on_inputs = np.zeros((1, self._ticks, len(_FROM_NOW)))
         hidden = np.maximum(1 - np.arange(1, self._ticks + 1) * m.TICK_S / FADE_IN_S, 0.0)
         on_inputs[0, :, :: m.MEASURED] = -offset_m * hidden[:, None]

@@ -40,7 +40,7 @@ class Episode:
         self._count_rad = 2 * math.pi / vehicle.encoder_counts_per_turn
         self._noise_m: list[list[float]] = []
         self.plant.wheel_angle_rad[:] = random.random(4)
-        self._count(self.plant.wheel_angle_rad - start_m_per_s * TICK_S / vehicle.wheel_radius_m, -TICK_S)
+        self._count(self.plant.sensed()[1] - start_m_per_s * TICK_S / vehicle.wheel_radius_m, -TICK_S)
         self.inputs = self._observe()
 
     def tick(self, requested_nm: Sequence[float]) -> None:
@@ -61,5 +61,6 @@ class Episode:
         plant, now_s = self.plant, self.ticks * TICK_S
         if not self._noise_m:
             self._noise_m = self._random.normal(0, plant.vehicle.profiler_noise_m, (_NOISE_DRAWS, 4)).tolist()
-        offsets_m = list(map(float.__add__, plant.rail_offset_m.tolist(), self._noise_m.pop()))
-        return self._observer.observe(offsets_m, self._count(plant.wheel_angle_rad, now_s), now_s)
+        rails_m, angles_rad = plant.sensed()
+        offsets_m = list(map(float.__add__, rails_m.tolist(), self._noise_m.pop()))
+        return self._observer.observe(offsets_m, self._count(angles_rad, now_s), now_s)

@@ -10,6 +10,7 @@ import numpy as np
 
 from railloop.config import TICK_S
 from railloop.loops.steering.config import SteeringConfig
+from railloop.runtime.loops.steering.guidance import Guidance
 from railloop.runtime.loops.steering.observer import SPEED
 from railloop.training.envs.reward import Tick, paper_reward
 from railloop.training.envs.steering import EPISODE_S, SteeringEnv, Values
@@ -113,6 +114,7 @@ def evaluate(
     """Drive fixed episodes with no exploration. Every second one has a randomised plant, if training does.
 
     The score is the mean reward of a tick, and the ticks that a stop cuts off earn nothing.
+    An episode is not completed if the supervisor would have found the policy oscillating.
     """
     task, scores, finished = Task(configs, learning), [], []
     for index, config in enumerate(configs):
@@ -120,12 +122,14 @@ def evaluate(
         for seed in range(learning.evaluation_seeds):
             task.steering.randomise = learning.randomise * (seed % 2)
             features, info = task.reset(seed=_EVALUATION_SEED + seed, options={"config": index})
-            rewards = []
+            rewards, guidance, oscillates = [], Guidance(config.limits, TICK_S), False
             while "stop" not in info:
-                features, reward, _, _, info = task.step(forward(layers, features))
+                action = forward(layers, features)
+                oscillates |= bool(guidance.oscillation((action * task.steering.output_scales).tolist()))
+                features, reward, _, _, info = task.step(action)
                 rewards.append(reward)
             scores.append(sum(rewards) / max(len(rewards), length_s / TICK_S if info["stop"] else 0))
-            if not info["stop"]:
+            if not (info["stop"] or oscillates):
                 finished.append(info["metrics"])
     medians = {key: [row[key] for row in finished if row[key] is not None] for key in _METRICS}
     return {"score": float(np.mean(scores)), "completed_share": len(finished) / len(scores)} | {

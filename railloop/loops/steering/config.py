@@ -73,7 +73,9 @@ class SteeringConfig(CanConfig):
     probe: bool = Field(False, description="push and pull the axles all the while, to measure adhesion")
     sweep: bool = Field(False, description="make this run a sweep for `railloop identify`: slow, under lqg")
     track: Track = Field(default_factory=Track, description="Where the vehicle runs.")
-    vehicle: Vehicle = Field(default_factory=Vehicle, description="What the controller believes.")
+    vehicle: Vehicle = Field(
+        default_factory=Vehicle, validate_default=True, description="What the controller believes."
+    )
     plant: Vehicle = Field(
         default_factory=lambda given: given.get("vehicle") or Vehicle(),
         description="Any keys of vehicle, changed for the simulator alone.",
@@ -86,6 +88,22 @@ class SteeringConfig(CanConfig):
     expect: SteeringExpectations = Field(
         default_factory=SteeringExpectations, description="What exit status 0 requires."
     )
+
+    @field_validator("vehicle")
+    @classmethod
+    def _over_can(cls, vehicle: Vehicle, info: ValidationInfo) -> Vehicle:
+        """A CANopen node answers the SYNC that ends one tick, and the next tick reads that."""
+        if isinstance(info.context, LoggedDevices):  # a replay's law must be the one that ran
+            return vehicle
+        devices = info.data.get("devices") or {}
+        encoders = [
+            devices.get(own) or devices.get(wheel) for own, wheel in zip(ENCODERS, WHEELS, strict=True)
+        ]
+        if "encoder_age_ticks" in vehicle.model_fields_set or not any(
+            hasattr(each, "bus") for each in encoders
+        ):
+            return vehicle
+        return vehicle.model_copy(update={"encoder_age_ticks": 1})
 
     @field_validator("plant", mode="before")
     @classmethod

@@ -59,8 +59,10 @@ class SteeringJudge(Judge[SteeringConfig]):
         """The samples' age adds to the command's stated delay, which only motion could show."""
         config = self.config
         plant = config.vehicle if config.real_devices else config.plant
+        delay_ticks = min(plant.delay_ticks + age_ticks, _MAX_DELAY_TICKS)
+        fresh = {"profiler_age_ticks": 0, "encoder_age_ticks": 0} if config.real_devices else {}
         return {
-            "plant": plant.replace(delay_ticks=min(plant.delay_ticks + age_ticks, _MAX_DELAY_TICKS)),
+            "plant": plant.replace(delay_ticks=delay_ticks, **fresh),
             "track": config.track.model_copy(update={"run_out_m": None}),
             "simulation": Simulation(),
         }

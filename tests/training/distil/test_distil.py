@@ -41,14 +41,15 @@ def test_an_unusable_path_is_refused_before_any_work(distil, tmp_path, name, cau
     assert (tmp_path / "mine.onnx").read_text() == "mine"
 
 
-def test_the_linear_loop_follows_the_plant_and_has_the_right_gradient():
+@pytest.mark.parametrize("ages", [{}, {"profiler_age_ticks": 1, "encoder_age_ticks": 2}])
+def test_the_linear_loop_follows_the_plant_and_has_the_right_gradient(ages):
     import torch
 
     from railloop.training.distil.linear_loop import LinearLoop
     from railloop.training.distil.static_law import StaticLaw
 
-    quiet = Vehicle(profiler_noise_m=0, drag_nm=0)
-    gain = np.kron(np.eye(2), [4000.0, 500, 0, 0, 0, 0])
+    quiet = Vehicle(profiler_noise_m=0, drag_nm=0, **ages)
+    gain = np.kron(np.eye(2), [4000.0, 500, -1, 0, 0, 0])
     units = StaticLaw(quiet, gain).input_units[:-1]
     law = StaticLaw(quiet, np.tile(gain * units / quiet.torque_limit_nm, (8, 1, 1)))
     track = Track(sections=[Section(length_m=0.125), Section(length_m=4, radius_m=30)])

@@ -93,3 +93,13 @@ def test_a_short_warm_start_steers_a_canted_curve(monkeypatch):
     score = evaluate(configs, learning, warm_start.imitate_linear_law(configs, learning, 0)[0])
     assert score["completed_share"] == 1
     assert score["curve_max_y_mm"] < 3
+
+
+@pytest.mark.parametrize(("cx_n_s_per_m", "completed_share"), [(1790, 1), (1258, 0)])
+def test_a_network_that_would_oscillate_on_the_bench_completes_nothing(cx_n_s_per_m, completed_share):
+    from railloop.training.learning.policy_file import read_layers
+    from railloop.training.learning.task import evaluate
+
+    config = load_config("steering-bench", {"vehicle": {"cx_n_s_per_m": cx_n_s_per_m, "kx_n_per_m": 33e3}})
+    layers = read_layers("steering-scale", config.vehicle)[0]
+    assert evaluate([config], Learning(evaluation_seeds=1), layers)["completed_share"] == completed_share

@@ -1,0 +1,70 @@
+"""Simulation and training see samples as old as the drivers' are, and lqg allows for it."""
+
+import numpy as np
+import pytest
+
+from railloop.assembly import Run
+from railloop.config_file import load_config
+from railloop.hal.names import ENCODERS, PROFILERS
+from railloop.training.envs.episode import Episode
+
+# Soft, hardly damped and late: an lqg that takes its encoders for fresh oscillates on it.
+TOUCHY = {"kx_n_per_m": 12e3, "cx_n_s_per_m": 360.0, "delay_ticks": 2}
+TRACK = {"sections": [{"length_m": 4}, {"length_m": 3, "radius_m": 15}], "run_out_m": 4}
+
+
+def simulated(**changes):
+    return Run(load_config(changes={"policy": "lqg", "track": TRACK} | changes), fast=True).execute()
+
+
+def test_encoders_are_a_tick_old_over_can_unless_stated():
+    assert load_config("steering-scale").plant.encoder_age_ticks == 0
+    for vehicle, age in (({}, 1), (TOUCHY, 1), ({"encoder_age_ticks": 0}, 0)):
+        config = load_config("steering-bench", {"vehicle": vehicle})
+        assert (config.vehicle.encoder_age_ticks, config.plant.encoder_age_ticks) == (age, age)
+
+
+@pytest.mark.parametrize(("key", "devices"), [("encoder", ENCODERS), ("profiler", PROFILERS)])
+def test_an_age_acts_as_a_scripted_delay_does(key, devices):
+    faults = [{"at_s": 0, "device": name, "kind": "delay", "delay_s": 0.01} for name in devices]
+    fresh, aged, delayed = (
+        simulated(**changes)["metrics"]["curve_max_y_mm"]
+        for changes in ({}, {"plant": {f"{key}_age_ticks": 1}}, {"faults": faults})
+    )
+    assert abs(aged - delayed) < abs(aged - fresh) / 2
+
+
+def test_training_sees_each_input_as_late_as_stated():
+    def inputs(**ages):
+        config = load_config(changes={"plant": {"profiler_noise_m": 0, **ages}})
+        episode, rows = Episode(config, config.plant, np.random.default_rng(0)), []
+        for tick in range(20):
+            rows.append(episode.inputs)
+            episode.tick((np.sin(tick), 0.0))
+        return np.array(rows)
+
+    fresh, aged = inputs(), inputs(profiler_age_ticks=2, encoder_age_ticks=1)
+    assert aged[2:, 1] == pytest.approx(fresh[:-2, 1], abs=1e-5)
+    assert aged[1:, 2] == pytest.approx(fresh[:-1, 2], abs=0.02)
+    assert aged[:, -1] == pytest.approx(2.0, abs=0.01)
+
+
+@pytest.mark.system
+@pytest.mark.parametrize(
+    ("policy", "vehicle", "holds"),
+    [
+        ("lqg", TOUCHY | {"encoder_age_ticks": 1}, True),
+        ("lqg", TOUCHY | {"encoder_age_ticks": 0}, False),
+        ("steering-scale", {"kx_n_per_m": 33e3, "cx_n_s_per_m": 1258.0}, False),
+    ],
+)
+def test_simulation_foretells_what_holds_on_the_bench(lockstep, policy, vehicle, holds):
+    changes = {"policy": policy, "vehicle": vehicle, "duration_s": 3.5}
+    _, config, clock = lockstep(track=TRACK, **changes)
+    run = Run(config, clock=clock)
+    run.start()
+    changes["simulation"] = {"start_speed_m_per_s": 0}
+    fresh, aged = (simulated(plant={"encoder_age_ticks": age}, **changes) for age in (0, 1))
+    for summary in (run.execute(), aged):
+        assert ("policy_oscillates" not in summary["overrides"]) == holds
+    assert holds or not fresh["overrides"]
