@@ -12,6 +12,7 @@ from railloop.tools.common.text import aligned, one_line
 from railloop.training.identification.twin import CHANNELS, Twin, identify
 
 _MAX_LOGS = 100
+_MOST_INERTIA_RATIO = 1.5
 
 
 def identify_command(
@@ -55,4 +56,12 @@ def _report(twin: Twin) -> list[str]:
         cells = [f"{after[name]:.0f}% ({before[name]:.0f}%)" if name in after else "-" for name in CHANNELS]
         fits.append([phase.replace("_", " "), *cells])
     held_out = "Fitted to {fitted_s:.0f} s. The match on another {held_out_s:.1f} s (and before the fit):"
-    return [*aligned(rows, right=(1, 2)), "", held_out.format(**summary), *aligned(fits, right=(1, 2, 3))]
+    lines = [*aligned(rows, right=(1, 2)), "", held_out.format(**summary), *aligned(fits, right=(1, 2, 3))]
+    if not twin.match_is_telling:
+        lines.append("The torque hardly changes there, so this match neither confirms nor refutes the fit.")
+    if max(twin.inertia_ratio, 1 / twin.inertia_ratio) > _MOST_INERTIA_RATIO:
+        lines.append(
+            f"That match needs {twin.inertia_ratio:.2g} times the configured inertia, which the twin keeps. "
+            "Check vehicle.wheelset_yaw_inertia_kg_m2 and wheel_spin_inertia_kg_m2."
+        )
+    return lines

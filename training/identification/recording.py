@@ -73,6 +73,7 @@ class Stretch:
     rail_offset_m: Floats
     angle_at_s: Floats
     spin_angle_rad: Floats  # half the difference of an axle's wheels
+    ages_s: Floats  # of each tick's oldest scan and oldest angle
 
     @property
     def at_rest(self) -> bool:
@@ -214,4 +215,5 @@ def _stretch(log: Path, track: Track, table: Table, span: tuple[int, int]) -> St
         *by_tick(rows["drive_at_s"][:, ::2], _steering(rows["torque_nm"]), np.zeros(2)),
         *by_tick(rows["scan_at_s"], rows["rail_offset_m"], rows["believed_y_m"].repeat(2, axis=1)),
         *by_tick(rows["angle_at_s"][:, ::2] - skew_s, spin_rad, rows["believed_spin"]),
+        rows["tick"][:, :1] - np.column_stack([rows[at].min(axis=1) for at in ("scan_at_s", "angle_at_s")]),
     )

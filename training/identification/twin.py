@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import permutations
 from math import hypot, isfinite
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,7 +13,7 @@ import yaml
 from railloop.config import TICK_S
 from railloop.hal.errors import InputError
 from railloop.models.kernel import Floats
-from railloop.models.vehicle import Vehicle
+from railloop.models.vehicle import MOST_AGE_TICKS, Vehicle
 from railloop.sim_hal.steering.stepping import STEP_S
 from railloop.training.identification.fit import Fit
 from railloop.training.identification.motor import LAG_RANGE_S, MOST_DELAY_TICKS, Motor, fit_motor
@@ -20,13 +21,15 @@ from railloop.training.identification.recording import LEAST_SWING, RECORD, Stre
 from railloop.training.identification.response import Response
 
 _POSITIVE = ("kx_n_per_m", "cx_n_s_per_m", "f11_n", "f22_n")
-KEYS = (*_POSITIVE, "drag_nm", "motor_lag_s", "delay_ticks")
+_AGES = ("profiler_age_ticks", "encoder_age_ticks")
+KEYS = (*_POSITIVE, "drag_nm", "motor_lag_s", "delay_ticks", *_AGES)
 CHANNELS = ("y", "yaw", "spin")
 _COVERING = 2.04  # Student's t for 95%, as a sweep's scatter comes from some 30 blocks
 # The least half width of an interval, as a share of the value. Creep is a small effect, easily mistaken.
 _MODEL_ERROR, _CREEP_MODEL_ERROR = 0.01, 0.04
 _WIDEST_RATIO = 1.7  # of an interval's ends, for its value to count as determined
 _LEAST_MATCH_PERCENT = 40
+_MOST_GAP = 1.1  # between two logs' intervals, as a ratio, for them to be of one vehicle
 _WIDEST_DRAG = 0.004  # of the torque limit
 
 
@@ -51,6 +54,7 @@ class Twin:
     configured: Vehicle
     estimates: dict[str, Estimate]
     held_out: list[HeldOut]
+    inertia_ratio: float  # the wheelset's yaw inertia in the fit, over the configured one
 
     @property
     def parameters(self) -> dict[str, float]:
@@ -64,6 +68,11 @@ class Twin:
         for each in self.held_out:
             phases.setdefault("at_rest" if each.stretch.at_rest else "moving", []).append(each)
         return {phase: fit_percent(parts, model) for phase, parts in phases.items()}
+
+    @property
+    def match_is_telling(self) -> bool:
+        """With little change of torque in the held-out data, its motion is mostly noise."""
+        return any(_driven(each, self.configured) for each in self.held_out)
 
     def summary(self) -> dict[str, Any]:
         return {
@@ -97,20 +106,16 @@ def identify(paths: Sequence[Path]) -> Twin:
             raise InputError(
                 f"{path}: vehicle.{keys[0]} is not as in {paths[0]}. Give only logs of one vehicle."
             )
+    _require_one_vehicle(stretches, vehicle)
     as_configured = Motor(vehicle.delay_ticks, vehicle.motor_lag_s)
-    drives = fit_motor(stretches) or as_configured
-    fit = Fit(stretches, vehicle, drives)
-    try:
-        fit.solve()
-    except (ValueError, np.linalg.LinAlgError) as error:  # the model ran away from the measurements
-        raise InputError(f"{paths[0]}: no vehicle fits this. Check the calibration. {RECORD}") from error
+    fit, drives = _solved(stretches, vehicle)
     estimates = {key: _positive(fit, key) for key in _POSITIVE}
     if not (estimates["kx_n_per_m"].determined or estimates["cx_n_s_per_m"].determined):
         raise InputError(
             f"{paths[0]} determines neither yaw stiffness nor damping: it has too little excitation, or the "
             f"vehicle does not answer its torques as the config and calibration say. {RECORD}"
         )
-    estimates |= {"drag_nm": _drag(fit, vehicle), **_timing(fit, drives)}
+    estimates |= {"drag_nm": _drag(fit, vehicle), **_timing(fit, drives), **_ages(stretches)}
     before = Fit(stretches, vehicle, as_configured).predictions()
     held_out = list(map(_held_out, fit.responses, fit.predictions(), before))
     if not _matches(held_out, vehicle):
@@ -118,17 +123,50 @@ def identify(paths: Sequence[Path]) -> Twin:
             f"{paths[0]}: no vehicle moves so under these torques. Check the calibration with `railloop "
             f"calibrate`, and the config's track. {RECORD}"
         )
-    return Twin(vehicle, {key: _rounded(each) for key, each in estimates.items()}, held_out)
+    inertia_ratio = fit.value("wheelset_yaw_inertia_kg_m2") / vehicle.wheelset_yaw_inertia_kg_m2
+    return Twin(vehicle, {key: _rounded(each) for key, each in estimates.items()}, held_out, inertia_ratio)
+
+
+def _solved(stretches: Sequence[Stretch], vehicle: Vehicle) -> tuple[Fit, Motor]:
+    drives = fit_motor(stretches) or Motor(vehicle.delay_ticks, vehicle.motor_lag_s)
+    fit = Fit(stretches, vehicle, drives)
+    try:
+        fit.solve()
+    except (ValueError, np.linalg.LinAlgError) as error:  # the model ran away from the measurements
+        raise InputError(
+            f"{stretches[0].log}: no vehicle fits this. Check the calibration. {RECORD}"
+        ) from error
+    return fit, drives
+
+
+def _require_one_vehicle(stretches: Sequence[Stretch], vehicle: Vehicle) -> None:
+    """A joint fit would side with one log, take the other for noise, and still give narrow intervals."""
+    logs = dict.fromkeys(each.log for each in stretches)
+    if len(logs) == 1:
+        return
+    alone = {}
+    for log in logs:
+        fit, drives = _solved([each for each in stretches if each.log == log], vehicle)
+        alone[log] = {key: _positive(fit, key) for key in _POSITIVE[:2]}
+        alone[log]["delay_ticks"] = _timing(fit, drives)["delay_ticks"]
+    for (log, own), (other, others) in permutations(alone.items(), 2):
+        for key, found in own.items():
+            if found.determined and others[key].determined and others[key].low > _MOST_GAP * found.high:
+                raise InputError(
+                    f"{log} gives {key} {found.value:.5g}, but {other} gives {others[key].value:.5g}. "
+                    "Give only logs of one vehicle, unchanged between them."
+                )
+
+
+def _driven(held_out: HeldOut, vehicle: Vehicle) -> bool:
+    stretch = held_out.stretch
+    torques_nm = stretch.command_nm[stretch.command_at_s > stretch.fitted_ticks * TICK_S]
+    return bool(torques_nm.std(axis=0).max() > LEAST_SWING * vehicle.torque_limit_nm)
 
 
 def _matches(held_out: Sequence[HeldOut], vehicle: Vehicle) -> bool:
     """The wheels' spin hardly depends on the rail, so a twin must foretell it wherever torque drives it."""
-    matches = []
-    for each in held_out:
-        stretch = each.stretch
-        torques_nm = stretch.command_nm[stretch.command_at_s > stretch.fitted_ticks * TICK_S]
-        if torques_nm.std(axis=0).max() > LEAST_SWING * vehicle.torque_limit_nm:
-            matches.append(fit_percent([each], "fitted").get("spin", 0.0))
+    matches = [fit_percent([each], "fitted").get("spin", 0.0) for each in held_out if _driven(each, vehicle)]
     return max(matches, default=100.0) >= _LEAST_MATCH_PERCENT
 
 
@@ -171,6 +209,13 @@ def _timing(fit: Fit, drives: Motor) -> dict[str, Estimate]:
         lag_s, half_s = drives.lag_s, hypot(_COVERING * drives.lag_deviation_s, _MODEL_ERROR * lag_s, gap_s)
     lag = Estimate(lag_s, max(lag_s - half_s, 0.0), lag_s + half_s, half_s < max(lag_s, TICK_S) / 3)
     return {"motor_lag_s": lag, "delay_ticks": Estimate(delay, low, high, low == high)}
+
+
+def _ages(stretches: Sequence[Stretch]) -> dict[str, Estimate]:
+    """These are read off the time stamps: the median, and what 95% of the ticks lie between."""
+    ticks = np.rint(np.concatenate([each.ages_s for each in stretches]) / TICK_S).clip(0, MOST_AGE_TICKS)
+    ages = np.percentile(ticks, [50, 2.5, 97.5], axis=0, method="higher").astype(int).T.tolist()
+    return {key: Estimate(age, low, high, True) for key, (age, low, high) in zip(_AGES, ages, strict=True)}
 
 
 def _rounded(found: Estimate) -> Estimate:

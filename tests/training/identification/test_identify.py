@@ -13,6 +13,7 @@ from railloop.runtime.core.clocks import SimulatedClock
 from railloop.runtime.core.log_reader import Log
 from railloop.sim_hal.emulators.emulator import Network
 from railloop.sim_hal.emulators.lockstep import LockstepClock
+from railloop.tools.identify import _report
 from railloop.training.identification import recording
 from railloop.training.identification.twin import KEYS, identify
 
@@ -24,6 +25,8 @@ HIDDEN = {
     "drag_nm": 0.03,
     "motor_lag_s": 0.008,
     "delay_ticks": 2,
+    "profiler_age_ticks": 0,
+    "encoder_age_ticks": 1,
 }
 
 
@@ -124,13 +127,14 @@ def test_what_a_standing_vehicle_cannot_show_stays_as_configured(tmp_path):
         def spin_until(self, time_s):
             return super().spin_until(time_s + 0.025 * (round(time_s * 100) % 37 == 20))
 
-    path = record(tmp_path / "rest.mcap", clock=Hiccups(), plant=HIDDEN, duration_s=5)
+    plant = HIDDEN | {"encoder_age_ticks": 0}
+    path = record(tmp_path / "rest.mcap", clock=Hiccups(), plant=plant, duration_s=5)
     assert Log(path).summary["timing"]["overruns"] > 10
     twin = identify([path])
     assert_found(twin, HIDDEN)
     assert {"f22_n", "drag_nm"} <= set(twin.summary()["undetermined"])
     assert (twin.parameters["f22_n"], twin.parameters["drag_nm"]) == (80.7e3, -0.007)
-    assert not missed(twin, HIDDEN)
+    assert not missed(twin, plant)
 
 
 @pytest.mark.parametrize(
@@ -150,6 +154,21 @@ def test_logs_of_two_vehicles_are_refused(log, tmp_path):
     other = record(tmp_path / "other.mcap", duration_s=3, vehicle={"half_wheelbase_m": 0.25})
     with pytest.raises(InputError, match=r"other.mcap: vehicle.half_wheelbase_m"):
         identify([log, other])
+
+
+def test_logs_that_disagree_are_refused(log, tmp_path):
+    other = record(tmp_path / "other.mcap", duration_s=5, plant=HIDDEN | {"kx_n_per_m": 32e3})
+    with pytest.raises(InputError, match=r"other.mcap gives kx_n_per_m 3[12]\d{3}, but .*sweep.mcap"):
+        identify([log, other])
+
+
+@pytest.mark.system
+def test_the_report_says_when_its_match_is_not_the_twins_or_tells_nothing(twin, tmp_path):
+    heavy = {"wheelset_yaw_inertia_kg_m2": 0.4}
+    found = identify([record(tmp_path / "run.mcap", "steering-scale", policy="lqg", plant=heavy)])
+    assert found.inertia_ratio == pytest.approx(0.4 / 0.192, rel=0.2)
+    for remark in ("times the configured inertia", "neither confirms"):
+        assert [remark in "".join(_report(each)) for each in (found, twin)] == [True, False]
 
 
 @pytest.mark.system
@@ -189,6 +208,7 @@ def test_more_hidden_plants(tmp_path):
         random = np.random.default_rng(seed)
         kx, cx = np.exp(random.uniform(np.log([0.5, 0.2]), np.log(2))).tolist()
         plant = {"kx_n_per_m": 24e3 * kx, "cx_n_s_per_m": 1790 * cx, "delay_ticks": 1 + seed % 2}
+        plant |= {"profiler_age_ticks": int(seed == 5), "encoder_age_ticks": seed // 3}
         twin = identify([record(tmp_path / f"{seed}.mcap", plant=plant, seed=seed)])
         truth = load_config(changes={"plant": plant}).plant.model_dump(include=set(KEYS))
         assert_found(twin, truth)
