@@ -139,3 +139,19 @@ def test_markup_stays_text_and_repeats_keep_their_spike(maglev, forge, visit, tm
     assert MARKUP in page.locator("dd").first.inner_text()
     assert {MARKUP[:60], "<i>c&amp;"} <= set(ElementTree.fromstring(saved(page, "Motion")).itertext())
     assert list(csv.reader(saved(page, "Events").splitlines()))[1][:2] == [f"'{MARKUP[:60]} (1)", "150.0"]
+
+
+def test_an_overlay_names_its_runs_when_saved_and_shows_where_a_phone_cuts_it(maglev, forge, visit, tmp_path):
+    names = [f"a_rather_long_name_{index}" for index in range(4)]
+    ticks = Log(maglev).table()
+    page = visit(page_of(*(forge(maglev, tmp_path / f"{name}.mcap", ticks, []) for name in names)), "phone")
+    assert set(names) <= set(ElementTree.fromstring(saved(page, "What happened")).itertext())
+
+    (table := page.locator(".metrics .scroll")).scroll_into_view_if_needed()
+    box = table.bounding_box()
+    left, right = (
+        {"x": box["x"] + x, "y": box["y"] + 1, "width": 3, "height": 2} for x in (2, box["width"] - 5)
+    )
+    assert page.screenshot(clip=right) != page.screenshot(clip=left)
+    table.evaluate("table => table.scrollLeft = table.scrollWidth")
+    assert page.screenshot(clip=right) == page.screenshot(clip=left)

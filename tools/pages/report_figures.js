@@ -168,10 +168,11 @@ function timelineFigure(report, view) {
       );
       return [
         lineTrace({
-          x,
-          y: x.map(() => level),
+          x: x.length ? x : [null], // an empty trace would drop out of the legend
+          y: x.length ? x.map(() => level) : [null],
           line: { color: mark.color, width: Math.max(1.5, 7 / count - 0.5) },
           opacity: 0.7,
+          ...(count > 1 && row === 0 && { name: plain(group.name), showlegend: true }), // for the saved figure
         }),
         {
           x: events.map((event) => event[view.axis]),
