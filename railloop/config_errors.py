@@ -9,6 +9,7 @@ from typing import Any, get_args
 from pydantic import BaseModel
 from pydantic_core import ErrorDetails
 
+_PLAIN_NUMBER = re.compile(r"[-+]?[0-9]+(\.[0-9]*)?([eE][-+]?[0-9]+)?")
 _DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+([eE][-+]?\d+)?")
 
 
@@ -59,6 +60,8 @@ def explain(model: type[BaseModel], error: ErrorDetails) -> str:
         cause = str(error["ctx"]["error"])
     elif isinstance(value, str) and _DECIMAL_COMMA.fullmatch(value):
         cause = f"{value} has a comma. Write a decimal point, and no thousands separator"
+    elif kind in ("float_type", "int_type") and isinstance(value, str) and _PLAIN_NUMBER.fullmatch(value):
+        cause = f"should be a valid number, but is {reprlib.repr(value)}. Remove the quotes"
     else:
         wanted = (
             "should be a set of keys and values"

@@ -110,7 +110,12 @@ def _with_vehicle_file(given: Any, key: str, source: str | Path, folder: Path, d
 def _model(tree: Tree, source: str) -> type[Config]:
     if (loop := tree.get("loop", LOOPS[0])) not in LOOPS:
         raise InputError(f"{source}: loop: should be one of {', '.join(LOOPS)}, but is {reprlib.repr(loop)}.")
-    return config_model(loop)
+    model = config_model(loop)
+    if "loop" not in tree and (strange := [key for key in tree if key not in model.model_fields]):
+        for other in LOOPS[1:]:
+            if strange[0] in config_model(other).model_fields:
+                raise InputError(f"{source}: {strange[0]}: no key of the {loop} loop. Add `loop: {other}`.")
+    return model
 
 
 def _read_mapping(path: Path) -> Tree:

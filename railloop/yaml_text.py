@@ -76,6 +76,10 @@ def parse_yaml(text: bytes | str, source: str) -> Any:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         cause = " ".join(filter(None, (error.context, error.problem)))
         remedy = "Correct the YAML there. Indent with plain spaces, not tabs or no-break spaces."
+        mark = error.problem_mark
+        seen = (mark.buffer or "").splitlines()[: mark.line + 1] if mark else []
+        if odd := [number for number, each in enumerate(seen, 1) if "\xa0" in each.partition("#")[0]]:
+            remedy = f"Line {odd[-1]} has a no-break space. Type a plain space there."
         raise InputError(f"{source}{line}: {cause}. {remedy}") from error
     except yaml.YAMLError as error:
         raise InputError(f"{source}: not a text file in UTF-8. Save it as UTF-8 YAML.") from error
