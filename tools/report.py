@@ -46,7 +46,9 @@ def report_command(paths: Sequence[Path], page: Page | None = None, *, as_json: 
         print(to_json(summaries[0] if len(logs) == 1 else {"runs": summaries}))
         return
     sources = _sources(logs)
-    for source in sources:
+    for index, source in enumerate(sources):
+        if len(sources) > 1:
+            print("\n" * bool(index) + printable(f"== {source.log.path} =="))
         print_summary(source.summary, source.config)
     try:
         require_extra("pages", *PAGE)

@@ -259,3 +259,20 @@ def test_a_simulated_run_is_reported_without_numba(steering, tmp_path):
     ]
     imported = subprocess.run(command, capture_output=True, text=True, check=True).stderr.split()
     assert {"jinja2", "numba", "plotly"} & set(imported) == {"jinja2"}
+
+
+def test_several_summaries_each_begin_with_their_log(tmp_path, capsys):
+    a, b = (run(tmp_path / name, "maglev-case1", duration_s=0.1) for name in ("a.mcap", "b.mcap"))
+    report(a, b)
+    said = capsys.readouterr().out
+    assert said.startswith(f"== {a} ==\nCompleted")
+    assert f"\n\n== {b} ==\nCompleted" in said
+
+
+@pytest.mark.parametrize("editable", [True, False])
+def test_the_advice_to_install_keeps_an_editable_install_editable(editable, monkeypatch, tmp_path):
+    monkeypatch.setattr(extras, "_PROJECT_FILE", project := tmp_path / "pyproject.toml")
+    if editable:
+        project.touch()
+    with pytest.raises(InputError, match=re.escape(f"constraints.txt {'-e ' * editable}'.[plot]'")):
+        extras.require_extra("plot", "no_such_module")
