@@ -5,13 +5,14 @@ import os
 import re
 import shutil
 import socket
+import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from importlib.util import find_spec
 from typing import Any
 from unittest.mock import patch
 
+from railloop.extras import require_extra
 from railloop.hal.errors import InputError
 
 _ANSWER_TIMEOUT_S = 5.0
@@ -22,10 +23,9 @@ _ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 @contextmanager
 def connect(address: str | None) -> Iterator[None]:
     """Use the cluster at HOST:PORT, or with None a private Ray on this process's cores."""
-    if find_spec("ray") is None:
-        raise InputError(
-            "This needs Ray and Python 3.11+. In the checkout, run: pip install -c constraints.txt '.[train]'"
-        )
+    if sys.version_info < (3, 11):
+        raise InputError("This needs Ray, which needs Python 3.11 or newer. Make the environment with one.")
+    require_extra("train", "ray")
     own_ip = None if address is None else _own_ip_towards(address)
     with confined(), ExitStack() as stack:
         import ray

@@ -198,6 +198,7 @@ def test_the_fallback_is_compiled_before_the_first_tick():
     script = (
         "from railloop.assembly import Run; from railloop.loops.steering.config import SteeringConfig\n"
         "from railloop.policies.laws import lqg\n"
-        "Run(SteeringConfig(policy='passive'), fast=True); assert lqg._act.signatures and lqg._advance.signatures"
+        "Run(SteeringConfig(policy='passive'), fast=True)\n"
+        "assert lqg._act.signatures and lqg._advance.signatures"
     )
     subprocess.run([sys.executable, "-c", script], check=True, cwd=Path(__file__).parent)

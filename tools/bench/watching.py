@@ -18,11 +18,11 @@ import numpy as np
 from railloop.assembly import Run
 from railloop.config import TICK_S
 from railloop.config_file import load_config
+from railloop.extras import LIVE_PAGE, require_extra
 from railloop.hal.errors import DeviceError, InputError
 from railloop.hal.processes import start_helper
 from railloop.runtime.core.control.port import ControlPort
 from railloop.tools.bench.timing import Tap, compare, logged, rounds_of
-from railloop.tools.common.extras import LIVE_PAGE, require_extra
 
 _LONGEST_ROUND_S = 3.0
 _SETTLING_S = 0.5  # while `watch` finds the loop

@@ -73,7 +73,7 @@ def watch(
     socket: Annotated[Path | None, typer.Option(metavar="PATH", help="One of several loops.")] = None,
 ) -> None:
     """Serve a live, read-only page of the running loop."""
-    from railloop.tools.common.extras import LIVE_PAGE, require_extra
+    from railloop.extras import LIVE_PAGE, require_extra
 
     require_extra("pages", *LIVE_PAGE)
     from railloop.tools.watch.command import watch_command

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from railloop.config_changes import parse_changes
 from railloop.config_file import load_config_as
+from railloop.extras import require_extra
 from railloop.loops.hydraulic.config import HydraulicConfig
-from railloop.tools.common.extras import require_extra
 from railloop.tools.common.outputs import check_output
 from railloop.tools.common.progress import progress_bar
 from railloop.tools.common.text import one_line, print_trial, this_command

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 from railloop.config_changes import parse_changes
 from railloop.config_file import load_config_as
+from railloop.extras import require_extra
 from railloop.hal.errors import InputError
 from railloop.loops.steering.config import SteeringConfig
-from railloop.tools.common.extras import require_extra
 from railloop.tools.common.outputs import check_output
 from railloop.tools.common.progress import Bar, progress_bar
 from railloop.tools.common.text import one_line, print_trial, this_command

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
+from railloop.extras import require_extra
 from railloop.models.wear import Margin
 from railloop.policies.wear import DQN, PREDICTOR
-from railloop.tools.common.extras import require_extra
 from railloop.tools.common.outputs import check_output, make_folder, write_output
 from railloop.tools.common.progress import progress_bar
 from railloop.tools.common.text import one_line, this_command

@@ -14,7 +14,20 @@ from railloop.sim_hal.emulators.emulator import Network
 from railloop.sim_hal.emulators.lockstep import LockstepClock
 
 for module in pkgutil.walk_packages(railloop.__path__, "railloop."):
-    if not any(part in module.name for part in ("__main__", "train", "plot", "tensorrt")):
+    if not any(
+        part in module.name
+        for part in (
+            "__main__",
+            "train",
+            "plot",
+            "tensorrt",
+            "pages",
+            "watch",
+            "report",
+            "bench.",
+            "evaluate",
+        )
+    ):
         importlib.import_module(module.name)
 
 profilers = ("front_lead", "front_trail", "rear_lead", "rear_trail")

@@ -13,11 +13,11 @@ VEHICLE = Vehicle()
 
 @pytest.fixture
 def distil(monkeypatch):
-    from railloop.training import distil, static_law
+    from railloop.training.distil import static_law, train
 
     monkeypatch.setattr(static_law, "_ITERATIONS", 25)
-    monkeypatch.setattr(distil, "_TEACHER_RUNS", 20)
-    return distil.distil_steering
+    monkeypatch.setattr(train, "_TEACHER_RUNS", 20)
+    return train.distil_steering
 
 
 def test_a_short_training_steers_the_test_track(distil, tmp_path):

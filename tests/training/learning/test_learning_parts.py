@@ -78,7 +78,7 @@ def test_a_network_that_is_not_what_its_layers_suggest_is_not_fine_tuned(tmp_pat
         replace=False,
     )
     for name in (str(tmp_path / "elu.onnx"), "lqg"):
-        with pytest.raises(InputError, match="only dense ReLU layers"):
+        with pytest.raises(InputError, match="not made of dense ReLU layers"):
             read_layers(name, vehicle)
 
 

@@ -7,7 +7,7 @@ from railloop.hal.errors import InputError
 
 PAGE = ("plotly", "jinja2")
 LIVE_PAGE = (*PAGE, "starlette", "uvicorn")
-_PROJECT_FILE = Path(__file__).resolve().parents[2] / "pyproject.toml"
+_PROJECT_FILE = Path(__file__).resolve().parents[1] / "pyproject.toml"
 
 
 def require_extra(extra: str, *modules: str) -> None:
