@@ -26,8 +26,9 @@ supervisor-coverage: $(VENV)/.dev
 mutation: $(VENV)/.dev
 	$(BIN)/python -m tests.runtime.supervisor.mutate $(filter runtime/core/% runtime/loops/steering/%,$(SUPERVISOR))
 
+# Many of these wait for the clock, the disk or a download, so there are more workers than most CI machines' cores.
 test-system: $(VENV)/.all
-	$(BIN)/pytest -m system --numprocesses 2 --dist loadfile $(ARGS)
+	$(BIN)/pytest -m system --numprocesses 3 --dist loadfile $(ARGS)
 
 lint: $(VENV)/.all links
 	$(BIN)/ruff check .
