@@ -63,8 +63,10 @@ class Controller(Composite, Generic[Measured]):
         inputs = logic.observe(measured, now_s, supervisor.state)
         if supervisor.start_pending or supervisor.moving:
             ready = supervisor.start_pending and logic.arm()
-            self._stop(supervisor.lost_link(now_s), overrides)
-            self._stop(logic.reason_to_stop(), overrides)
+            if trip := supervisor.lost_link(now_s):
+                self._stop(trip, overrides)
+            if trip := logic.reason_to_stop():
+                self._stop(trip, overrides)
             if ready and supervisor.start_pending:
                 supervisor.start()
             if supervisor.state == _STOPPING and logic.is_safe():
@@ -124,8 +126,8 @@ class Controller(Composite, Generic[Measured]):
             supervisor.renew(now_s + order.lease_s)
         self.logic.obey(order)
 
-    def _stop(self, trip: Trip | None, overrides: list[str]) -> None:
-        if trip and self.supervisor.stop(trip) and trip.is_fault:
+    def _stop(self, trip: Trip, overrides: list[str]) -> None:
+        if self.supervisor.stop(trip) and trip.is_fault:
             overrides.append(trip.rule)
 
     def _decide(

@@ -58,7 +58,9 @@ class HydraulicLogic(Composite):
         script_m: Sequence[float] = (),
         tick_s: float,
     ) -> None:
-        self.tick_s, self._hydraulics, self._safety = tick_s, hydraulics, safety
+        self.tick_s, self._hydraulics = tick_s, hydraulics
+        # A setting is several times slower to look up than a plain attribute.
+        self._most_jump_m, self._most_gap_s = safety.max_position_jump_m, safety.max_tick_gap_s + 1e-6
         self._joystick = channels.index("joystick") if "joystick" in channels else 0
         self._stop = channels.index("emergency_stop") if "emergency_stop" in channels else 0
         self._enables = "spool_enable" in channels
@@ -200,7 +202,7 @@ class HydraulicLogic(Composite):
         motion = self._motion
         late_m = motion.expected_m_per_s * (now_s - measured[1][POSITION])
         surprise_m = measured[0][POSITION] + late_m - motion.position_m
-        if motion.samples and abs(surprise_m) > self._safety.max_position_jump_m:
+        if motion.samples and abs(surprise_m) > self._most_jump_m:
             if self._state in _DRIVING:
                 return Trip("sensor_implausible", f"position has jumped by {surprise_m * 1e3:.0f} mm")
             motion.reset()  # it was moved while nobody looked
@@ -216,7 +218,7 @@ class HydraulicLogic(Composite):
         return not (hindrance or self._memory.stop_pressed)
 
     def _judge(self, values: Sequence[float], gap_s: float) -> Trip | None:
-        if gap_s > self._safety.max_tick_gap_s + 1e-6:
+        if gap_s > self._most_gap_s:
             return missed_deadlines(gap_s)
         lasting = self._screen.lasting(self._flaw, self.tick_s)
         if self._flaw:

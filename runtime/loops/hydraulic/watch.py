@@ -35,6 +35,7 @@ class Watch(Stateful):
     def __post_init__(self) -> None:
         hydraulics = self.hydraulics
         self._error_m_per_s = self.safety.max_speed_error_m_per_s or hydraulics.full_speed_m_per_s * 2 / 3
+        self._most_drop_m, self._oldest_s = self.safety.max_drop_m, self.safety.max_sample_age_s
         self._supplied = {mode: sorted(map(CHAMBERS.index, hydraulics.mode(mode).port_a)) for mode in MODES}
 
     def check(self, motion: Motion, values: Sequence[float], mode: int, told_m_per_s: float) -> Trip | None:
@@ -52,16 +53,16 @@ class Watch(Stateful):
 
     def _drop(self, motion: Motion, read_m: float, told_m_per_s: float) -> Trip | None:
         """The filter finds a slow fall through any noise. It lags a fast one, which the samples show."""
-        safety, position_m = self.safety, motion.position_m
+        most_m, position_m = self._most_drop_m, motion.position_m
         highest_m = self.highest_m - _CREEP_M_PER_S * self.tick_s
         if position_m > highest_m or told_m_per_s < 0 or not motion.settled:
             highest_m = position_m
         self.highest_m = highest_m
         if read_m != self.read_m:  # a slow coupler repeats its sample
-            late_m = abs(motion.expected_m_per_s) * safety.max_sample_age_s
-            low = highest_m - read_m - late_m > safety.max_drop_m
+            late_m = abs(motion.expected_m_per_s) * self._oldest_s
+            low = highest_m - read_m - late_m > most_m
             self.read_m, self.low_samples = read_m, self.low_samples + 1 if low else 0
-        if self.low_samples < _LOW_SAMPLES and highest_m - position_m <= safety.max_drop_m:
+        if self.low_samples < _LOW_SAMPLES and highest_m - position_m <= most_m:
             return None
         return Trip("load_drops", f"it has sunk {(highest_m - min(read_m, position_m)) * 1e3:.0f} mm unasked")
 
