@@ -99,6 +99,7 @@ def test_a_wrong_command_does_not(line):
         parse(words)
 
 
+@pytest.mark.system  # some need the train extra
 def test_the_python_interface_has_every_name_that_it_promises():
     rows = re.findall(r"^\| `(railloop[\w.]+)` \| ([^|]*) \|", (ROOT / "docs/python.md").read_text(), re.M)
     promised = {(module, name) for module, names in rows for name in re.findall(r"`(\w+)`", names)}

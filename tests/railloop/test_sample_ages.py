@@ -6,7 +6,6 @@ import pytest
 from railloop.assembly import Run
 from railloop.config_file import load_config
 from railloop.hal.names import ENCODERS, PROFILERS
-from railloop.training.envs.episode import Episode
 
 # Soft, hardly damped and late: an lqg that takes its encoders for fresh oscillates on it.
 TOUCHY = {"kx_n_per_m": 12e3, "cx_n_s_per_m": 360.0, "delay_ticks": 2}
@@ -34,7 +33,10 @@ def test_an_age_acts_as_a_scripted_delay_does(key, devices):
     assert abs(aged - delayed) < abs(aged - fresh) / 2
 
 
+@pytest.mark.system
 def test_training_sees_each_input_as_late_as_stated():
+    from railloop.training.envs.episode import Episode
+
     def inputs(**ages):
         config = load_config(changes={"plant": {"profiler_noise_m": 0, **ages}})
         episode, rows = Episode(config, config.plant, np.random.default_rng(0)), []
