@@ -25,7 +25,7 @@ RECORD = "Record a sweep with `railloop run CONFIG --set sweep=true --log sweep.
 RUN_IN_TICKS = 40  # of commands before a stretch, for the delay and the motors
 _SHORTEST_S, _LONGEST_S = 1.0, 11.0
 _HELD_OUT = 0.2  # the end of each stretch
-_MOST_STRETCHES = 30
+_MOST_STRETCHES = 12  # four sweeps; one already brings the main intervals down to their floors
 _MOST_GRIP, _MOST_CLEARANCE = 0.9, 0.85
 LEAST_SWING = 0.04  # of the torque limit: any less is a law's answer to sensor noise
 _LEAST_EXCITED_S = 1.0
