@@ -1,10 +1,13 @@
 """Serves a config's devices from one physics model, on their real protocols."""
 
+import errno
+import os
 import select
 import socket
 import time
 from collections.abc import Callable, Collection
 from contextlib import ExitStack, closing
+from itertools import count
 from math import inf
 from typing import Any
 
@@ -17,16 +20,26 @@ from railloop.sim_hal.emulators.emulator import STEP_S, Network
 from railloop.sim_hal.emulators.remote import RemoteEnd
 
 _MAX_CATCH_UP_STEPS = 1000
+# Below the range from which Linux gives any sender a port, so none is taken before its device opens.
+# Each process starts at a place of its own, and its benches take them in turn.
+_SPARE_PORTS = (10_000 + step % 18_000 for step in count(os.getpid() * 4999))
 
 
 def spare_bench_ports() -> dict[str, Any]:
     """Return changes that move steering-bench to UDP ports that are free now."""
     keys = [*(f"devices.{name}.port" for name in PROFILERS), "emulator.port"]
-    with ExitStack() as stack:
-        probes = {key: stack.enter_context(socket.socket(type=socket.SOCK_DGRAM)) for key in keys}
-        for probe in probes.values():
-            probe.bind(("127.0.0.1", 0))
-        return {key: probe.getsockname()[1] for key, probe in probes.items()}
+    return dict(zip(keys, filter(_is_free, _SPARE_PORTS), strict=False))
+
+
+def _is_free(port: int) -> bool:
+    with socket.socket(type=socket.SOCK_DGRAM) as probe:
+        try:
+            probe.bind(("127.0.0.1", port))
+        except OSError as error:
+            if error.errno != errno.EADDRINUSE:
+                raise
+            return False
+    return True
 
 
 class Bench:

@@ -12,6 +12,7 @@ import pytest
 from railloop.assembly import Run
 from railloop.checks.all import check
 from railloop.config_file import load_config
+from railloop.emulation import spare_bench_ports
 from railloop.hal.errors import DeviceError, InputError
 from railloop.hal.names import PROFILERS, WHEELS
 from railloop.runtime.core.journal import Journal
@@ -216,3 +217,9 @@ def test_a_killed_or_frozen_loop_leaves_the_drives_to_brake(lockstep):
         clock.sleep_until(clock.now_s() + 1.5)
         assert abs(plant.speed_m_per_s) < 0.01
         assert plant.position_m - from_m < 1
+
+
+def test_spare_ports_differ_and_are_never_handed_to_a_sender():
+    ports = [port for _ in range(3) for port in spare_bench_ports().values()]
+    assert len(set(ports)) == 15
+    assert max(ports) < 32768  # where Linux begins, by default
