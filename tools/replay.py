@@ -25,6 +25,8 @@ def replay_command(
 def _lines(result: dict[str, Any]) -> list[str]:
     changed, ticks = ", ".join(result["changed"]), result["ticks"]
     lines = [f"Replayed {ticks} ticks {f'with another {changed}' if changed else 'as logged'}."]
+    if "release" in result["changed"]:
+        lines.append(f"railloop {result['logged_by']} wrote this log. The replay follows today's rules.")
     if result["cut_off"]:
         lines.append("The log was cut off there.")
     if result["fallback"]:

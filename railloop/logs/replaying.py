@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import closing
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from railloop.logs.cast import Cast
 from railloop.logs.logged_config import logged_config
+from railloop.logs.migrations import controller_snapshot
 from railloop.loops import kit_of
 from railloop.policies.policy import Policy, PolicyLate
 from railloop.policy_keeper import load_here
@@ -18,6 +20,7 @@ from railloop.sim_hal.faulty_policy import FaultyPolicy
 
 class _Stage:
     def __init__(self, log: Log, policies: Sequence[str], changes: Mapping[str, Any]) -> None:
+        self._log = log
         changes = dict(changes)
         policies = [*policies, *([str(changes.pop("policy"))] if "policy" in changes else [])]
         self._logged, self._config = logged, config = logged_config(log), logged_config(log, changes)
@@ -48,7 +51,7 @@ class _Stage:
 
     def restore(self, snapshot: dict[str, Any]) -> None:
         controller = self.controller
-        controller.restore(snapshot["controller"])
+        controller.restore(controller_snapshot(self._log, snapshot["controller"]))
         for order in self._kit.changed_orders(self.changed):
             controller.logic.obey(order)
         # A law's memory means nothing to another law, or for another machine.
@@ -73,5 +76,8 @@ def replay(
     stage = _Stage(log, policies, changes or {})
     with closing(stage.cast.keeper):
         result = {"log": str(path)} | Replay(log, stage, stage.playhead).run()
-    result["changed"] = sorted(stage.changed | stage.cast.changes)
+    logged_by = log.header["versions"]["railloop"]
+    release = set() if logged_by == version("railloop") else {"release"}
+    result["changed"] = sorted(stage.changed | stage.cast.changes | release)
+    result["logged_by"] = logged_by
     return result | ({"refit": stage.refit.summary()} if stage.refit else {})

@@ -32,9 +32,9 @@ class Step(NamedTuple):
 class _Decisions(Stateful):
     """A policy may decide less often than the loop ticks. Its request holds in between."""
 
-    request: Sequence[float] = remembered(())
-    ticks_left: int = remembered(0)
-    late: int = remembered(0)
+    request: Sequence[float] = remembered("request", ())
+    ticks_left: int = remembered("ticks_left", 0)
+    late: int = remembered("late", 0)
 
 
 class Controller(Composite, Generic[Measured]):
@@ -46,7 +46,7 @@ class Controller(Composite, Generic[Measured]):
         self.supervisor = Supervisor()
         self.rules = (*_RULES, *logic.rules)
         self._decisions = _Decisions()
-        self._parts = (logic, self.supervisor, self._decisions)
+        self._parts = {"logic": logic, "supervisor": self.supervisor, "decisions": self._decisions}
         self._ticks_per_decision = max(1, round(1 / (policy.signals.rate_hz * logic.tick_s)))
         self._inputs = np.zeros(len(policy.signals.inputs))
         self._no_request: Sequence[float] = (nan,) * len(policy.signals.outputs)
@@ -88,7 +88,7 @@ class Controller(Composite, Generic[Measured]):
         if self._asked:
             self.policy.advance(self._inputs, step.applied)
 
-    def rehearse(self, snapshot: list[Any], measured: Measured, now_s: float) -> None:
+    def rehearse(self, snapshot: dict[str, Any], measured: Measured, now_s: float) -> None:
         """Take a past step again from its snapshot, to warm the caches. Nothing is left of it."""
         present, policy = self.snapshot(), self.policy
         self.restore(snapshot)

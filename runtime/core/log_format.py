@@ -6,7 +6,7 @@ import struct
 from collections.abc import Sequence
 from typing import Any
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 TICK_TOPIC, EVENT_TOPIC = "/railloop/tick", "/railloop/event"
 STATE_TOPIC, SCANS_TOPIC = "/railloop/state", "/railloop/scans"
 OWNER_RECORD, HEADER_RECORD = "railloop.owner", "railloop.header"

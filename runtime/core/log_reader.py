@@ -29,7 +29,14 @@ _CHUNK = struct.Struct("<16xQII")  # size and checksum of the content, and lengt
 _MESSAGE_HEAD_BYTES = 22
 _MAX_RECORD_BYTES = 128 << 20
 _BLOCK_BYTES = 2 << 20
-_HEADER_TYPES = {"loop": str, "config": dict, "columns": list, "rules": list, "tick_s": float}
+_HEADER_TYPES = {
+    "format_version": int,
+    "loop": str,
+    "config": dict,
+    "columns": list,
+    "rules": list,
+    "tick_s": float,
+}
 _DAMAGE = (ValueError, KeyError, OverflowError, RecursionError, struct.error, McapError, zstandard.ZstdError)
 
 Message = dict[str, Any]
@@ -61,6 +68,7 @@ class Log:
                 self._damaged = True
         self._require_header()
         self.columns: list[str] = self.header["columns"]
+        self.format_version: int = self.header["format_version"]
 
     @property
     def cut_off(self) -> bool:

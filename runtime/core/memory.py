@@ -1,14 +1,24 @@
-"""State that can be saved and put back, for rehearsals and replay."""
+"""State that can be saved and put back, for rehearsals and replay.
 
-from collections.abc import Sequence
+Logs store these snapshots. So each field and each part has a stored name, which a rename in Python leaves
+alone. To change a stored name or its meaning, add a step to the loop's `migrations.py`.
+"""
+
+from collections.abc import Collection, Mapping
 from dataclasses import field, fields
 from functools import cache
 from typing import Any, ClassVar, Protocol
 
 
-def remembered(initial: Any) -> Any:
+def remembered(stored_name: str, initial: Any) -> Any:
     """Declare a dataclass field as state. Its value is JSON data, replaced and never changed in place."""
-    return field(default_factory=lambda: initial, init=False, metadata={"initial": initial})
+    metadata = {"stored_name": stored_name, "initial": initial}
+    return field(default_factory=lambda: initial, init=False, metadata=metadata)
+
+
+def _refuse_unknown(snapshot: Mapping[str, Any], known: Collection[str]) -> None:
+    if unknown := [name for name in snapshot if name not in known]:
+        raise ValueError(f"unknown stored name {unknown[0]!r}")
 
 
 class Stateful:
@@ -18,18 +28,30 @@ class Stateful:
 
     @classmethod
     @cache
+    def _attributes(cls) -> dict[str, str]:
+        """Return the attribute that holds each stored name."""
+        return {each.metadata["stored_name"]: each.name for each in fields(cls) if each.metadata}
+
+    @classmethod
+    @cache
     def _initial_state(cls) -> dict[str, Any]:
         return {each.name: each.metadata["initial"] for each in fields(cls) if each.metadata}
 
     def snapshot(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in self._initial_state()}
+        return {name: getattr(self, attribute) for name, attribute in self._attributes().items()}
 
-    def restore(self, snapshot: dict[str, Any]) -> None:
+    def restore(self, snapshot: Mapping[str, Any]) -> None:
+        """A field that the snapshot lacks, as it is newer than the log, takes its initial value."""
+        attributes = self._attributes()
+        if snapshot.keys() != attributes.keys():
+            _refuse_unknown(snapshot, attributes)
+            self.reset()
         for name, value in snapshot.items():
-            setattr(self, name, value)
+            setattr(self, attributes[name], value)
 
     def reset(self) -> None:
-        self.restore(self._initial_state())
+        for attribute, value in self._initial_state().items():
+            setattr(self, attribute, value)
 
 
 class Part(Protocol):
@@ -41,13 +63,18 @@ class Part(Protocol):
 
 
 class Composite:
-    """Its whole state is in its parts. Logs hold the snapshots, so the order of the parts never changes."""
+    """An object whose whole state is in its parts."""
 
-    _parts: Sequence[Part]
+    _parts: Mapping[str, Part]  # by stored name
 
-    def snapshot(self) -> list[Any]:
-        return [part.snapshot() for part in self._parts]
+    def snapshot(self) -> dict[str, Any]:
+        return {name: part.snapshot() for name, part in self._parts.items()}
 
-    def restore(self, snapshot: list[Any]) -> None:
-        for part, state in zip(self._parts, snapshot, strict=True):
-            part.restore(state)
+    def restore(self, snapshot: Mapping[str, Any]) -> None:
+        """A part that the snapshot lacks, as it is newer than the log, starts afresh."""
+        _refuse_unknown(snapshot, self._parts)
+        for name, part in self._parts.items():
+            if name in snapshot:
+                part.restore(snapshot[name])
+            else:
+                part.reset()

@@ -138,7 +138,7 @@ class Replay(Generic[Measured]):
                 self._stage.restore(json.loads(state["snapshot"]))
             except (ValueError, TypeError, LookupError, AttributeError) as error:
                 raise InputError(
-                    f"{self._log.path}: its snapshot does not fit this railloop's controller. "
+                    f"{self._log.path}: its snapshot does not fit this railloop's controller ({error}). "
                     "Replay it with the version that wrote it."
                 ) from error
 

@@ -39,8 +39,8 @@ class Ticker(Generic[Measured]):
         self.ticks = 0  # that ran
         self.next_tick = 0  # counts the missed ones too
         self.time_s = 0.0
-        self._before_next: list[Any] | None = None
-        self._last_step: tuple[list[Any], float] | None = None
+        self._before_next: dict[str, Any] | None = None
+        self._last_step: tuple[dict[str, Any], float] | None = None
 
     @property
     def columns(self) -> tuple[str, ...]:

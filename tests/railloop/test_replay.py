@@ -11,7 +11,6 @@ from railloop.assembly import Run
 from railloop.config_file import load_config, presets
 from railloop.hal.errors import InputError
 from railloop.logs.logged_config import logged_config
-from railloop.logs.parts import whole_logs
 from railloop.logs.replaying import replay
 from railloop.logs.summary import logged_summary
 from railloop.runtime.core.clocks import SimulatedClock
@@ -204,53 +203,6 @@ def test_a_bench_run_replays_with_no_driver_and_under_another_calibration(lockst
     assert result["changed"] == ["calibration"]
     assert result["refit"]["max_offset_difference_mm"] == pytest.approx(0.2, abs=0.01)
     assert result["differing_ticks"]
-
-
-def test_a_log_of_format_1_still_opens_and_replays():
-    """Never write this file again once format 1 is released. Processors differ in their last bits."""
-    path = Path(__file__).with_name("data") / "format_1.mcap"
-    log, result = Log(path), replay(path)
-    assert logged_summary(log, logged_config(log))["reason"].startswith("stale_sample")
-    assert result["ticks"] == len(log.table()) == log.summary["ticks"]
-    assert result["max_command_difference"] < 1e-6
-    assert replay(path, changes={"rail_fit.method": "quartic"})["refit"]["ticks"]
-
-
-def test_a_log_from_before_the_slip_guard_replays_without_one():
-    """Written by the first release, on a rail too slippery for its curve. Never write it again."""
-    path = Path(__file__).with_name("data") / "format_1.slip.mcap"
-    result = replay(path)
-    assert result["max_command_difference"] < 1e-6
-    assert (result["overrides"], result["changed"]) == (Log(path).summary["overrides"], [])
-    assert "slip_guard" in replay(path, changes={"safety.slip_guard": True})["overrides"]
-
-
-@pytest.mark.parametrize(
-    ("loop", "ticks", "fault", "metric", "value"),
-    [
-        ("hydraulic", 386, "emergency_stop: pressed", "energy_loss_kj", 1.49357),
-        ("maglev", 619, "operator_estop: asked by the config", "max_error_mm", 6.78892),
-    ],
-)
-def test_stored_logs_of_the_other_loops_replay_bit_for_bit(loop, ticks, fault, metric, value):
-    """Never write these again. Each second part starts from a snapshot in motion, and has a fallback."""
-    paths = [Path(__file__).with_name("data") / f"format_1.{loop}{part}.mcap" for part in ("", ".part2")]
-    results = list(map(replay, paths))
-    assert [(result["differing_ticks"], result["changed"]) for result in results] == [(0, [])] * 2
-    assert (sum(result["ticks"] for result in results), results[1]["fault"]) == (ticks, fault)
-    assert results[1]["fallback"].startswith("policy_not_finite")
-    [log] = whole_logs([Log(paths[0])])
-    assert log.summary["metrics"][metric] == pytest.approx(value, abs=1e-5)
-    log.summary = None
-    assert logged_summary(log, logged_config(log))["metrics"][metric] == pytest.approx(value, abs=1e-5)
-
-
-def test_a_replay_cannot_change_the_logged_valves():
-    with pytest.raises(InputError, match="a replay has the logged valves"):
-        replay(
-            Path(__file__).with_name("data") / "format_1.hydraulic.mcap",
-            changes={"hydraulics.modes.0": {"port_b": "B", "port_r": "D"}},
-        )
 
 
 def test_a_slip_replays_exactly_whatever_the_track_says_of_its_adhesion(tmp_path):

@@ -22,14 +22,14 @@ class Demand(Stateful):
     hydraulics: Hydraulics
     travel_m: tuple[float, float]
     script_m: Sequence[float] = ()  # the target of each episode, in a simulation
-    episode: int = remembered(0)
-    target_m: float | None = remembered(None)
-    jog_m: float = remembered(0.0)
-    direction: int = remembered(0)
-    barred: int = remembered(0)  # the direction in which it has met a stroke limit
-    arrived: bool = remembered(False)
-    nearest_m: float = remembered(inf)
-    nearer_at_s: float = remembered(inf)
+    episode: int = remembered("episode", 0)
+    target_m: float | None = remembered("target_m", None)
+    jog_m: float = remembered("jog_m", 0.0)
+    direction: int = remembered("direction", 0)
+    barred: int = remembered("barred", 0)  # the direction in which it has met a stroke limit
+    arrived: bool = remembered("arrived", False)
+    nearest_m: float = remembered("nearest_m", inf)
+    nearer_at_s: float = remembered("nearer_at_s", inf)
 
     def __post_init__(self) -> None:
         self._arrival_m = self.hydraulics.arrival_m

@@ -17,10 +17,10 @@ class Motion(Stateful):
 
     hydraulics: Hydraulics
     tick_s: float
-    position_m: float = remembered(0.0)
-    expected_m_per_s: float = remembered(0.0)
-    error_m_per_s: float = remembered(0.0)
-    samples: int = remembered(0)
+    position_m: float = remembered("position_m", 0.0)
+    expected_m_per_s: float = remembered("expected_m_per_s", 0.0)
+    error_m_per_s: float = remembered("error_m_per_s", 0.0)
+    samples: int = remembered("samples", 0)
 
     def __post_init__(self) -> None:
         self._follow = min(self.tick_s / self.hydraulics.speed_lag_s, 1.0)
@@ -52,9 +52,9 @@ class Load(Stateful):
     """Filters the load as if retracted, which the boom's motion does not change."""
 
     hydraulics: Hydraulics
-    mean_n: float = remembered(0.0)
-    variance_n2: float = remembered(0.0)
-    samples: int = remembered(0)
+    mean_n: float = remembered("mean_n", 0.0)
+    variance_n2: float = remembered("variance_n2", 0.0)
+    samples: int = remembered("samples", 0)
 
     def update(self, sensed_n: float, position_m: float) -> float:
         """Return the load with its scatter added, so that noise or a sudden change errs on the heavy side."""

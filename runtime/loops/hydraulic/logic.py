@@ -25,14 +25,16 @@ _APPLIED = {applied: tuple(float(mode == applied) for mode in MODES) for applied
 
 @dataclass
 class _Memory(Stateful):
-    now_s: float = remembered(inf)
-    arming_since_s: float | None = remembered(None)  # infinite from a start order until its tick
-    decide_at_s: float = remembered(-inf)
-    mode: int = remembered(CLOSED)
-    told_m_per_s: float = remembered(0.0)
-    load_n: float = remembered(0.0)
-    stop_pressed: bool = remembered(False)
-    stopped: bool = remembered(False)
+    now_s: float = remembered("now_s", inf)
+    arming_since_s: float | None = remembered(
+        "arming_since_s", None
+    )  # infinite from a start order until its tick
+    decide_at_s: float = remembered("decide_at_s", -inf)
+    mode: int = remembered("mode", CLOSED)
+    told_m_per_s: float = remembered("told_m_per_s", 0.0)
+    load_n: float = remembered("load_n", 0.0)
+    stop_pressed: bool = remembered("stop_pressed", False)
+    stopped: bool = remembered("stopped", False)
 
 
 class HydraulicLogic(Composite):
@@ -77,7 +79,16 @@ class HydraulicLogic(Composite):
         )
         self._watch = watch.Watch(hydraulics, safety, tick_s)
         self._fresh = (self._memory, self._screen, self._motion, self._load, self._selector, self._watch)
-        self._parts = (*self._fresh, self._demand, self._valves)
+        self._parts = {
+            "progress": self._memory,
+            "samples": self._screen,
+            "motion": self._motion,
+            "load": self._load,
+            "selector": self._selector,
+            "load_monitor": self._watch,
+            "demand": self._demand,
+            "valves": self._valves,
+        }
 
     def refusal(self, order: Order) -> str | None:
         if refusal := reset_refusal(order, self._memory.stop_pressed):

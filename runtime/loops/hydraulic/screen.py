@@ -24,7 +24,7 @@ class Screen(Stateful):
     hydraulics: Hydraulics
     safety: Safety
     channels: Sequence[str]
-    flawed_s: float = remembered(0.0)
+    flawed_s: float = remembered("flawed_s", 0.0)
 
     def __post_init__(self) -> None:
         self._highest_pa = self.safety.highest_pa(self.hydraulics)

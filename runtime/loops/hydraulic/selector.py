@@ -18,11 +18,13 @@ class Selector(Stateful):
 
     hydraulics: Hydraulics
     stay_decisions: int
-    mode: int = remembered(MODES[0])
-    weakest: int = remembered(MODES[-1])
-    refusal: str | None = remembered(None)  # why the policy has not got its wish, until the next decision
-    left: int = remembered(CLOSED)  # the mode before this one
-    decisions: int = remembered(0)  # since then
+    mode: int = remembered("mode", MODES[0])
+    weakest: int = remembered("weakest", MODES[-1])
+    refusal: str | None = remembered(
+        "refusal", None
+    )  # why the policy has not got its wish, until the next decision
+    left: int = remembered("left", CLOSED)  # the mode before this one
+    decisions: int = remembered("decisions", 0)  # since then
 
     def __post_init__(self) -> None:
         self._capacities_n = {CLOSED: inf} | {mode: self.hydraulics.capacity_n(mode) for mode in MODES}

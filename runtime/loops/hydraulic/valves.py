@@ -16,10 +16,10 @@ class Valves(Stateful):
 
     hydraulics: Hydraulics
     confirming_s: float
-    pattern: int = remembered(0)
-    changed_at_s: float = remembered(-inf)
-    takes_s: float = remembered(0.0)
-    done_at_s: float = remembered(-inf)  # infinite until the change is confirmed
+    pattern: int = remembered("pattern", 0)
+    changed_at_s: float = remembered("changed_at_s", -inf)
+    takes_s: float = remembered("takes_s", 0.0)
+    done_at_s: float = remembered("done_at_s", -inf)  # infinite until the change is confirmed
 
     def __post_init__(self) -> None:
         hydraulics, self._names = self.hydraulics, self.hydraulics.valves

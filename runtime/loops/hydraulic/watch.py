@@ -24,13 +24,13 @@ class Watch(Stateful):
     hydraulics: Hydraulics
     safety: Safety
     tick_s: float
-    highest_m: float = remembered(-inf)
-    read_m: float = remembered(inf)
-    low_samples: int = remembered(0)
-    ticks: int = remembered(0)
-    seen: Sequence[float] = remembered((0.0,) * (POSITION + 1))
-    unchanged_m: Sequence[float] = remembered((0.0,) * (POSITION + 1))
-    disagreements: int = remembered(0)
+    highest_m: float = remembered("highest_m", -inf)
+    read_m: float = remembered("read_m", inf)
+    low_samples: int = remembered("low_samples", 0)
+    ticks: int = remembered("ticks", 0)
+    seen: Sequence[float] = remembered("seen", (0.0,) * (POSITION + 1))
+    unchanged_m: Sequence[float] = remembered("unchanged_m", (0.0,) * (POSITION + 1))
+    disagreements: int = remembered("disagreements", 0)
 
     def __post_init__(self) -> None:
         hydraulics = self.hydraulics

@@ -17,11 +17,13 @@ _TARGET_DWELL_S = Stop.model_fields["dwell_s"].default
 class SineJourney(Stateful):
     """The benchmark's. It has no end, and nothing to set."""
 
-    departs_s: float = remembered(inf)
-    origin_m: float = remembered(0.0)  # the position at no travel
-    stops_made: int = remembered(0)
-    finished: bool = remembered(False)
-    target_m: float = remembered(nan)  # until it has got there, runs go there and not along the stops
+    departs_s: float = remembered("departs_s", inf)
+    origin_m: float = remembered("origin_m", 0.0)  # the position at no travel
+    stops_made: int = remembered("stops_made", 0)
+    finished: bool = remembered("finished", False)
+    target_m: float = remembered(
+        "target_m", nan
+    )  # until it has got there, runs go there and not along the stops
 
     def refusal(self, order: Order, under_way: bool) -> str | None:
         return f"The benchmark follows sin t, and takes no {order.kind}."
@@ -50,11 +52,11 @@ class RouteJourney(SineJourney):
 
     route: Route
     barrier_m: float
-    position_known: bool = remembered(True)
-    top_m_per_s: float = remembered(inf)
-    hop: Hop = remembered(())
-    leaves_s: float = remembered(inf)  # the end of the dwell after this hop
-    next_stop: int = remembered(0)
+    position_known: bool = remembered("position_known", True)
+    top_m_per_s: float = remembered("top_m_per_s", inf)
+    hop: Hop = remembered("hop", ())
+    leaves_s: float = remembered("leaves_s", inf)  # the end of the dwell after this hop
+    next_stop: int = remembered("next_stop", 0)
 
     def __post_init__(self) -> None:
         self._places_m, self.origin_m = [stop.at_m for stop in self.route.stops], self.route.start_m or 0.0

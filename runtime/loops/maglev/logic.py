@@ -31,16 +31,16 @@ _LOOK_AHEAD_S = 0.6  # a train's motor needs about this long to take back a push
 
 @dataclass
 class _Progress(Stateful):
-    now_s: float = remembered(inf)
-    state: State = remembered(_STANDBY)
-    mode: DriveMode = remembered(_OFF)  # as last sent
-    position_m: float = remembered(nan)
-    zero_m: float = remembered(nan)  # the travel, while it is usable and the train stands
-    stop_pressed: bool = remembered(False)
-    saturated: bool = remembered(False)
-    arming_since_s: float = remembered(inf)
-    reference_m_per_s: float = remembered(0.0)  # the last one followed
-    rest_due_s: float = remembered(inf)
+    now_s: float = remembered("now_s", inf)
+    state: State = remembered("state", _STANDBY)
+    mode: DriveMode = remembered("mode", _OFF)  # as last sent
+    position_m: float = remembered("position_m", nan)
+    zero_m: float = remembered("zero_m", nan)  # the travel, while it is usable and the train stands
+    stop_pressed: bool = remembered("stop_pressed", False)
+    saturated: bool = remembered("saturated", False)
+    arming_since_s: float = remembered("arming_since_s", inf)
+    reference_m_per_s: float = remembered("reference_m_per_s", 0.0)  # the last one followed
+    rest_due_s: float = remembered("rest_due_s", inf)
 
 
 class MaglevLogic(Composite):
@@ -56,7 +56,12 @@ class MaglevLogic(Composite):
             screens.Standstill(limits),
             _Progress(),
         )
-        self._parts = (self._screen, self._standstill, self._progress, journey)
+        self._parts = {
+            "samples": self._screen,
+            "standstill": self._standstill,
+            "progress": self._progress,
+            "reference": journey,
+        }
 
     def refusal(self, order: Order) -> str | None:
         progress = self._progress

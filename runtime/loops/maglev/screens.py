@@ -24,10 +24,10 @@ class Screen(Stateful):
     """Position and speed come from different sensors, so each is the other's check."""
 
     limits: Limits
-    travel_m: float = remembered(nan)  # these three are of the last usable samples
-    speed_m_per_s: float = remembered(nan)
-    at_s: float = remembered(nan)
-    drift_m: float = remembered(0.0)
+    travel_m: float = remembered("travel_m", nan)  # these three are of the last usable samples
+    speed_m_per_s: float = remembered("speed_m_per_s", nan)
+    at_s: float = remembered("at_s", nan)
+    drift_m: float = remembered("drift_m", 0.0)
 
     @property
     def lost_count(self) -> bool:
@@ -65,9 +65,9 @@ class Standstill(Stateful):
     """The train stands once every sensor that still answers has said so for a while."""
 
     limits: Limits
-    anchor_m: float = remembered(nan)
-    moved_at_s: float = remembered(inf)
-    rolling: bool = remembered(False)  # known to be
+    anchor_m: float = remembered("anchor_m", nan)
+    moved_at_s: float = remembered("moved_at_s", inf)
+    rolling: bool = remembered("rolling", False)  # known to be
 
     def update(self, measured: Measured, now_s: float) -> None:
         limits, oldest_s = self.limits, now_s - self.limits.age_s

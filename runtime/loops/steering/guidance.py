@@ -18,9 +18,11 @@ _LOOK_AHEAD_S = 0.1
 class Guidance(Stateful):
     limits: Limits
     tick_s: float
-    nearest_m: tuple[float, float] = remembered((inf, inf))  # each wheelset's least offset on this run
-    requested_nm: Sequence[float] = remembered(())
-    mean_change_nm: float = remembered(0.0)
+    nearest_m: tuple[float, float] = remembered(
+        "nearest_m", (inf, inf)
+    )  # each wheelset's least offset on this run
+    requested_nm: Sequence[float] = remembered("requested_nm", ())
+    mean_change_nm: float = remembered("mean_change_nm", 0.0)
 
     def update(self, inputs: Sequence[float], moving: bool) -> None:
         front_m, rear_m = self.nearest_m if moving else (inf, inf)

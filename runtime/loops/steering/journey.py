@@ -17,12 +17,14 @@ class Journey(Stateful):
     limits: Limits
     length_m: float
     run_out_m: float
-    cruise_m_per_s: float = remembered(0.0)
-    jog_m_per_s: float = remembered(0.0)  # 0 unless this is a jog
-    jog_floor_m: float = remembered(-inf)  # a backward jog pauses short of the track's start
-    position_m: float = remembered(0.0)
-    position_known: bool = remembered(True)
-    passive: bool = remembered(False)  # the baseline that runs on its flanges, so reaching them is no fault
+    cruise_m_per_s: float = remembered("cruise_m_per_s", 0.0)
+    jog_m_per_s: float = remembered("jog_m_per_s", 0.0)  # 0 unless this is a jog
+    jog_floor_m: float = remembered("jog_floor_m", -inf)  # a backward jog pauses short of the track's start
+    position_m: float = remembered("position_m", 0.0)
+    position_known: bool = remembered("position_known", True)
+    passive: bool = remembered(
+        "passive", False
+    )  # the baseline that runs on its flanges, so reaching them is no fault
 
     @property
     def target_m_per_s(self) -> float:

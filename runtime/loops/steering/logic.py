@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import inf, isfinite, nan
-from typing import Any
 
 from railloop.hal.devices import DriveMode
 from railloop.hal.names import PROFILERS
@@ -30,9 +29,9 @@ _QUICK_STOP = Actuation((0.0, 0.0, 0.0, 0.0, DriveMode.QUICK_STOP), _NO_TORQUE, 
 
 @dataclass
 class _Readiness(Stateful):
-    stop_pressed: bool = remembered(False)
-    arming_since_s: float = remembered(inf)
-    driven: bool = remembered(False)  # the drives have been enabled for this run
+    stop_pressed: bool = remembered("stop_pressed", False)
+    arming_since_s: float = remembered("arming_since_s", inf)
+    driven: bool = remembered("driven", False)  # the drives have been enabled for this run
 
 
 class SteeringLogic(Composite):
@@ -66,20 +65,22 @@ class SteeringLogic(Composite):
         self._probe = Probe(vehicle.wheel_load_n * vehicle.wheel_radius_m, always=probing)
         self._sweep = Sweep(vehicle, limits, tick_s, enabled=sweeping)
         self._screens = (self._drives, self._encoders, self._profilers)
-        self._parts = (
-            *self._screens,
-            self._tachometer,
-            self._observer,
-            self._motion,
-            self._guidance,
-            self._readiness,
-            self._steering,
-            self._traction,
-            journey,
-            self._guard,
-            self._probe,
-            *([self._sweep] if sweeping else []),
-        )
+        self._parts = {
+            "drives": self._drives,
+            "encoders": self._encoders,
+            "profilers": self._profilers,
+            "tachometer": self._tachometer,
+            "observer": self._observer,
+            "motion": self._motion,
+            "guidance": self._guidance,
+            "readiness": self._readiness,
+            "steering": self._steering,
+            "traction": self._traction,
+            "motion_request": journey,
+            "slip_guard": self._guard,
+            "probe": self._probe,
+            **({"sweep": self._sweep} if sweeping else {}),
+        }
 
     def refusal(self, order: Order) -> str | None:
         if refusal := reset_refusal(order, self._readiness.stop_pressed):
@@ -181,13 +182,8 @@ class SteeringLogic(Composite):
         limit_nm = self._limits.torque_nm - guard.cut_nm
         return [self._journey.position_m, float(guard.slipping), limit_nm, probe.demand, probe.tick]
 
-    def restore(self, snapshot: Any) -> None:
-        if len(snapshot) == len(self._parts) - 2:  # logged before there was a slip guard or a probe
-            snapshot = [*snapshot, {}, {}]
-        super().restore(snapshot)
-
     def reset(self) -> None:
-        for part in self._parts:
+        for part in self._parts.values():
             if part is not self._journey:
                 part.reset()
 

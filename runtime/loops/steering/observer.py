@@ -16,9 +16,9 @@ FRONT_Y, FRONT_YAW, REAR_Y, REAR_YAW, SPEED = 0, 1, 6, 7, 12
 class Tachometer(Stateful):
     """Wheel speeds from the differences between encoder samples."""
 
-    angles_rad: Sequence[float] = remembered((nan,) * 4)
-    stamps_s: Sequence[float] = remembered((nan,) * 4)
-    speeds_rad_per_s: Sequence[float] = remembered((nan,) * 4)
+    angles_rad: Sequence[float] = remembered("angles_rad", (nan,) * 4)
+    stamps_s: Sequence[float] = remembered("stamps_s", (nan,) * 4)
+    speeds_rad_per_s: Sequence[float] = remembered("speeds_rad_per_s", (nan,) * 4)
 
     def update(self, angles_rad: Sequence[float], stamps_s: Sequence[float]) -> Sequence[float]:
         """Return each wheel's speed, which stays as it was until a newer sample comes."""
@@ -35,8 +35,8 @@ class Tachometer(Stateful):
 class Observer(Stateful):
     vehicle: Vehicle
     # Each axle's last known y, yaw and their time, then its last known spin and that time.
-    poses: Sequence[Sequence[float]] = remembered(((0.0, 0.0, -inf),) * 2)
-    spins: Sequence[Sequence[float]] = remembered(((0.0, -inf),) * 2)
+    poses: Sequence[Sequence[float]] = remembered("poses", ((0.0, 0.0, -inf),) * 2)
+    spins: Sequence[Sequence[float]] = remembered("spins", ((0.0, -inf),) * 2)
 
     def observe(
         self, rail_offsets_m: Sequence[float], wheel_speeds_rad_per_s: Sequence[float], now_s: float

@@ -30,15 +30,17 @@ _USUAL_PERIODS, _MAX_PERIODS = 5, 100
 class Probe(Stateful):
     load_nm: float  # the torque whose force equals the wheel load
     always: bool
-    allowed: bool = remembered(False)
-    periods_left: int = remembered(0)  # of those ordered, not yet begun
-    tick: int = remembered(-1)  # within the period
-    demand: float = remembered(0.0)  # as sent, over the wheel load
-    size: float = remembered(0.0)  # this period's amplitude, or 0 once it has given way
-    used: float = remembered(0.0)  # by steering and traction, of late
-    skid_ticks: int = remembered(0)  # left of a skid that a strong push began, on meeting a worse rail
-    first_creep: float = remembered(0.0)  # with no push, which unequal radii cause
-    creep_wave: Sequence[float] = remembered((0.0, 0.0))  # this period's sine and cosine
+    allowed: bool = remembered("allowed", False)
+    periods_left: int = remembered("periods_left", 0)  # of those ordered, not yet begun
+    tick: int = remembered("tick", -1)  # within the period
+    demand: float = remembered("demand", 0.0)  # as sent, over the wheel load
+    size: float = remembered("size", 0.0)  # this period's amplitude, or 0 once it has given way
+    used: float = remembered("used", 0.0)  # by steering and traction, of late
+    skid_ticks: int = remembered(
+        "skid_ticks", 0
+    )  # left of a skid that a strong push began, on meeting a worse rail
+    first_creep: float = remembered("first_creep", 0.0)  # with no push, which unequal radii cause
+    creep_wave: Sequence[float] = remembered("creep_wave", (0.0, 0.0))  # this period's sine and cosine
 
     def refusal(self, order: Order) -> str | None:
         if order.kind != "probe":

@@ -47,8 +47,8 @@ class _Screen(Stateful):
     names: ClassVar[tuple[str, ...]]
     limits: Limits
     tick_s: float
-    good_at_s: Sequence[float] = remembered((inf,) * 4)
-    flaws: Sequence[str | None] = remembered(_NO_FLAWS)  # the rule that rejects each device's sample
+    good_at_s: Sequence[float] = remembered("good_at_s", (inf,) * 4)
+    flaws: Sequence[str | None] = remembered("flaws", _NO_FLAWS)  # the rule that rejects each device's sample
 
     def lasting_fault(self, now_s: float) -> Trip | None:
         for name, flaw in zip(self.names, self._lasting_flaws(now_s), strict=True):
@@ -76,10 +76,10 @@ class _Screen(Stateful):
 @dataclass(kw_only=True)
 class ProfilerScreen(_Screen):
     repeats_s: Sequence[float]  # how long each may give exactly one value
-    changed_at_s: Sequence[float] = remembered((inf,) * 4)
-    seen_m: Sequence[float] = remembered((nan,) * 4)
-    good_m: Sequence[float] = remembered((nan,) * 4)
-    rates_m_per_s: Sequence[float] = remembered((0.0,) * 4)
+    changed_at_s: Sequence[float] = remembered("changed_at_s", (inf,) * 4)
+    seen_m: Sequence[float] = remembered("seen_m", (nan,) * 4)
+    good_m: Sequence[float] = remembered("good_m", (nan,) * 4)
+    rates_m_per_s: Sequence[float] = remembered("rates_m_per_s", (0.0,) * 4)
     names = PROFILERS
 
     def screen(self, measured: Measured, now_s: float, moving: bool, speed_m_per_s: float) -> list[float]:
@@ -171,8 +171,8 @@ class EncoderScreen(_Screen):
 @dataclass(kw_only=True)
 class DriveScreen(_Screen):
     lag_s: float  # from a command to its torque
-    commands: Sequence[Sequence[float]] = remembered(((0.0,) * 4,))  # the newest first
-    matched_at_s: Sequence[float] = remembered((inf,) * 4)
+    commands: Sequence[Sequence[float]] = remembered("commands", ((0.0,) * 4,))  # the newest first
+    matched_at_s: Sequence[float] = remembered("matched_at_s", (inf,) * 4)
     names = WHEELS
 
     def __post_init__(self) -> None:

@@ -39,21 +39,23 @@ _NONE = (0.0,) * 4
 class SlipGuard(Stateful):
     vehicle: Vehicle
     sharpest_curvature_per_m: float
-    cut_nm: float = remembered(0.0)  # taken off the torque limit
-    slipping: bool = remembered(False)
-    steering_starved: bool = remembered(False)  # by that cut
-    ground_m_per_s: float = remembered(nan)
-    slip_ticks: Sequence[float] = remembered(_NONE)  # for how long each wheel has seemed to slip
-    slides_m_per_s: Sequence[float] = remembered(_NONE)
-    astray_ticks: int = remembered(0)
-    excess_m_per_s: float = remembered(0.0)  # of the wheels' median over the ground speed
-    jitter_share: float = remembered(0.0)  # of the speed: the worst of late
+    cut_nm: float = remembered("cut_nm", 0.0)  # taken off the torque limit
+    slipping: bool = remembered("slipping", False)
+    steering_starved: bool = remembered("steering_starved", False)  # by that cut
+    ground_m_per_s: float = remembered("ground_m_per_s", nan)
+    slip_ticks: Sequence[float] = remembered(
+        "slip_ticks", _NONE
+    )  # for how long each wheel has seemed to slip
+    slides_m_per_s: Sequence[float] = remembered("slides_m_per_s", _NONE)
+    astray_ticks: int = remembered("astray_ticks", 0)
+    excess_m_per_s: float = remembered("excess_m_per_s", 0.0)  # of the wheels' median over the ground speed
+    jitter_share: float = remembered("jitter_share", 0.0)  # of the speed: the worst of late
     # The last samples.
-    at_s: float = remembered(-inf)
-    rims_m_per_s: Sequence[float] = remembered(_NONE)
-    torques_nm: Sequence[float] = remembered(_NONE)
-    earlier_nm: Sequence[float] = remembered(_NONE)
-    offsets_m: Sequence[float] = remembered(_NONE)
+    at_s: float = remembered("at_s", -inf)
+    rims_m_per_s: Sequence[float] = remembered("rims_m_per_s", _NONE)
+    torques_nm: Sequence[float] = remembered("torques_nm", _NONE)
+    earlier_nm: Sequence[float] = remembered("earlier_nm", _NONE)
+    offsets_m: Sequence[float] = remembered("offsets_m", _NONE)
 
     def __post_init__(self) -> None:
         vehicle = self.vehicle

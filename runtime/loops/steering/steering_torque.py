@@ -16,12 +16,12 @@ _RETURN_FADE_S = 0.04  # short, as the vehicle has been drifting
 class SteeringTorque(Stateful):
     limits: Limits
     tick_s: float
-    last_nm: Sequence[float] = remembered((0.0, 0.0))
+    last_nm: Sequence[float] = remembered("last_nm", (0.0, 0.0))
     # The torque blends from a held value into the request, so that control resumes with no kick.
-    held_nm: Sequence[float] = remembered((0.0, 0.0))
-    held_share: float = remembered(1.0)
-    fade_s: float = remembered(_START_FADE_S)
-    caps_nm: Sequence[float] = remembered(())  # each axle's, while one is dead or coming back
+    held_nm: Sequence[float] = remembered("held_nm", (0.0, 0.0))
+    held_share: float = remembered("held_share", 1.0)
+    fade_s: float = remembered("fade_s", _START_FADE_S)
+    caps_nm: Sequence[float] = remembered("caps_nm", ())  # each axle's, while one is dead or coming back
 
     def hold(self) -> Sequence[float]:
         """Keep the last torque: in a curve, letting go reaches the flange in a quarter of a second."""

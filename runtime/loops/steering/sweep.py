@@ -62,12 +62,12 @@ class Sweep(Stateful):
     limits: Limits
     tick_s: float
     enabled: bool
-    ordered: bool = remembered(False)  # by a start: a jog is no sweep
-    began_s: float = remembered(inf)
-    time_s: float = remembered(0.0)  # since then, as at 1:5
-    cut_short: bool = remembered(False)
-    gain: float = remembered(0.0)
-    standing: Sequence[float] = remembered(())  # the inputs before any torque
+    ordered: bool = remembered("ordered", False)  # by a start: a jog is no sweep
+    began_s: float = remembered("began_s", inf)
+    time_s: float = remembered("time_s", 0.0)  # since then, as at 1:5
+    cut_short: bool = remembered("cut_short", False)
+    gain: float = remembered("gain", 0.0)
+    standing: Sequence[float] = remembered("standing", ())  # the inputs before any torque
 
     def __post_init__(self) -> None:
         vehicle = self.vehicle

@@ -18,8 +18,8 @@ class Traction(Stateful):
     vehicle: Vehicle
     acceleration_m_per_s2: float
     tick_s: float
-    reference_m_per_s: float = remembered(nan)
-    trim_m_per_s2: float = remembered(0.0)
+    reference_m_per_s: float = remembered("reference_m_per_s", nan)
+    trim_m_per_s2: float = remembered("trim_m_per_s2", 0.0)
 
     def __post_init__(self) -> None:
         vehicle = self.vehicle

@@ -141,10 +141,11 @@ def test_wheels_locked_by_a_quick_stop_are_not_rest():
     assert stand.logic.is_safe()
 
 
-def test_a_snapshot_from_before_the_guard_fits():
+def test_a_part_or_a_field_that_a_snapshot_lacks_starts_afresh():
     stand, fresh = steering(1, 1), Stand()
-    fresh.logic.restore(stand.logic.snapshot()[:11])
-    assert fresh.logic.status() == stand.logic.status()
+    stand.logic.restore({"motion": {"gap_s": 0.0}})
+    assert repr(stand.logic.snapshot()["motion"]) == repr(fresh.logic.snapshot()["motion"])
+    assert stand.logic.status() == fresh.logic.status()
 
 
 def test_a_probe_is_refused_unless_it_can_run_and_ends_with_the_fallback():
