@@ -35,8 +35,8 @@ from railloop.sim_hal.faulty_policy import FaultyPolicy
 _VERSIONS_LOGGED = ("railloop", "numpy", "numba", "scipy", "onnx")
 
 
-class _Verdict(Listener):
-    """Completes a run's summary."""
+class _Results(Listener):
+    """Adds what the simulator, the devices and the shadow have to tell to a run's summary."""
 
     def __init__(self, config: Config, devices: Devices, shadow: Shadow | None) -> None:
         self._config, self._devices, self._shadow = config, devices, shadow
@@ -50,7 +50,16 @@ class _Verdict(Listener):
             summary["metrics"] = devices.world.metrics()
         if self._shadow:
             summary["shadow"] = {"policy": self._shadow.policy.name, "failure": self._shadow.failure}
-        summary["unmet"] = self._config.expect.unmet(summary)
+
+
+class _Verdict(Listener):
+    """Lists what makes a run fail. It comes after the metrics and the harms."""
+
+    def __init__(self, config: Config) -> None:
+        self._expect = config.expect
+
+    def end(self, summary: Summary) -> None:
+        summary["unmet"] = self._expect.unmet(summary)
 
 
 class Run:
@@ -90,7 +99,9 @@ class Run:
             columns = self.ticker.columns
             self._listeners = [
                 *kit.listeners(columns, self.world, remote),
-                _Verdict(config, self.devices, shadow),
+                _Results(config, self.devices, shadow),
+                kit.harm_monitor(columns),
+                _Verdict(config),
             ]
             if config.real_devices:
                 self._listeners.insert(0, kit.measured_score(columns))

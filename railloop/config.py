@@ -10,6 +10,7 @@ from railloop.models.settings import Settings
 from railloop.policies.engines.names import EngineName
 from railloop.policies.subjects.subject import Subject
 from railloop.registry import AnyDriver, Simulated
+from railloop.runtime.core.harm import Harm
 from railloop.runtime.core.log_settings import LogSettings
 from railloop.runtime.core.script import ScriptedOrder
 from railloop.sim_hal.emulators import wire
@@ -26,15 +27,21 @@ class Expectations(Settings):
 
     outcome: Literal["completed", "safe_stop"] = Field("completed", description="how the run must end")
     fallback: bool | None = Field(None, description="whether the fallback must have taken over")
+    allow: list[Harm] = Field(default_factory=list, description="harms that this scenario permits")
+
+    def permits(self, harm: Harm, summary: dict[str, Any]) -> bool:
+        return harm in self.allow
 
     def unmet(self, summary: dict[str, Any]) -> list[str]:
-        """Return a sentence for each expectation that a run did not meet."""
+        """Return the name of each harm that is not permitted, and a sentence for each other failure."""
         outcome = summary["outcome"]
-        unmet = [] if outcome == self.outcome else [f"outcome is {outcome}, not {self.outcome}"]
+        unmet = [harm for harm in summary.get("harms", ()) if not self.permits(harm, summary)]
+        if outcome != self.outcome:
+            unmet.append(f"outcome is {outcome}, not {self.outcome}")
         if self.fallback is not None and self.fallback != ("fallback" in summary):
             did = "never took over" if self.fallback else f"took over ({summary['fallback']})"
             unmet.append(f"the fallback {did}")
-        for name, limit in self.model_dump(exclude={"outcome", "fallback"}, exclude_none=True).items():
+        for name, limit in self.model_dump(exclude=set(Expectations.model_fields), exclude_none=True).items():
             if (value := summary["metrics"].get(name)) is not None and not value <= limit:
                 unmet.append(f"{name} is {value:.4g}, above {limit:g}")
             elif value is None and limit != type(self).model_fields[name].default:
@@ -138,6 +145,9 @@ class Config(Settings):
     def fault_kinds(self, device: str) -> tuple[str, ...]:
         """Return what can be scripted for one of its simulated devices."""
         raise NotImplementedError
+
+    def require_safe(self) -> None:
+        """Raise ValueError, with the key and the remedy, if a limit cannot protect or the job is too hard."""
 
     @model_validator(mode="after")
     def _check_devices(self) -> "Config":

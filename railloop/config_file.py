@@ -28,7 +28,12 @@ def presets() -> dict[str, Path]:
 
 def load_config(source: str | Path = DEFAULT_PRESET, changes: Mapping[str, Any] | None = None) -> Config:
     """Read a preset or a YAML file. `changes` maps dotted keys, such as `plant.friction`, to values."""
-    return checked_config(read_tree(str(source)), changes or {}, str(source))
+    config = checked_config(read_tree(str(source)), changes or {}, str(source))
+    try:
+        config.require_safe()  # not for a log's config: a run that happened must still open
+    except ValueError as error:
+        raise InputError(f"{source}: {error}.") from error
+    return config
 
 
 def load_config_as(model: type[Model], source: str | Path, changes: Mapping[str, Any] | None = None) -> Model:

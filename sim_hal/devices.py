@@ -16,7 +16,7 @@ Sample = TypeVar("Sample", Scan, EncoderSample, DriveSample, ValueSample)
 
 class SimulatedSensor(Generic[Sample]):
     def __init__(
-        self, faults: Sequence[Fault], tick_s: float, distort: Callable[[Sample, Fault], Sample]
+        self, faults: Sequence[Fault], tick_s: float, distort: Callable[[Sample, Fault, float], Sample]
     ) -> None:
         self.sample: Sample | None = None
         self.faults: FaultyStream[Sample] | None = FaultyStream(faults, tick_s, distort) if faults else None
@@ -50,11 +50,22 @@ class SimulatedDrive(SimulatedSensor[DriveSample]):
         return (0.0, self._torque_nm, quick_stop_nm)[self.mode]
 
 
-def distort_angle(wheel_radius_m: float, sample: EncoderSample, fault: Fault) -> EncoderSample:
-    return sample._replace(angle_rad=sample.angle_rad + fault.error(fault.size_m) / wheel_radius_m)
+class AngleDistortion:
+    """One encoder's faults. An encoder counts, so a wrong gain scales its steps and makes no jump."""
+
+    def __init__(self, wheel_radius_m: float) -> None:
+        self._radius_m = wheel_radius_m
+        self._onset_rad: dict[int, float] = {}  # the angle at which each fault began
+
+    def __call__(self, sample: EncoderSample, fault: Fault, time_s: float) -> EncoderSample:
+        travel_m = (
+            sample.angle_rad - self._onset_rad.setdefault(id(fault), sample.angle_rad)
+        ) * self._radius_m
+        error_m = fault.error(time_s, fault.size_m, travel_m)
+        return sample._replace(angle_rad=sample.angle_rad + error_m / self._radius_m)
 
 
-def _distort_feedback(sample: DriveSample, fault: Fault) -> DriveSample:
+def _distort_feedback(sample: DriveSample, fault: Fault, time_s: float) -> DriveSample:
     return sample._replace(
         torque_nm=nan if fault.kind == "nan" else sample.torque_nm,
         faulted=sample.faulted or fault.kind == "fault",

@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterable, Sequence
 from math import inf, nan
 from typing import Any, Generic, Literal, TypeVar
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from railloop.models.settings import Settings
 
 MAX_FAULTS = 1000
-STREAM_KINDS = ("silent", "frozen", "nan", "spike", "offset", "delay")
+STREAM_KINDS = ("silent", "frozen", "nan", "spike", "offset", "delay", "drift", "gain")
 _SPIKE_S = 0.01
 _EPSILON_S = 1e-6  # so that a fault which starts on a tick includes it, whatever the rounding
 
@@ -26,6 +26,8 @@ class Fault(Settings):
         "spike",
         "offset",
         "delay",
+        "drift",
+        "gain",
         "fault",
         "estop",
         "loss",
@@ -34,17 +36,27 @@ class Fault(Settings):
         "reboot",
     ] = Field(description="what goes wrong; each device takes some of these")
     size_m: float = Field(
-        5e-3, ge=-1, le=1, description="of a spike or offset, at the rail or the wheel's rim"
+        5e-3,
+        ge=-1,
+        le=1,
+        description="of a spike, an offset or a second of drift, at the rail or the wheel's rim",
     )
     size_nm: float = Field(6.0, ge=-1e6, le=1e6, description="of a spike or offset in the policy's torque")
     size: float | None = Field(
         None,
         ge=-1e12,
         le=1e12,
-        description="of a spike or offset, in the device's SI unit; it overrides both",
+        description="in the device's SI unit, in place of those two: added by a spike or offset, "
+        "and by a drift for each second; a gain's factor",
     )
     delay_s: float = Field(0.1, gt=0, le=10, description="of a delay")
     share: float = Field(0.3, gt=0, le=1, description="of the messages that loss, reorder or garbage hits")
+
+    @model_validator(mode="after")
+    def _check(self) -> "Fault":
+        if self.kind == "gain" and self.size is None:
+            raise ValueError("size: missing. Give the gain's factor, such as 0.8")
+        return self
 
     @property
     def length_s(self) -> float:
@@ -54,10 +66,15 @@ class Fault(Settings):
     def is_active(self, time_s: float) -> bool:
         return self.at_s <= time_s + _EPSILON_S < self.at_s + self.length_s
 
-    def error(self, usual: float) -> float:
-        """Return what it adds to a value. `usual` is the size of a spike or offset with no `size`."""
+    def error(self, time_s: float, usual: float, value: float) -> float:
+        """Return what it adds to a value. `usual` stands in for a missing `size`."""
+        size = usual if self.size is None else self.size
         if self.kind in ("spike", "offset"):
-            return usual if self.size is None else self.size
+            return size
+        if self.kind == "drift":
+            return size * (time_s - self.at_s)
+        if self.kind == "gain":
+            return (size - 1) * value
         return nan if self.kind == "nan" else 0.0
 
 
@@ -79,7 +96,7 @@ class FaultyStream(Generic[Sample]):
         self,
         faults: Sequence[Fault],
         tick_s: float,
-        distort: Callable[[Sample, Fault], Sample],
+        distort: Callable[[Sample, Fault, float], Sample],
         restamp: Callable[[Sample, Sample], Sample] = _restamp,
     ) -> None:
         self._faults, self._tick_s, self._distort, self._restamp = faults, tick_s, distort, restamp
@@ -106,6 +123,6 @@ class FaultyStream(Generic[Sample]):
             elif fault.kind == "delay":
                 sample = self._history[max(0, len(self._history) - 1 - round(fault.delay_s / self._tick_s))]
             else:
-                sample = self._distort(sample, fault)
+                sample = self._distort(sample, fault, time_s)
         self._last = sample
         return sample

@@ -10,8 +10,8 @@ from railloop.policies.policy import Policy, PolicyLate
 from railloop.sim_hal.faults import Fault, FaultyStream
 
 
-def _distort(answer: list[float], fault: Fault) -> list[float]:
-    return [value + fault.error(fault.size_nm) for value in answer]
+def _distort(answer: list[float], fault: Fault, time_s: float) -> list[float]:
+    return [value + fault.error(time_s, fault.size_nm, value) for value in answer]
 
 
 class FaultyPolicy(Policy):

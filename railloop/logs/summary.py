@@ -56,15 +56,23 @@ class _Tally:
 
 def logged_summary(log: Log, config: Config) -> Summary:
     """With no stored summary, it has `cut_off`, or `next_part` if the run goes on in another file."""
-    if log.summary:
+    if log.summary and log.format_version > 1:
         return log.summary | {"log": str(log.path)}
-    score = kit_of(config).logged_score(log)
+    kit = kit_of(config)
+    harms = kit.harm_monitor(log.columns)
+    # Format 1 has no harms in its summary, so they are looked for as in a log that was cut off.
+    listeners = [harms] if log.summary else [kit.logged_score(log), harms]
     tally = _Tally(log)
     for block in log.blocks():
         tally.add(block)
         for row in block.ticks.tolist():
-            score.tick(row)
-    summary = tally.summary()
-    score.end(summary)
-    summary |= {"unmet": config.expect.unmet(summary), "log": str(log.path), "cut_off": log.cut_off}
-    return summary | ({"next_part": log.next_part} if log.next_part else {})
+            for listener in listeners:
+                listener.tick(row)
+    if log.summary:
+        summary = dict(log.summary)
+    else:
+        summary = tally.summary() | {"cut_off": log.cut_off}
+        summary |= {"next_part": log.next_part} if log.next_part else {}
+    for listener in listeners:
+        listener.end(summary)
+    return summary | {"unmet": config.expect.unmet(summary), "log": str(log.path)}

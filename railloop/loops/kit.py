@@ -8,6 +8,7 @@ from railloop.config import Config
 from railloop.hal.samples import Scan
 from railloop.hal.world import World
 from railloop.models.kernel import Floats
+from railloop.runtime.core.harm import HarmMonitor
 from railloop.runtime.core.journal import Listener
 from railloop.runtime.core.loop import Logic, Order, Rig
 from railloop.runtime.monitors.monitor import Recipe
@@ -76,6 +77,10 @@ class Kit(ABC, Generic[LoopConfig]):
     @abstractmethod
     def measured_score(self, columns: Sequence[str]) -> Listener:
         """Return a listener that puts `metrics` in a summary, from what the sensors tell."""
+
+    def harm_monitor(self, columns: Sequence[str]) -> HarmMonitor:
+        """The columns may be those of an earlier release's log."""
+        return HarmMonitor()
 
     def listeners(self, columns: Sequence[str], world: Any, remote: Remote | None) -> list[Listener]:
         return []

@@ -17,13 +17,13 @@ _MOVING = frozenset((State.RUNNING, State.DEGRADED, State.STOPPING))
 class Supervisor(Stateful):
     """standby -> running <-> degraded -> stopping -> stopped. It starts at rest and latches faults."""
 
-    state: State = remembered(State.STANDBY)
-    start_pending: bool = remembered(False)
-    jogging: bool = remembered(False)
-    lease_ends_s: float = remembered(inf)  # motion stops then, unless the operator renews it
-    fallback_rule: str | None = remembered(None)
-    fault: str | None = remembered(None)  # the first one, as "rule: detail"
-    events: Sequence[Event] = remembered(())
+    state: State = remembered("state", State.STANDBY)
+    start_pending: bool = remembered("start_pending", False)
+    jogging: bool = remembered("jogging", False)
+    lease_ends_s: float = remembered("lease_ends_s", inf)  # motion stops then, unless the operator renews it
+    fallback_rule: str | None = remembered("fallback_rule", None)
+    fault: str | None = remembered("fault", None)  # the first one, as "rule: detail"
+    events: Sequence[Event] = remembered("events", ())
 
     @property
     def moving(self) -> bool:

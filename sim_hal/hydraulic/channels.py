@@ -12,9 +12,9 @@ FAULT_KINDS = (*STREAM_KINDS, "estop")
 _SIZES = {**dict.fromkeys(PRESSURES, 20e5), "joystick": 0.5}
 
 
-def _distort(name: str, sample: ValueSample, fault: Fault) -> ValueSample:
+def _distort(name: str, sample: ValueSample, fault: Fault, time_s: float) -> ValueSample:
     usual = fault.size_m if name in ("position", "spool") else _SIZES.get(name, 1.0)
-    return sample._replace(value=sample.value + fault.error(usual))
+    return sample._replace(value=sample.value + fault.error(time_s, usual, sample.value))
 
 
 class SimulatedInput:

@@ -11,13 +11,13 @@ from railloop.hal.samples import DriveSample, EncoderSample, ValueSample
 from railloop.hal.world import Metrics
 from railloop.models.maglev import Benchmark, Machine
 from railloop.models.maglev_route import Route
-from railloop.sim_hal.devices import SimulatedDrive, SimulatedSensor, distort_angle
+from railloop.sim_hal.devices import AngleDistortion, SimulatedDrive, SimulatedSensor
 from railloop.sim_hal.faults import Fault, faults_of
 from railloop.sim_hal.maglev.plants import BenchmarkPlant, TrainPlant
 
 
-def _distort_speed(sample: ValueSample, fault: Fault) -> ValueSample:
-    return sample._replace(value=sample.value + fault.error(fault.size_m))
+def _distort_speed(sample: ValueSample, fault: Fault, time_s: float) -> ValueSample:
+    return sample._replace(value=sample.value + fault.error(time_s, fault.size_m, sample.value))
 
 
 class MaglevWorld:
@@ -46,12 +46,12 @@ class MaglevWorld:
         self._tick: int | None = None
         self.script_origin_s = 0.0
 
-        distort = partial(distort_angle, machine.travel_m_per_rad)
+        distortion = partial(AngleDistortion, machine.travel_m_per_rad)
         self._drive = SimulatedDrive(faults_of(faults, "drive"), self._step_s)
         self._own_encoder = SimulatedSensor(
-            faults_of(faults, "drive", "drive_encoder"), self._step_s, distort
+            faults_of(faults, "drive", "drive_encoder"), self._step_s, distortion()
         )
-        self._position = SimulatedSensor(faults_of(faults, "position"), self._step_s, distort)
+        self._position = SimulatedSensor(faults_of(faults, "position"), self._step_s, distortion())
         self._speed = SimulatedSensor(faults_of(faults, "speed"), self._step_s, _distort_speed)
         self.devices: dict[str, Any] = {
             "drive": self._drive,

@@ -13,9 +13,8 @@ from railloop.hal.samples import DriveSample, EncoderSample, Scan
 from railloop.hal.world import Metrics
 from railloop.models.track import Track
 from railloop.models.vehicle import Vehicle
-from railloop.sim_hal.devices import SimulatedDrive, SimulatedSensor, distort_angle
+from railloop.sim_hal.devices import AngleDistortion, SimulatedDrive, SimulatedSensor
 from railloop.sim_hal.faults import Fault, faults_of
-from railloop.sim_hal.steering.devices import distort_scan
 from railloop.sim_hal.steering.miswiring import Miswiring
 from railloop.sim_hal.steering.plant import SteeringPlant
 from railloop.sim_hal.steering.scanner import Scanner
@@ -78,12 +77,13 @@ class SteeringWorld:
         self.script_origin_s = 0.0  # the time from which faults count
 
         self.profilers = [
-            SimulatedSensor(faults_of(faults, name), step_s, distort_scan) for name in PROFILERS
+            SimulatedSensor(faults_of(faults, name), step_s, partial(self._distort_scan, index))
+            for index, name in enumerate(PROFILERS)
         ]
         self.drives = [SimulatedDrive(faults_of(faults, name), step_s) for name in WHEELS]
         # An encoder is its drive's, and shares that drive's faults.
         self.encoders = [
-            SimulatedSensor(faults_of(faults, *names), step_s, partial(distort_angle, vehicle.wheel_radius_m))
+            SimulatedSensor(faults_of(faults, *names), step_s, AngleDistortion(vehicle.wheel_radius_m))
             for names in zip(WHEELS, ENCODERS, strict=True)
         ]
         self.devices: dict[str, Any] = dict(
@@ -108,6 +108,7 @@ class SteeringWorld:
             to_offsets, shifts_m, to_angles, to_torques = self._miswired
             offsets_m, angles_rad = to_offsets @ offsets_m + shifts_m, to_angles @ angles_rad
             torques_nm = np.sign(to_torques) @ torques_nm
+        self._offsets_m = offsets_m
         for profiler, z_m in zip(self.profilers, self._scanner.scan(offsets_m), strict=True):
             profiler.sample = Scan(x_m, z_m, scan_at_s)
         for index in self._point_sensors:
@@ -119,6 +120,13 @@ class SteeringWorld:
             drive.sample = DriveSample(torque_nm, True, False, False, now_s)
         for spoil in self._spoilers:
             spoil(self.script_s)
+
+    def _distort_scan(self, index: int, scan: Scan, fault: Fault, time_s: float) -> Scan:
+        """A wrong gain scales the rail's offset and keeps its shape, so that the rail fit accepts it."""
+        if fault.kind == "nan":
+            return scan._replace(z_m=np.full_like(scan.z_m, math.nan))
+        error_m = fault.error(time_s, fault.size_m, self._offsets_m[index])
+        return scan._replace(x_m=scan.x_m + np.float32(error_m))
 
     def _step(self) -> None:
         plant = self.plant

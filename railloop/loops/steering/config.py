@@ -7,7 +7,7 @@ from typing import Any, Literal
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from railloop.calibration.rail_fit import RailFitSettings
-from railloop.config import TICK_S, CanConfig, Expectations, LoggedDevices, overlaid_on
+from railloop.config import TICK_S, CanConfig, Expectations, overlaid_on
 from railloop.hal.names import ENCODERS, PROFILERS, WHEELS
 from railloop.models.settings import Settings
 from railloop.models.track import Track
@@ -15,6 +15,7 @@ from railloop.models.vehicle import Vehicle
 from railloop.models.wear import Wheel
 from railloop.policies.laws import Course
 from railloop.policies.subjects.steering import SteeringSubject
+from railloop.runtime.core.harm import Harm
 from railloop.runtime.loops.steering.settings import Limits, Safety
 from railloop.runtime.loops.steering.sweep import cautious, sweep_speed_m_per_s
 from railloop.sim_hal.steering.devices import FAULT_KINDS
@@ -35,7 +36,14 @@ class SteeringExpectations(Expectations):
     max_yaw_mrad: float | None = Field(None, ge=0, description="limit on the front wheelset's yaw")
     mean_wear_n: float | None = Field(None, ge=0, description="limit on the front wear number")
     peak_torque_nm: float | None = Field(None, ge=0, description="limit on the front steering torque")
-    flange_contacts: int | None = Field(None, ge=0, description="limit on the times a flange is reached")
+    flange_contacts: int | None = Field(
+        None, ge=0, description="limit on the times a flange is reached; with none, once is harm"
+    )
+
+    def permits(self, harm: Harm, summary: dict[str, Any]) -> bool:
+        if harm == "flange_contact" and self.flange_contacts is not None:
+            return bool(summary["metrics"]["flange_contacts"] <= self.flange_contacts)
+        return super().permits(harm, summary)
 
 
 class WearSettings(Settings):
@@ -93,8 +101,6 @@ class SteeringConfig(CanConfig):
     @classmethod
     def _over_can(cls, vehicle: Vehicle, info: ValidationInfo) -> Vehicle:
         """A CANopen node answers the SYNC that ends one tick, and the next tick reads that."""
-        if isinstance(info.context, LoggedDevices):  # a replay's law must be the one that ran
-            return vehicle
         devices = info.data.get("devices") or {}
         encoders = [
             devices.get(own) or devices.get(wheel) for own, wheel in zip(ENCODERS, WHEELS, strict=True)
@@ -112,13 +118,6 @@ class SteeringConfig(CanConfig):
         if plant is not changes and plant["size"] != info.data["vehicle"].size:
             raise ValueError("size cannot differ from the vehicle's; set vehicle.size instead")
         return plant
-
-    @field_validator("safety", mode="before")
-    @classmethod
-    def _as_logged(cls, safety: Any, info: ValidationInfo) -> Any:
-        """A run that was logged before there was a slip guard had none."""
-        logged = isinstance(info.context, LoggedDevices) and isinstance(safety, dict)
-        return {"slip_guard": False} | safety if logged else safety
 
     @model_validator(mode="after")
     def _check(self) -> "SteeringConfig":
