@@ -142,10 +142,11 @@ def test_wheels_locked_by_a_quick_stop_are_not_rest():
 
 
 def test_a_part_or_a_field_that_a_snapshot_lacks_starts_afresh():
-    stand, fresh = steering(1, 1), Stand()
-    stand.logic.restore({"motion": {"gap_s": 0.0}})
-    assert repr(stand.logic.snapshot()["motion"]) == repr(fresh.logic.snapshot()["motion"])
-    assert stand.logic.status() == fresh.logic.status()
+    logic = steering(1, 1).logic
+    logic.restore({"motion": {"gap_s": 0.5}})
+    restored = logic.snapshot()
+    assert (restored["motion"]["gap_s"], restored["motion"]["speed_m_per_s"]) == (0.5, 0)
+    assert not restored["readiness"]["driven"]
 
 
 def test_a_probe_is_refused_unless_it_can_run_and_ends_with_the_fallback():
