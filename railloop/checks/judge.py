@@ -40,8 +40,8 @@ class Judge(Generic[LoopConfig]):
         if flaw := summary.get("reason") or summary.get("fallback"):
             remedy = "Use another policy, or check the machine's keys."
             return Finding(subject, "fail", f"{facts}: fails in simulation ({flaw}). {remedy}")
-        if harm := self.kit.harm(summary["metrics"]):
-            return Finding(subject, "fail", f"{facts}: fails in simulation. {harm}")
+        if advice := self.kit.advice(summary["metrics"]):
+            return Finding(subject, "fail", f"{facts}: fails in simulation. {advice}")
         return Finding(subject, "ok", f"{facts}: completes in simulation")
 
     def policy(self, subject: str, name: str, age_ticks: int) -> Finding:

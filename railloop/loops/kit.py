@@ -158,6 +158,6 @@ class Kit(ABC, Generic[LoopConfig]):
         origin = "as measured" if self.config.real_devices else "a simulation with assumed parameters"
         return [f"This run is {origin}."]
 
-    def harm(self, metrics: Mapping[str, Any]) -> str | None:
-        """Return what went wrong that no safety stop need have shown."""
+    def advice(self, metrics: Mapping[str, Any]) -> str | None:
+        """Return what to check, if the metrics show that a setting does not fit the machine."""
         return None

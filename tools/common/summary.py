@@ -72,8 +72,8 @@ def remarks(summary: dict[str, Any], config: Config) -> Iterator[tuple[str, str]
     if "fallback" in summary:
         law = kit_of(config).fallback
         yield "warning", f"The policy was dismissed, and {law} took over ({summary['fallback']})."
-    if harm := kit_of(config).harm(summary["metrics"]):
-        yield "bad", harm
+    if advice := kit_of(config).advice(summary["metrics"]):
+        yield "bad", advice
     if "cut_off" in summary:
         cause = "was cut off" if summary["cut_off"] else f"goes on in {summary['next_part']}"
         yield "bad", f"The log {cause}. These figures are rebuilt from its ticks."

@@ -122,7 +122,7 @@ class HydraulicKit(Kit[HydraulicConfig]):
     def stopping_s(self) -> float:
         return self.config.safety.max_dropout_s + self.config.hydraulics.valve_close_s
 
-    def harm(self, metrics: Mapping[str, Any]) -> str | None:
+    def advice(self, metrics: Mapping[str, Any]) -> str | None:
         if metrics.get("short_circuits"):
             return "A chamber was open to two ports at once. Check hydraulics.valve_close_s."
         if metrics.get("blocked_chambers"):
