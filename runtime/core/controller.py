@@ -65,6 +65,8 @@ class Controller(Composite, Generic[Measured]):
             ready = supervisor.start_pending and logic.arm()
             if trip := supervisor.lost_link(now_s):
                 self._stop(trip, overrides)
+            for doubt in logic.warnings():
+                supervisor.warn(doubt)
             if trip := logic.reason_to_stop():
                 self._stop(trip, overrides)
             if ready and supervisor.start_pending:

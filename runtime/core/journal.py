@@ -27,6 +27,10 @@ class Listener:
         """The run is over. A listener may add to the summary, for those after it."""
 
 
+def _sentence(time_s: float, event: Event) -> str:
+    return f"{event['rule']} at {time_s:.2f} s: {event['detail']}"
+
+
 class Journal:
     def __init__(self, listeners: Sequence[Listener], rules: Sequence[str]) -> None:
         self.listeners = listeners
@@ -34,13 +38,16 @@ class Journal:
         self._acting: Sequence[str] = ()
         self.overrides: Counter[str] = Counter()
         self.fallback: str | None = None  # why the policy was first dismissed, other than during a stop
+        self.warnings: dict[str, str] = {}  # the first of each rule
 
     def note(self, time_s: float, step: Step) -> int:
         """Report a step's events. Return the rules that acted, as one bit each."""
         for event in step.events:
             self.tell(time_s, event)
             if event["event"] == "fallback" and step.state == State.DEGRADED:
-                self.fallback = self.fallback or f"{event['rule']} at {time_s:.2f} s: {event['detail']}"
+                self.fallback = self.fallback or _sentence(time_s, event)
+            elif event["event"] == "sensor_warning":
+                self.warnings.setdefault(event["rule"], _sentence(time_s, event))
         bits = 0
         for rule in step.overrides:
             self.overrides[rule] += 1

@@ -70,6 +70,9 @@ class Logic(Protocol[Measured_in]):
 
     def reason_to_stop(self) -> Trip | None: ...
 
+    def warnings(self) -> Sequence[Trip]:
+        """Return what is in doubt, but no reason to stop. Each rule is told once in an episode."""
+
     def reason_to_hand_over(self, requested: Sequence[float]) -> Trip | None:
         """Judge the policy, by its finite request and its results."""
 

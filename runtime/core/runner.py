@@ -59,7 +59,9 @@ class Runner:
     def _run(self, journal: Journal, label: str, *, alone: bool) -> Summary:
         ticker, supervisor = self._ticker, self._supervisor
         ticker.latency_us, ticker.wake_error_us = Histogram(), Histogram()
-        journal.overrides, journal.fallback = Counter(), None
+        journal.overrides = Counter()
+        journal.fallback = None
+        journal.warnings = {}
         first_tick, ticks_before, started_s = ticker.next_tick, ticker.ticks, time.monotonic()
         for listener in journal.listeners:
             listener.begin(label)
@@ -76,6 +78,7 @@ class Runner:
             "outcome": "safe_stop" if supervisor.fault else "completed",
             **({"reason": supervisor.fault} if supervisor.fault else {}),
             **({"fallback": journal.fallback} if journal.fallback else {}),
+            **({"warnings": list(journal.warnings.values())} if journal.warnings else {}),
             **({"label": label} if label else {}),
             "ticks": ticks,
             "policy": policy.name,

@@ -23,6 +23,7 @@ class Supervisor(Stateful):
     lease_ends_s: float = remembered("lease_ends_s", inf)  # motion stops then, unless the operator renews it
     fallback_rule: str | None = remembered("fallback_rule", None)
     fault: str | None = remembered("fault", None)  # the first one, as "rule: detail"
+    warned_rules: Sequence[str] = remembered("warned_rules", ())
     events: Sequence[Event] = remembered("events", ())
 
     @property
@@ -57,6 +58,11 @@ class Supervisor(Stateful):
             return None
         # Letting go is how a jog ends.
         return Trip("operator_link_lost", "the operator's command was not renewed", not self.jogging)
+
+    def warn(self, trip: Trip) -> None:
+        if trip.rule not in self.warned_rules:
+            self.warned_rules = (*self.warned_rules, trip.rule)
+            self.tell("sensor_warning", "warning", rule=trip.rule, detail=trip.detail)
 
     def hand_over(self, trip: Trip) -> None:
         self.fallback_rule = trip.rule

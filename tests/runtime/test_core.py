@@ -116,6 +116,9 @@ class PassThrough:
     def arm(self):
         return True
 
+    def warnings(self):
+        return ()
+
     def reason_to_stop(self):
         return None
 

@@ -143,6 +143,9 @@ class HydraulicLogic(Composite):
     def arm(self) -> bool:
         return self._ready
 
+    def warnings(self) -> Sequence[Trip]:
+        return ()
+
     def reason_to_stop(self) -> Trip | None:
         memory = self._memory
         if memory.stop_pressed:

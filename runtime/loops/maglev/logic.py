@@ -132,6 +132,9 @@ class MaglevLogic(Composite):
         self._standstill.reset()
         return True
 
+    def warnings(self) -> Sequence[Trip]:
+        return ()
+
     def reason_to_stop(self) -> Trip | None:
         progress, trip = self._progress, self._trip
         if progress.state == _STANDBY:

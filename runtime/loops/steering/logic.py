@@ -127,6 +127,9 @@ class SteeringLogic(Composite):
         healthy = not any(measured.drive_faulted) and not any(self._drives.flaws)
         return self._sighted and healthy and all(measured.drive_enabled)
 
+    def warnings(self) -> Sequence[Trip]:
+        return ()
+
     def reason_to_stop(self) -> Trip | None:
         motion, readiness, journey = self._motion, self._readiness, self._journey
         return (

@@ -7,6 +7,7 @@ import pytest
 
 from railloop.policies.policy import Policy, PolicyLate, Signals
 from railloop.runtime.core.controller import Controller, Step
+from railloop.runtime.core.journal import Journal
 from railloop.runtime.core.loop import Actuation, Order, State, Trip
 from railloop.runtime.core.shadow import Shadow
 
@@ -38,6 +39,7 @@ class Scripted(Policy):
 class Loop:
     tick_s, rules = 0.01, ("broken",)
     ready, safe, trip, verdict, objection, limited = True, False, None, None, None, ()
+    doubts = ()
 
     def __init__(self):
         self.obeyed, self.ticks, self.armings = [], 0, 0
@@ -55,6 +57,9 @@ class Loop:
     def arm(self):
         self.armings += 1
         return self.ready
+
+    def warnings(self):
+        return self.doubts
 
     def reason_to_stop(self):
         return self.trip
@@ -110,6 +115,20 @@ def in_state(name):
     desk.logic.safe = name == "stopped"
     desk.tick(*["stop"] * name.startswith("stop"))
     return desk
+
+
+def test_a_warning_is_told_once_in_an_episode_and_stops_nothing():
+    desk, journal = Desk("start"), Journal((), ())
+    desk.logic.doubts = (Trip("drifting", "a little"),)
+    desk.rehearse(desk.snapshot(), 5.0, 0.0)
+    step = desk.tick()
+    assert (step.state, told(step)) == (RUNNING, [("sensor_warning", "warning", "drifting")])
+    assert not desk.tick().events
+    again = desk.tick("episode", "start")
+    assert ("sensor_warning", "warning", "drifting") in told(again)
+    journal.note(1.0, step)
+    journal.note(2.0, again)
+    assert journal.warnings == {"drifting": "drifting at 1.00 s: a little"}
 
 
 def test_nothing_is_asked_or_judged_in_standby():
