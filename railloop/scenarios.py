@@ -11,6 +11,7 @@ from railloop.config_file import load_config
 from railloop.hal.errors import InputError
 from railloop.runtime.core.journal import Summary
 from railloop.runtime.core.log_format import to_json
+from railloop.runtime.core.verdict import verdict_of
 
 
 class Outcome(NamedTuple):
@@ -22,10 +23,10 @@ class Outcome(NamedTuple):
     @property
     def failure(self) -> str:
         """Return what was not as expected, or nothing."""
-        if not (self.summary and self.summary["unmet"]):
+        if not (self.summary and (failures := verdict_of(self.summary).failures)):
             return ""
         reason = f" (it stopped for {self.summary['reason']})" if "reason" in self.summary else ""
-        return "; ".join(self.summary["unmet"]) + reason
+        return "; ".join(failures) + reason
 
 
 def try_scenario(source: str | Path, changes: Mapping[str, Any] | None = None) -> Outcome:

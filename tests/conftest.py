@@ -1,6 +1,7 @@
 import os
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # before numpy loads; the tests run in parallel
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # some tests import onnxruntime before railloop
 
 import contextlib
 import json

@@ -5,9 +5,18 @@ from pathlib import Path
 
 from railloop.config_changes import parse_changes
 from railloop.runtime.core.log_format import to_json
-from railloop.scenarios import junit_xml, try_scenario
+from railloop.runtime.core.verdict import verdict_of
+from railloop.scenarios import Outcome, junit_xml, try_scenario
 from railloop.tools.common.outputs import check_output, write_output
 from railloop.tools.common.text import printable
+
+
+def _remark(outcome: Outcome) -> str:
+    """A scenario that passes says how it ended, unless that was plain success."""
+    if outcome.failure or not outcome.summary:
+        return f": {outcome.failure}"
+    verdict = verdict_of(outcome.summary)
+    return "" if verdict.tone == "good" else f": {'; '.join([verdict.headline, *verdict.permitted])}"
 
 
 def scenarios_command(
@@ -20,8 +29,7 @@ def scenarios_command(
         outcomes.append(outcome := try_scenario(source, changes))
         if not as_json:
             verdict = "error" if outcome.error else "fail" if outcome.failure else "ok"
-            failure = f": {outcome.failure}" if outcome.failure else ""
-            print(printable(f"{verdict:6}{outcome.error or source + failure}"), flush=True)
+            print(printable(f"{verdict:6}{outcome.error or source + _remark(outcome)}"), flush=True)
     if junit:
         write_output(junit, junit_xml(outcomes), replace=replace)
     passed = sum(not (outcome.error or outcome.failure) for outcome in outcomes)

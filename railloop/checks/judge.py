@@ -56,6 +56,14 @@ class Judge(Generic[LoopConfig]):
         changes = {"policy": name, "duration_s": _TRIAL_S, "emulator": None, **alone}
         trial = self.config.model_copy(update=changes | self.trial_changes(age_ticks))
         try:
-            return self.verdict(subject, trial, Run(trial, fast=True).execute())
+            summary = Run(trial, fast=True).execute()
         except InputError as error:
             return Finding(subject, "fail", str(error))
+        finding = self.verdict(subject, trial, summary)
+        harms = [
+            f"{harm}: {text}" for harm, text in summary.get("harms", {}).items() if harm in summary["unmet"]
+        ]
+        if harms and finding.verdict != "fail":
+            remedy = "Use another policy, slow down, or check the machine's keys."
+            return Finding(subject, "fail", f"{name}: does harm in simulation ({harms[0]}). {remedy}")
+        return finding

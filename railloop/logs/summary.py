@@ -15,6 +15,7 @@ class _Tally:
     def __init__(self, log: Log) -> None:
         self._log, self._ticks = log, 0
         self._first_s = self._last_s = 0.0
+        self._handed_over = ""
         self._overrides: Counter[str] = Counter()
         self._timings = {"latency_us": Histogram(), "wake_error_us": Histogram()}
         self._summary: Summary = {
@@ -30,6 +31,10 @@ class _Tally:
         for _, event in block.events:
             if event["event"] == "safe_stop":
                 self._summary |= {"outcome": "safe_stop", "reason": f"{event['rule']}: {event['detail']}"}
+            elif event["event"] == "fallback":
+                self._handed_over = f"{event['rule']} at {event['time_s']:.2f} s: {event['detail']}"
+            elif event.get("state") == "degraded":  # not so for a hand-over during a stop
+                self._summary.setdefault("fallback", self._handed_over)
         if not len(block.ticks):
             return
         times_s, bits, *timings = block.ticks[:, self._log.index(("time_s", "overrides", *self._timings))].T

@@ -68,7 +68,10 @@ class Log:
                 self._damaged = True
         self._require_header()
         self.columns: list[str] = self.header["columns"]
-        self.format_version: int = self.header["format_version"]
+
+    @property
+    def format_version(self) -> int:
+        return int(self.header["format_version"])
 
     @property
     def cut_off(self) -> bool:

@@ -9,25 +9,26 @@ from rich.table import Table
 
 from railloop.config import Config
 from railloop.loops import kit_of
+from railloop.runtime.core.verdict import verdict_of
 from railloop.systemd.realtime import describe
 from railloop.tools.common.findings import LINES
 from railloop.tools.common.text import figure, printable
 
 _STYLES = {"warning": "bold yellow", "bad": "red"}
+_HEADLINE_STYLES = {"good": "bold green", "warning": "bold yellow", "bad": "bold red"}
 
 
 def print_summary(summary: dict[str, Any], config: Config) -> None:
     console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
     kit = kit_of(config)
-    facts = f"{summary['ticks']} ticks, policy {summary['policy']}, engine {summary['engine']}"
-    headline = f"{verdict(summary)}: {facts}"
-    console.print(
-        printable(headline), style="bold green" if summary["outcome"] == "completed" else "bold red"
-    )
+    verdict = verdict_of(summary)
+    headline = f"{verdict.headline}: {summary['ticks']} ticks, policy {in_charge(summary, config)}"
+    console.print(printable(headline), style=_HEADLINE_STYLES[verdict.tone])
 
     paper = kit.paper
     table = Table("", box=box.SIMPLE)
-    for title in ("this run", "paper")[: 2 if paper else 1]:
+    own = f"this run, with {kit.fallback}" if "fallback" in summary else "this run"
+    for title in (own, "paper")[: 2 if paper else 1]:
         table.add_column(title, justify="right")
     for name, label in kit.metrics.items():
         value = summary["metrics"].get(name)
@@ -61,14 +62,19 @@ def print_summary(summary: dict[str, Any], config: Config) -> None:
         console.print(printable(remark), style=_STYLES[tone])
 
 
-def verdict(summary: dict[str, Any]) -> str:
-    if "reason" in summary:
-        return f"Safe stop ({summary['reason']})"
-    return "Completed" if summary["outcome"] == "completed" else "End not logged"
+def in_charge(summary: dict[str, Any], config: Config) -> str:
+    """Return the policy and its engine, and the fallback if that finished the run."""
+    then = f", then the fallback {kit_of(config).fallback}" if "fallback" in summary else ""
+    return f"{summary['policy']}, engine {summary['engine']}{then}"
 
 
 def remarks(summary: dict[str, Any], config: Config) -> Iterator[tuple[str, str]]:
     """Yield what went wrong, each with its tone: warning or bad."""
+    for harm, sentence in summary.get("harms", {}).items():
+        if harm in summary["unmet"]:
+            yield "bad", f"Harm, {harm}: {sentence}"
+        else:
+            yield "warning", f"Harm that the config permits, {harm}: {sentence}"
     if "fallback" in summary:
         law = kit_of(config).fallback
         yield "warning", f"The policy was dismissed, and {law} took over ({summary['fallback']})."
@@ -81,6 +87,3 @@ def remarks(summary: dict[str, Any], config: Config) -> Iterator[tuple[str, str]
         yield "bad", problem
     if "log_error" in summary:
         yield "bad", f"The log is incomplete: {summary['log_error']}"
-    if config.expect.model_fields_set:
-        for line in summary["unmet"]:
-            yield "bad", f"Not as expected: {line}"

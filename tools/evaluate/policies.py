@@ -47,6 +47,8 @@ def _text(evaluation: Evaluation, summary: dict[str, Any]) -> str:
         f"{summary['completed']} of {summary['episodes']} episodes completed{evaluation.varied}{besides}."
     )
     lines += [_failure(result) for result in summary["results"] if result["failures"]]
+    if any("fallback" in result["failed_by"] for result in summary["results"]):
+        lines.append("The figures leave out every episode that the fallback finished.")
     return "\n".join([*lines, summary["note"]] if "note" in summary else lines)
 
 

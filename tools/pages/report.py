@@ -12,7 +12,8 @@ import yaml
 from railloop.config import Config
 from railloop.logs.parts import WholeLog
 from railloop.loops import kit_of
-from railloop.tools.common.summary import remarks, verdict
+from railloop.runtime.core.verdict import verdict_of
+from railloop.tools.common.summary import in_charge, remarks
 from railloop.tools.common.text import figure
 from railloop.tools.pages import tables
 from railloop.tools.pages.assets import render
@@ -105,6 +106,8 @@ def _names(sources: Sequence[Source]) -> tuple[list[str], list[str]]:
         ending = (
             ", simulated again" if each.simulated_for_page and not mixed else f", {origin}" if mixed else ""
         )
+        if "fallback" in each.summary:  # its figures are not the policy's, and join no mean of those
+            ending += f", finished by {kit_of(each.config).fallback}"
         stems.append(shortened(label or each.name, 64) + ending)
         labelled.append(bool(label))
     names = [
@@ -126,14 +129,15 @@ def _heading(source: Source, run: Shown, shares: int) -> dict[str, Any]:
     files = "simulated for this page" if source.simulated_for_page else source.log.path.name
     devices = "emulated, behind real drivers" if header["config"].get("emulator") else "behind real drivers"
     more = len(source.log.parts) - 1
+    verdict = verdict_of(summary)
     setup = {key: header.get(key) for key in ("versions", "devices", "calibration", "config")}
     return {
         "name": run.name,
-        "verdict": shortened(verdict(summary), 400),
-        "tone": "bad" if summary["outcome"] != "completed" else "good",
+        "verdict": shortened(verdict.headline, 400),
+        "tone": verdict.tone,
         "remarks": [(tone, shortened(text, 400)) for tone, text in _remarks(source, run)],
         "facts": {
-            "policy": shortened(f"{summary['policy']}, engine {summary['engine']}"),
+            "policy": shortened(in_charge(summary, source.config)),
             "devices": devices if source.config.real_devices else "simulated",
             "length": f"{run.trace.duration_s:.2f} s, {summary['timing']['overruns']} ticks missed",
             "started": f"{started:%Y-%m-%d %H:%M:%S} UTC",

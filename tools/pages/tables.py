@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from statistics import fmean, stdev
 from typing import Any, NamedTuple
 
+from railloop.config import Expectations
 from railloop.loops.kit import Kit
 from railloop.tools.pages.trace import Trace
 
@@ -75,7 +76,8 @@ def _shared(title: str, runs: Sequence[Shown], figures: Sequence[Mapping[str, fl
 
 def metrics_table(runs: Sequence[Shown]) -> Table:
     limits = [
-        run.kit.config.expect.model_dump(exclude={"outcome", "fallback"}, exclude_none=True) for run in runs
+        run.kit.config.expect.model_dump(exclude=set(Expectations.model_fields), exclude_none=True)
+        for run in runs
     ]
     labels = {**runs[0].kit.metrics}
     labels |= {key: key for each in limits for key in each if key not in labels}

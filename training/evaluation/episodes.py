@@ -12,6 +12,7 @@ from railloop.assembly import Run
 from railloop.config import Config
 from railloop.models.kernel import Floats
 from railloop.runtime.core.journal import Listener
+from railloop.runtime.core.supervisor import Event
 from railloop.training.evaluation.rubric import rubric_of
 
 
@@ -24,18 +25,23 @@ class Batch(NamedTuple):
 
 class Outcome(NamedTuple):
     seed: int
-    metrics: dict[str, Any]
-    failures: dict[str, str]  # what happened, under `fallback`, `safe_stop` or the loop's own kinds
-    trace: Floats | None  # the time and the rubric's traces, for each tick
+    metrics: dict[str, Any]  # each is None if the fallback took over, as it would not be the policy's
+    failures: dict[str, str]  # what happened, under `fallback`, `safe_stop`, a harm or the loop's own kinds
+    trace: Floats | None  # the time and the rubric's traces, for each tick until the fallback takes over
 
 
 class _Trace(Listener):
     def __init__(self, columns: Sequence[str], traced: Sequence[str]) -> None:
         self._pick = itemgetter(*map(columns.index, ("time_s", *traced)))
         self.rows: list[Sequence[float]] = []
+        self._handed_over = False
+
+    def event(self, event: Event) -> None:
+        self._handed_over |= event["event"] == "fallback"
 
     def tick(self, row: Sequence[float]) -> None:
-        self.rows.append(self._pick(row))
+        if not self._handed_over:
+            self.rows.append(self._pick(row))
 
 
 def run_batch(batch: Batch) -> list[Outcome]:
@@ -63,9 +69,13 @@ def _run(batch: Batch, seed: int) -> Outcome:
     columns, traced = run.ticker.columns, [figure.column for figure in rubric.traces]
     traces = [_Trace(columns, traced)] if seed == batch.traced_seed else []
     summary = run.execute(listeners=traces)
-    failures = rubric.breaches(summary) | {
+    harms = {harm: text for harm, text in summary.get("harms", {}).items() if harm in summary["unmet"]}
+    failures = rubric.breaches(summary, harms) | {
         "fallback": summary.get("fallback"),
         "safe_stop": summary.get("reason"),
     }
     happened = {kind: text for kind, text in failures.items() if text}
-    return Outcome(seed, rubric.metrics(summary), happened, np.array(traces[0].rows) if traces else None)
+    metrics = rubric.metrics(summary)
+    if "fallback" in summary:
+        metrics = dict.fromkeys(metrics)
+    return Outcome(seed, metrics, happened, np.array(traces[0].rows) if traces else None)

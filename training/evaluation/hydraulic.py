@@ -66,8 +66,8 @@ class HydraulicRubric(Rubric[HydraulicConfig]):
         above = 100 * (metrics["energy_loss_kj"] / least_kj - 1) if least_kj else None
         return {**metrics, ABOVE_OPTIMUM: above}
 
-    def breaches(self, summary: Summary) -> dict[str, str | None]:
-        return {"violation": counted(summary["metrics"]["rule_violations"], "broken rule")}
+    def breaches(self, summary: Summary, harms: Mapping[str, str]) -> dict[str, str | None]:
+        return {**harms, "violation": counted(summary["metrics"]["rule_violations"], "broken rule")}
 
     def compute(self, name: str) -> Metrics:
         optima = self._solve()

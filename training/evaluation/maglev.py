@@ -1,4 +1,4 @@
-"""How the maglev loop is scored. A broken barrier is a safety stop, so it needs no test of its own."""
+"""How the maglev loop is scored."""
 
 from collections.abc import Sequence
 from typing import Any

@@ -70,9 +70,9 @@ class Rubric(Generic[LoopConfig]):
     def metrics(self, summary: Summary) -> Metrics:
         return dict(summary["metrics"])
 
-    def breaches(self, summary: Summary) -> dict[str, str | None]:
+    def breaches(self, summary: Summary, harms: Mapping[str, str]) -> dict[str, str | None]:
         """Return what, besides a fallback or a safety stop, keeps an episode from being completed."""
-        return {}
+        return dict(harms)
 
     def compute(self, name: str) -> Metrics:
         raise NotImplementedError

@@ -41,7 +41,7 @@ class Score:
         return [value for outcome in self.outcomes if (value := outcome.metrics[metric]) is not None]
 
     def summary(self) -> dict[str, Any]:
-        """Medians and worsts cover all episodes, also those that the fallback finished."""
+        """Medians and worsts leave out the episodes that the fallback finished."""
         failed = [outcome for outcome in self.outcomes if outcome.failures]
         values = {metric: self.values(metric) for metric in self.outcomes[0].metrics}
         return {

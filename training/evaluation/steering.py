@@ -74,5 +74,7 @@ class SteeringRubric(Rubric[SteeringConfig]):
     def randomised(self, random: np.random.Generator) -> dict[str, Any]:
         return {"plant": randomised(self.config.plant, random)}
 
-    def breaches(self, summary: Summary) -> dict[str, str | None]:
-        return {"flange": counted(summary["metrics"]["flange_contacts"], "flange contact")}
+    def breaches(self, summary: Summary, harms: Mapping[str, str]) -> dict[str, str | None]:
+        """Every flange contact counts, also one that a scenario permits, or under `passive`."""
+        others = {harm: text for harm, text in harms.items() if harm != "flange_contact"}
+        return {**others, "flange": counted(summary["metrics"]["flange_contacts"], "flange contact")}
