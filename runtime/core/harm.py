@@ -12,6 +12,7 @@ Harm = Literal[
     "overspeed",
     "load_dropped",
     "still_moving",
+    "off_target",
 ]
 
 
