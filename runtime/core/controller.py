@@ -12,7 +12,14 @@ from railloop.runtime.core.loop import STARTS, Logic, Measured, Order, State, Ti
 from railloop.runtime.core.memory import Composite, Stateful, remembered
 from railloop.runtime.core.supervisor import Event, Supervisor
 
-_RULES = ("policy_error", "policy_not_finite", "policy_late", "operator_estop", "operator_link_lost")
+_RULES = (
+    "policy_error",
+    "policy_not_finite",
+    "policy_late",
+    "operator_estop",
+    "operator_link_lost",
+    "control_socket_lost",
+)
 _STOPPING = State.STOPPING  # looking a member up takes as long as a call
 _MAX_LATE_DECISIONS = 5  # in a row; the fallback covers each
 
@@ -116,6 +123,8 @@ class Controller(Composite, Generic[Measured]):
             self._stop(Trip("stop", f"asked by {order.source}", is_fault=False), overrides)
         elif order.kind == "estop":
             self._stop(Trip("operator_estop", f"asked by {order.source}"), overrides)
+        elif order.kind == "socket_lost":  # nobody could order a stop
+            self._stop(Trip("control_socket_lost", order.label), overrides)
         elif order.kind in ("reset", "episode"):  # the next episode may cut one short
             supervisor.release()
             for part in (self.logic, self._decisions, self.policy, self.fallback):

@@ -105,6 +105,15 @@ def test_orders_swaps_and_skipped_ticks_replay_bit_for_bit(record, tmp_path):
     exact(summary)
 
 
+@pytest.mark.parametrize("preset", ["steering-scale", "hydraulic", "maglev-train"])
+def test_a_lost_control_socket_stops_each_loop_and_replays(tmp_path, preset):
+    run = Run(load_config(preset), fast=True)
+    lost = At({100: lambda: run.order(Order("socket_lost", label="it has ended"))})
+    summary = run.execute(tmp_path / "run.mcap", [lost])
+    assert summary["reason"] == "control_socket_lost: it has ended" and "harms" not in summary
+    exact(summary)
+
+
 def test_each_part_of_a_rotated_run_replays_alone(record):
     faults = [fault("policy", "delay", delay_s=0.02), fault("front_lead", "silent", at_s=4)]
     summary = record(policy="lqg", duration_s=8, faults=faults, log__part_mb=0.1, log__scans="none")

@@ -202,6 +202,13 @@ def test_the_first_fault_is_latched_until_a_reset(release):
     assert (desk.logic.ticks, desk.policy.resets, desk.fallback.resets) == (1, 1, 1)
 
 
+def test_a_lost_control_socket_is_a_latched_stop():
+    desk = in_state("running")
+    step = desk.tick(Order("socket_lost", label="it has ended"))
+    assert (step.state, step.overrides) == (STOPPING, ["control_socket_lost"])
+    assert desk.supervisor.fault == "control_socket_lost: it has ended"
+
+
 @pytest.mark.parametrize("state", ["stopping", "stopped"])
 def test_a_fault_after_a_plain_stop_is_recorded(state):
     desk = in_state(state)
