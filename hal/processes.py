@@ -14,8 +14,10 @@ STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 ALL_CORES = sorted(os.sched_getaffinity(0)) if sys.platform == "linux" else []  # before any loop is pinned
 
 
-def start_helper(module: str, descriptors: Sequence[int] = (), **streams: Any) -> "subprocess.Popen[bytes]":
-    """Run a module's `main`. It inherits the descriptors, whose numbers are its arguments."""
+def start_helper(
+    module: str, descriptors: Sequence[int] = (), arguments: Sequence[str] = (), **streams: Any
+) -> "subprocess.Popen[bytes]":
+    """Run a module's `main`. It inherits the descriptors, whose numbers are its first arguments."""
     # The working folder would come first in sys.path, and users keep their own modules there.
     launch = f"import sys; sys.path = [p for p in sys.path if p]; import {module} as m; m.main()"
     if ALL_CORES:  # or it would inherit the loop's own core
@@ -24,7 +26,7 @@ def start_helper(module: str, descriptors: Sequence[int] = (), **streams: Any) -
     # or systemd, then stops only the loop, and the child leaves when its pipe closes.
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
     try:
-        command = [sys.executable, "-c", launch, *map(str, descriptors)]
+        command = [sys.executable, "-c", launch, *map(str, descriptors), *arguments]
         return subprocess.Popen(command, pass_fds=descriptors, **streams)
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)

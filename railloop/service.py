@@ -7,6 +7,7 @@ from typing import Any
 from railloop.runtime.core.journal import Listener, Summary
 from railloop.runtime.core.supervisor import Event
 from railloop.runtime.core.ticker import Ticker
+from railloop.runtime.core.verdict import verdict_of
 from railloop.systemd.notify import Notifier
 from railloop.systemd.realtime import Realtime, RealtimeSettings
 
@@ -35,7 +36,9 @@ class SystemdFeed(Listener):
         self._notifier = Notifier()
         self._unsent = {"READY": "1", "STATUS": "standby"}
         self._feed_due_s = 0.0
+        self._state = "standby"
         self._cause = ""
+        self._last_run = ""
 
     def stopping(self) -> None:
         """Say so with the next tick. A signal handler may call this."""
@@ -47,7 +50,15 @@ class SystemdFeed(Listener):
         elif event["event"] == "state":
             if event["state"] in ("standby", "running"):
                 self._cause = ""
-            self._unsent["STATUS"] = event["state"] + self._cause
+            self._state = event["state"]
+            self._unsent["STATUS"] = self._status()
+
+    def begin(self, label: str) -> None:
+        self._last_run = ""
+
+    def end(self, summary: Summary) -> None:
+        self._last_run = f"; last run: {verdict_of(summary).headline}"
+        self._unsent["STATUS"] = self._status()
 
     def tick(self, row: Sequence[float]) -> None:
         if (now_s := time.monotonic()) >= self._feed_due_s:
@@ -59,6 +70,10 @@ class SystemdFeed(Listener):
                 self._unsent.update(fields)
 
     def close(self) -> None:
-        if "STOPPING" in self._unsent:  # in standby, no tick need follow the signal
-            self._notifier.send({"STOPPING": "1"})
+        # No tick need follow a signal, or a run's end.
+        if fields := {key: text for key, text in self._unsent.items() if key in ("STOPPING", "STATUS")}:
+            self._notifier.send(fields)
         self._notifier.close()
+
+    def _status(self) -> str:
+        return self._state + self._cause + self._last_run

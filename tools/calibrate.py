@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from railloop.actuators import moves_real_machine
 from railloop.calibrating.operators import Command, Operator, Person
 from railloop.calibrating.store import destination, save
 from railloop.calibration.hydraulic import HydraulicCalibration
@@ -23,6 +24,7 @@ from railloop.loops.steering.config import SteeringConfig
 from railloop.runtime.core.clocks import MonotonicClock, SimulatedClock
 from railloop.runtime.core.log_format import to_json
 from railloop.tools.common.text import printable
+from railloop.tools.ctl.terminal import LinkRule
 
 _BASELINES = {"profilers": {"__all__": {"baseline_x_m", "baseline_z_m"}}}
 _DEFAULT_REFERENCES = hydraulic.References()
@@ -33,6 +35,7 @@ class Attendance(NamedTuple):
     allow_torque: bool
     command: str | None
     pause_s: float | None
+    unattended: bool = False
 
 
 class _Job(NamedTuple):
@@ -63,6 +66,8 @@ def calibrate_command(
     config = load_config(source, parse_changes(assignments))
     job = _job(config, source, amounts, references)
     path, operator = destination(config.calibration, out, job.record), _operator(config, attendance, job)
+    if moves_real_machine(config) and not attendance.unattended:
+        _require_watched_link(operator)
     waits = config.real_devices or isinstance(operator, Person | Command)
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)  # so that a pulse ends with the brakes on
@@ -108,7 +113,7 @@ def _job(config: Config, source: str, amounts: Amounts, references: hydraulic.Re
 
 
 def _operator(config: Config, attendance: Attendance, job: _Job) -> Operator:
-    no_prompts, allow_torque, command, pause_s = attendance
+    no_prompts, allow_torque, command, pause_s, _ = attendance
     if command is not None and pause_s is not None:
         raise InputError("--operator and --pause are two ways to make the same moves. Give one.")
     if not no_prompts and command is None and pause_s is None and sys.stdin and sys.stdin.isatty():
@@ -125,6 +130,16 @@ def _operator(config: Config, attendance: Attendance, job: _Job) -> Operator:
     if pause_s is not None:
         _check_range("--pause", pause_s, 0, 600)
     return Operator(pause_s or 0.0) if command is None else Command(command)
+
+
+def _require_watched_link(operator: Operator) -> None:
+    """The last step is short, and the typed "yes" just before it proves the link. Nothing else does."""
+    login = LinkRule(real_machine=True, unattended=False).check()
+    if login.remote and not isinstance(operator, Person):
+        raise DeviceError(
+            "With no prompts, the last step would move the machine even after this remote login was lost. "
+            "Calibrate with prompts, or add --unattended to move without that protection."
+        )
 
 
 def _check_range(option: str, value: float, low: float, high: float) -> None:

@@ -2,8 +2,10 @@
 
 import os
 import select
+import signal
 import socket
 import tempfile
+import threading
 import time
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -14,6 +16,7 @@ from railloop.assembly import Run
 from railloop.config_file import load_config
 from railloop.hal.errors import DeviceError, InputError
 from railloop.hal.paths import runtime_dir
+from railloop.runtime.core.control import gateway_process
 from railloop.runtime.core.control import port as port_module
 from railloop.runtime.core.control.client import Client
 from railloop.runtime.core.control.gateway import MAX_CALLERS
@@ -70,6 +73,13 @@ class Loop(Listener):
                 if found := message.get("answer") or message.get("status"):
                     return found
 
+    def advance_until(self, condition):
+        deadline_s = time.monotonic() + 60
+        while not condition():
+            assert time.monotonic() < deadline_s
+            self.advance()
+            time.sleep(0.005)
+
     def orders(self, kind):
         return [event for event in self.events if event.get("kind") == kind]
 
@@ -77,6 +87,7 @@ class Loop(Listener):
 @pytest.fixture
 def loop(monkeypatch):
     monkeypatch.setattr(port_module, "_MAX_ORDER_AGE_S", 600)
+    monkeypatch.setattr(gateway_process, "MAX_SILENCE_S", 600)
     with ExitStack() as stack:
         yield Loop(stack)
 
@@ -104,13 +115,59 @@ def test_a_closed_connection_ends_its_lease_at_once(loop):
     assert loop.supervisor.fault.startswith("operator_link_lost")
 
 
-def test_a_lease_lapses_when_the_gateway_dies(loop):
+def kill_gateway(loop):
+    loop.port._gateway.process.kill()
+    loop.port._gateway.process.wait()
+
+
+def test_a_dead_gateway_is_a_latched_stop_and_a_new_one_takes_over(loop):
     loop.ask(loop.client(), kind="start")
-    loop.port._gateway.kill()
-    loop.port._gateway.wait()
-    loop.advance(80)
-    assert loop.supervisor.fault.startswith("operator_link_lost")
-    assert [event["event"] for event in loop.events].count("listener_failed") == 1
+    loop.advance(50)
+    kill_gateway(loop)
+    waiting = loop.client()  # the socket is still there
+    loop.advance(2)
+    assert loop.supervisor.fault == "control_socket_lost: the control socket's process has ended"
+    assert loop.ask(waiting, kind="estop")["refused"] is None
+    loop.advance(300)
+    assert "ctl reset" in loop.ask(waiting, kind="start")["refused"]
+    assert loop.ask(waiting, kind="reset")["refused"] is None
+    assert loop.ask(waiting, kind="start")["refused"] is None
+    tickets = [event["ticket"] for event in loop.events if event.get("ticket")]
+    assert tickets == sorted(set(tickets))
+
+
+def test_a_hung_gateway_is_a_stop_and_is_killed(loop, monkeypatch):
+    loop.ask(loop.client(), kind="status")
+    monkeypatch.setattr(gateway_process, "MAX_SILENCE_S", 0.2)
+    loop.port._gateway._silence_left_s = 0.2
+    (hung := loop.port._gateway.process).send_signal(signal.SIGSTOP)
+    loop.advance_until(lambda: loop.supervisor.fault)
+    monkeypatch.setattr(gateway_process, "MAX_SILENCE_S", 600)
+    assert "does not answer" in loop.ask(loop.client(), kind="status")["reason"]
+    assert hung.returncode == -signal.SIGKILL
+
+
+def test_a_removed_socket_is_a_stop_and_comes_back(loop):
+    loop.port.path.unlink()
+    loop.advance_until(lambda: loop.supervisor.fault and loop.port.path.exists())
+    assert loop.ask(loop.client(), kind="status")["reason"].startswith("control_socket_lost")
+
+
+def test_ticks_go_on_while_a_gateway_cannot_start_and_it_is_tried_again(loop, monkeypatch):
+    def out_of_memory(*_, **__):
+        monkeypatch.setattr(gateway_process, "start_helper", start_helper)
+        released.wait(60)
+        raise OSError("Cannot allocate memory")
+
+    start_helper, released = gateway_process.start_helper, threading.Event()
+    monkeypatch.setattr(gateway_process, "start_helper", out_of_memory)
+    monkeypatch.setattr(gateway_process, "_RESTART_PERIOD_S", 0)
+    loop.ask(loop.client(), kind="start")
+    kill_gateway(loop)
+    loop.advance(300)
+    assert not loop.supervisor.moving and not loop.port._gateway._restart.done()
+    released.set()
+    assert loop.ask(loop.client(), kind="status")["reason"].startswith("control_socket_lost")
 
 
 def test_a_loop_that_thaws_obeys_only_stops(loop, monkeypatch):

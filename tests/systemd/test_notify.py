@@ -59,6 +59,14 @@ def test_the_status_names_the_fault_and_waits_out_a_full_queue(manager):
         assert "STATUS=stopped: stale READY=1" in heard(manager)
 
 
+def test_the_status_gives_the_last_runs_verdict(manager):
+    with closing(SystemdFeed()) as feed:
+        feed.end({"outcome": "completed", "unmet": ["overspeed"], "harms": {"overspeed": "2.5 m/s"}})
+        feed.event({"event": "state", "state": "standby"})
+        feed.tick([])
+        assert "STATUS=standby; last run: Failed (overspeed)" in heard(manager)
+
+
 @pytest.mark.parametrize("manager", ["path"], indirect=True)
 def test_a_service_says_when_it_is_ready_and_when_it_stops(manager, tmp_path):
     command = [sys.executable, "-m", "railloop", "run", "--service", "--set", "realtime.priority=0"]

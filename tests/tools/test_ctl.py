@@ -16,10 +16,16 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 import pytest
+from rich.console import Console
 
 from railloop.emulation import spare_bench_ports
+from railloop.logs.replaying import replay
 from railloop.runtime.core.control.client import Client
 from railloop.runtime.core.control.sockets import connect
+from railloop.tools.ctl import command
+from railloop.tools.ctl.login import find_login
+from railloop.tools.ctl.text import describe_motion
+from railloop.tools.run.console import live_figures
 
 RAILLOOP = [sys.executable, "-m", "railloop"]
 PATIENT = ["--set", "safety.max_tick_gap_s=1", "--set", "realtime.priority=0"]
@@ -112,15 +118,71 @@ def test_a_service_takes_orders_and_tells_the_journal(loop, railloop, tmp_path, 
     }
 
 
-def test_a_plain_run_goes_on_without_its_gateway(loop):
-    process = loop("steering-oval", "--json")
+def gateway_of(process):
+    tasks = Path(f"/proc/{process.pid}/task").glob("*/children")
+    children = [pid for task in tasks for pid in task.read_text().split()]
+    return next(int(pid) for pid in children if "gateway" in Path(f"/proc/{pid}/cmdline").read_text())
+
+
+def test_a_service_that_loses_its_gateway_stops_and_an_estop_in_the_gap_is_answered(loop, railloop):
+    service = loop("steering-oval", "--service")
     reach("running")
-    children = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
-    (gateway,) = (pid for pid in children if "gateway" in Path(f"/proc/{pid}/cmdline").read_text())
-    os.kill(int(gateway), signal.SIGKILL)
-    assert any("control socket" in line for line in iter(process.stderr.readline, ""))
-    process.terminate()
-    assert json.loads(process.stdout.read())["outcome"] == "completed"
+    os.kill(gateway_of(service), signal.SIGSTOP)
+    assert "Emergency stop" in railloop("ctl", "estop").stdout
+    last_run = reach("stopped")["last_run"]
+    assert last_run["reason"].startswith("control_socket_lost") and not last_run["metrics"]["flange_contacts"]
+    assert "Last run  Safe stop (control_socket_lost" in railloop("ctl", "status").stdout
+
+    railloop("ctl", "reset")
+    os.kill(gateway_of(service), signal.SIGKILL)
+    assert "Emergency stop" in railloop("ctl", "estop").stdout
+    assert reach("stopped")["reason"].endswith("process has ended")
+    service.terminate()
+    assert service.wait() == 0
+    replayed = replay(last_run["log"], ())
+    assert (replayed["max_command_difference"], replayed["fault"]) == (0, last_run["reason"])
+
+
+def test_an_estop_that_dies_with_its_gateway_is_given_again(folder):
+    with socket.socket(socket.AF_UNIX) as server:
+        server.bind(str(folder / "1.sock"))
+        server.listen()
+        server.settimeout(120)
+        with running("ctl", "estop") as ctl:
+            for answer in (b"", b'{"answer": {"refused": null}}\n'):
+                with server.accept()[0] as connection:
+                    assert json.loads(connection.recv(4096))["kind"] == "estop"
+                    connection.sendall(answer)
+            assert ctl.wait() == 0
+
+
+@pytest.mark.parametrize(
+    ("summary", "status", "words"),
+    [
+        (
+            {"unmet": ["past_the_end"], "harms": {"past_the_end": "by 2 m"}},
+            1,
+            ["Failed (past the end)", "by 2 m"],
+        ),
+        ({"unmet": ["max_y_mm is 3, above 1"]}, 1, ["Failed (max_y_mm is 3, above 1)"]),
+        ({"unmet": [], "fallback": "policy_error at 2.00 s"}, 0, ["Completed by the fallback"]),
+        ({"unmet": [], "harms": {"overspeed": "2.5 m/s"}}, 0, ["Completed", "2.5 m/s (permitted)"]),
+    ],
+)
+def test_ctl_gives_the_runs_verdict(monkeypatch, capsys, summary, status, words):
+    monkeypatch.setattr(command, "_exchange", lambda *_, **__: {"outcome": "completed", **summary})
+    assert command.ctl_command("start") == status
+    said = capsys.readouterr().out
+    assert said.startswith(words[0]) and words[-1] in said
+
+
+def test_an_unknown_figure_is_never_shown_as_a_number():
+    stale = {"position_m": None, "speed_m_per_s": 1.0, "target_m": None}
+    assert describe_motion(stale) == "position unknown, 1.00 m/s"
+    tick = {"state": 3, "time_s": 1.0, "latency_us": 50.0, "done": None, "figures": {"position, m": None}}
+    with (console := Console()).capture() as shown:
+        console.print(live_figures(tick))
+    assert shown.get().split()[-3:] == ["position,", "m", "-"]
 
 
 def test_finding_the_loop(railloop, folder):
@@ -190,7 +252,13 @@ def bench():
         yield options
 
 
+needs_plain_login = pytest.mark.skipif(
+    bool(find_login().multiplexer), reason="no terminal is watched in tmux"
+)
+
+
 @pytest.mark.system
+@needs_plain_login
 def test_real_motion_lasts_only_while_the_operator_is_there(bench, loop, railloop, screen):
     loop(*bench, "--service")
     reach("standby")
@@ -228,10 +296,19 @@ def test_real_motion_lasts_only_while_the_operator_is_there(bench, loop, railloo
     with running("ctl", "start", env=over_ssh, **screen.options) as ctl:
         assert "does not answer" in ctl.stderr.read()
     assert status()["state"] == "standby"
+    with running("ctl", "jog", "back", "--for", "0.1", env=over_ssh) as ctl:  # a bench needs no terminal
+        assert ctl.wait() == 0
 
 
 @pytest.mark.system
+@needs_plain_login
 def test_run_start_stops_when_its_terminal_falls_silent(bench, loop, screen):
+    over_ssh = os.environ | {"SSH_CONNECTION": "a dead one"}
+    refused = loop(*bench, "--start", env=over_ssh, **screen.options)
+    assert "does not answer" in (said := refused.stderr.read()) and "running" not in said
+    assert refused.wait() == 1
+    os.read(screen.far, 4096)  # its query
+
     process = loop(*bench, "--start", "--json", **screen.options)
     until(lambda: screen.answer() and status()["position_m"] > 0.4)
     assert json.loads(process.stdout.read())["reason"].startswith("operator_link_lost")

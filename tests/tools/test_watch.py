@@ -17,7 +17,7 @@ import pytest
 
 from railloop.assembly import Run
 from railloop.config_file import load_config
-from railloop.runtime.core.control import feed
+from railloop.runtime.core.control import feed, gateway_process
 from railloop.runtime.core.control.client import Client
 from railloop.runtime.core.control.port import ControlPort
 from railloop.runtime.core.control.sockets import connect
@@ -35,6 +35,7 @@ MARKUP = '<img src=x onerror="alert(1)"></script><b>'
 
 @pytest.fixture(autouse=True)
 def folder(monkeypatch):
+    monkeypatch.setattr(gateway_process, "MAX_SILENCE_S", 600)
     with tempfile.TemporaryDirectory() as name:  # a socket's path must be short
         monkeypatch.setenv("RAILLOOP_RUNTIME_DIR", name)
         yield name
@@ -175,12 +176,49 @@ def test_a_late_watcher_hears_of_past_events_and_of_the_runs_last_ticks(watch):
         loop.advance(3)
         watch.attach(loop)
         loop.advance(4)
-        loop.port.end({"outcome": "safe_stop", "reason": "operator_estop"})
+        loop.port.end({"outcome": "safe_stop", "reason": "operator_estop", "unmet": ["outcome is safe_stop"]})
         watch.take_frame()
     assert watch.plotted("time_s")[-1] == pytest.approx(loop.rows[-1][0])
     now = watch.news()["now"]
     assert "safety stop: operator_estop" in [each["what"] for each in now["events"]]
     assert dict(now["facts"])["Last run"] == "Safe stop (operator_estop)"
+
+
+FAILED = {"outcome": "completed", "unmet": ["past_the_end"], "harms": {"past_the_end": "by 2 m"}}
+
+
+def test_the_verdict_is_shown_until_the_next_run_begins(watch):
+    with Loop("maglev-case1") as loop:
+        watch.attach(loop)
+        loop.port.end(FAILED)
+        watch.take_frame()
+        verdict = watch.news()["now"]["verdict"]
+        loop.port.begin("")
+        assert watch.follow(loop, 1)["now"]["verdict"] is None
+    assert verdict == {"headline": "Failed (past the end)", "tone": "bad", "harms": ["past_the_end: by 2 m"]}
+
+
+def test_after_a_hand_over_the_policy_row_names_the_fallback(watch):
+    with Loop(changes={"faults": [fault("policy", "nan")]}) as loop:
+        watch.attach(loop)
+        assert dict(watch.news()["now"]["facts"])["Policy"].startswith("steering-scale")
+        assert dict(watch.follow(loop, 3)["now"]["facts"])["Policy"].startswith("lqg, the fallback")
+
+
+def test_a_loop_that_loses_its_gateway_is_never_called_gone(watch):
+    with Loop() as loop:
+        watch.attach(loop)
+        loop.port._gateway.process.kill()
+        loop.port._gateway.process.wait()
+        for _ in range(3):
+            watch.follower.step(0)
+        assert watch.board.trouble.startswith("A loop is there")
+        loop.advance(2)
+        loop.hear_gateway()
+        now = watch.follow(loop, 1)["now"]
+    assert now["reason"].startswith("control_socket_lost")
+    assert "safety stop: control_socket_lost" in [each["what"] for each in now["events"]]
+    assert not any("No loop" in news for news in watch.told)
 
 
 def test_it_waits_for_a_loop_and_goes_on_to_the_next(watch):
@@ -240,11 +278,11 @@ def test_a_stalled_watcher_is_dropped_and_holds_up_neither_another_nor_a_stop(wa
 def test_a_stalled_gateway_costs_bounded_memory_and_no_connection(watch):
     with Loop() as loop:
         watch.attach(loop)
-        loop.port._gateway.send_signal(signal.SIGSTOP)
-        os.waitpid(loop.port._gateway.pid, os.WUNTRACED)
+        loop.port._gateway.process.send_signal(signal.SIGSTOP)
+        os.waitpid(loop.port._gateway.process.pid, os.WUNTRACED)
         loop.advance(1000)
         held = len(loop.port._line.backlog), len(loop.feed._ticks), loop.port._line.broken
-        loop.port._gateway.send_signal(signal.SIGCONT)
+        loop.port._gateway.process.send_signal(signal.SIGCONT)
     assert 0 < held[0] < 50_000 and held[1:] == (feed.MAX_HELD_TICKS, False)
 
 
@@ -333,6 +371,26 @@ def test_each_loop_is_drawn_on_both_screens_with_no_reload_and_markup_stays_text
                 for part, count in (("config", 1), ("reason", 1), ("facts", 3), ("events", 2)):
                     assert page.inner_text(f"#{part}").count(MARKUP) == count
                 assert MARKUP in page.inner_text("#devices")
+
+
+@pytest.mark.system
+def test_the_top_of_the_page_says_how_the_run_ended_and_unknown_figures_break_nothing(watch, visit):
+    with served(watch.board) as port, closing(visit(f"http://127.0.0.1:{port}/")) as page:
+        for preset, summary, headline, tone in (
+            ("maglev-train", FAILED, "Failed (past the end)", "bad"),
+            ("hydraulic", {"outcome": "completed", "unmet": []}, "Completed", "good"),
+        ):
+            with Loop(preset) as loop:
+                logic = loop.ticker.controller.logic
+                logic.status = lambda logic=logic: [np.nan] * len(logic.status_columns)
+                watch.attach(loop)
+                loop.port.end(summary)
+                watch.take_frame()
+            while not watch.board.trouble:
+                watch.follower.step(0)
+            page.locator(f"h1.{tone}", has_text=headline).wait_for()
+            assert page.inner_text("#link").startswith("ENDED") and page.title().startswith(headline)
+            assert "position unknown" in page.inner_text("#facts")
 
 
 @pytest.mark.system

@@ -10,6 +10,10 @@ from railloop.tools.commands.options import AsJson, Changes, ConfigName, Only
 app = typer.Typer()
 service = typer.Typer(help="Run under systemd.", no_args_is_help=True)
 
+Unattended = Annotated[
+    bool, typer.Option("--unattended", help="Move real devices even if a lost link would not stop them.")
+]
+
 
 @app.command()
 def run(
@@ -38,6 +42,7 @@ def run(
     report: Annotated[
         bool, typer.Option("--report", help="End by writing the report beside the log. A service does not.")
     ] = False,
+    unattended: Unattended = False,
     as_json: AsJson = False,
 ) -> None:
     """Run a loop. Ctrl-C brakes to rest and closes the log."""
@@ -47,7 +52,7 @@ def run(
         from railloop.tools.run.command import Manner, run_command
 
         options = {"duration_s": duration, "seed": seed, "policy": policy, "engine": engine, "shadow": shadow}
-        manner = Manner(fast, log, start, label, service, report)
+        manner = Manner(fast, log, start, label, service, report, unattended)
         raise typer.Exit(run_command(config, changes or [], options, manner, as_json=as_json))
 
 
@@ -157,6 +162,7 @@ def calibrate(
     pause: Annotated[
         float | None, typer.Option(metavar="S", help="No prompts: wait this long for each move.")
     ] = None,
+    unattended: Unattended = False,
     changes: Changes = None,
     as_json: AsJson = False,
 ) -> None:
@@ -165,7 +171,7 @@ def calibrate(
     from railloop.tools.calibrate import Attendance, calibrate_command, checked_amounts
 
     amounts = checked_amounts(shift_mm, push_mm, pulse_share)
-    attendance = Attendance(no_prompts, allow_torque, operator, pause)
+    attendance = Attendance(no_prompts, allow_torque, operator, pause, unattended)
     references = References(pressures_bar, positions_mm)
     calibrate_command(config, changes or [], out, amounts, attendance, as_json=as_json, references=references)
 

@@ -26,6 +26,9 @@ def _parser() -> ArgumentParser:
     common = ArgumentParser(add_help=False, argument_default=SUPPRESS)  # before the command or after it
     common.add_argument("--socket", dest="path", type=Path, metavar="FILE", help="Which loop, of several.")
     common.add_argument("--json", dest="as_json", action="store_true", help="Print one JSON object.")
+    common.add_argument(
+        "--unattended", action="store_true", help="Move real devices even if a lost link would not stop them."
+    )
     parser = ArgumentParser("railloop ctl", description="Operate the running loop.", parents=[common])
     commands = parser.add_subparsers(dest="kind", required=True, metavar="COMMAND")
     each = {

@@ -11,20 +11,22 @@ from time import monotonic
 
 from railloop.hal.errors import DeviceError
 from railloop.hal.processes import STOP_SIGNALS
-from railloop.runtime.core.control.client import PATIENCE_S, Client
+from railloop.runtime.core.control.client import PATIENCE_S, Client, ConnectionLostError
 from railloop.runtime.core.control.line import Message
 from railloop.tools.common.text import printable
-from railloop.tools.ctl.terminal import Terminal, answering_terminal
+from railloop.tools.ctl.terminal import LinkRule, Terminal, UnwatchedLinkError, answering_terminal
 from railloop.tools.ctl.text import describe_motion
 
 _RENEWAL_S = 0.1
 _POLL_S = 0.02
+_END_PATIENCE_S = 1.0
+UNWATCHED_STATUS = 3  # the exit status of a helper that refused to start
 _CLEAR_LINE = "\r\x1b[K"
 
 
-def hold(client: Client, kind: str, for_s: float | None, details: Message) -> Message:
+def hold(client: Client, kind: str, for_s: float | None, details: Message, rule: LinkRule) -> Message:
     """Return the order's refusal, or how the motion ended."""
-    with _caught_signals() as caught, answering_terminal() as terminal:
+    with _caught_signals() as caught, answering_terminal(rule) as terminal:
         if caught:
             return {"kind": kind, "refused": "It was interrupted before it began."}
         if (answer := client.order(kind, **details))["refused"]:
@@ -32,15 +34,21 @@ def hold(client: Client, kind: str, for_s: float | None, details: Message) -> Me
         watched = "this terminal answers" if terminal else "this command runs; no terminal is watched"
         _say(f"Moving while {watched}. Ctrl-C stops.\n")
         try:
-            return _follow(client, terminal, caught, for_s or inf, jog=kind == "jog", show=True)
+            return _follow(client, terminal, caught, for_s or inf, show=True)
+        except ConnectionLostError as error:
+            raise DeviceError(
+                "The connection to the loop is lost, which stops the machine. See `railloop ctl status`."
+            ) from error
         finally:
             _say(_CLEAR_LINE * sys.stderr.isatty())
 
 
 def _follow(
-    client: Client, terminal: Terminal | None, caught: list[int], for_s: float, *, jog: bool, show: bool
+    client: Client, terminal: Terminal | None, caught: list[int], for_s: float, *, show: bool
 ) -> Message:
-    outcome: Message = {"outcome": "completed"}
+    # Outside a service, a jog does not end the run, so no summary comes for it.
+    outcome: Message = {"outcome": "completed", "unmet": []}
+    give_up_s = inf
     heard_s, due_s, stop_s, stopping = monotonic(), 0.0, inf, False
     while (now_s := monotonic()) - heard_s < PATIENCE_S or _is_waiting(client):
         if not stopping and (caught or now_s >= stop_s):
@@ -59,11 +67,16 @@ def _follow(
         if "end" in message:
             return dict(message["end"])
         if event.get("event") == "safe_stop":
-            outcome = {"outcome": "safe_stop", "reason": f"{event['rule']}: {event['detail']}"}
+            reason = f"{event['rule']}: {event['detail']}"
+            outcome |= {"outcome": "safe_stop", "reason": reason, "unmet": ["outcome is safe_stop"]}
+        if event.get("event") == "fallback" and not stopping:
+            outcome["fallback"] = f"{event['rule']}: {event['detail']}"
         if event.get("state") == "running":
             stop_s = min(stop_s, heard_s + for_s)
         stopping |= event.get("state") == "stopping"
-        if jog and event.get("state") == "stopped":  # outside a service, a jog does not end the run
+        if event.get("state") == "stopped":
+            give_up_s = heard_s + _END_PATIENCE_S
+        if event.get("state") == "standby" or heard_s > give_up_s:
             return outcome
         if show:
             _show(message)
@@ -107,10 +120,14 @@ def _caught_signals() -> Iterator[list[int]]:
 def main() -> None:
     """A helper process of `run --start`. The loop does the talking, and takes the signals."""
     client = Client(socket.socket(fileno=int(sys.argv[1])))
-    try:
-        with answering_terminal() as terminal, suppress(DeviceError):
-            client.status()  # it answers once the loop ticks
-            if not client.order("start")["refused"]:
-                _follow(client, terminal, [], inf, jog=False, show=False)
-    except DeviceError as error:
-        _say(f"railloop: {error}\n")
+    rule = LinkRule("real_machine" in sys.argv, "unattended" in sys.argv)
+    with suppress(DeviceError):  # the loop has ended, and says why
+        try:
+            with answering_terminal(rule) as terminal:
+                client.status()  # it answers once the loop ticks
+                if not client.order("start")["refused"]:
+                    _follow(client, terminal, [], inf, show=False)
+        except UnwatchedLinkError:
+            with suppress(DeviceError):
+                client.order("stop")  # or the loop would wait in standby for ever
+            sys.exit(UNWATCHED_STATUS)

@@ -6,12 +6,25 @@ import termios
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from time import monotonic
+from typing import NamedTuple
 
 from railloop.hal.errors import DeviceError
+from railloop.tools.ctl.login import Login, find_login
 
+NO_ANSWER = "The terminal does not answer"
 _QUERY, _ANSWER = b"\x1b[5n", b"\x1b[0n"  # ECMA-48 device status report
 _PATIENCE_S = 1.0
 _LOCAL_MODES, _CHARACTERS = 3, 6
+
+
+class UnwatchedLinkError(DeviceError):
+    """A motion is refused, as nothing would stop it if the operator's link were lost."""
+
+    def __init__(self, cause: str) -> None:
+        super().__init__(
+            f"{cause}, so a lost link would not stop the machine. Give the command in the foreground of a "
+            "plain `ssh -t` login, or add --unattended to move without that protection."
+        )
 
 
 class Terminal:
@@ -40,14 +53,38 @@ class Terminal:
         return False
 
 
-@contextmanager
-def answering_terminal() -> Iterator[Terminal | None]:
-    """Yield standard input's terminal, if this is its foreground job and it answers."""
+class LinkRule(NamedTuple):
+    """What a motion asks of its operator's link."""
+
+    real_machine: bool
+    unattended: bool
+
+    def check(self) -> Login:
+        """Refuse a real machine to a remote login that has no terminal to watch."""
+        login = find_login()
+        if self.real_machine and login.remote and not self.unattended:
+            if login.multiplexer:
+                raise UnwatchedLinkError(
+                    f"This runs in {login.multiplexer}, which hides whether you are connected"
+                )
+            if not _is_in_front():
+                raise UnwatchedLinkError("This remote command does not read from a terminal")
+        return login
+
+
+def _is_in_front() -> bool:
+    """Tell whether standard input is a terminal, and this is its foreground job."""
     try:
-        in_front = os.tcgetpgrp(0) == os.getpgrp()
+        return os.tcgetpgrp(0) == os.getpgrp()
     except OSError:
-        in_front = False
-    if not in_front:
+        return False
+
+
+@contextmanager
+def answering_terminal(rule: LinkRule) -> Iterator[Terminal | None]:
+    """Yield standard input's terminal, if its answers prove that the operator is there."""
+    login = rule.check()
+    if login.multiplexer or not _is_in_front():
         yield None
         return
     descriptor = os.open("/dev/tty", os.O_RDWR | os.O_NONBLOCK)  # its own, so that others still block
@@ -61,11 +98,8 @@ def answering_terminal() -> Iterator[Terminal | None]:
         if terminal.answered(_PATIENCE_S):
             yield terminal
             terminal.answered(_PATIENCE_S)  # else the shell would read it
-        elif "SSH_CONNECTION" in os.environ:  # the link may have died this very second
-            raise DeviceError(
-                "The terminal does not answer, so a lost link would go unnoticed. "
-                "Try again, or add `< /dev/null` to move without that protection."
-            )
+        elif login.remote and not rule.unattended:  # the link may have died this very second
+            raise UnwatchedLinkError(NO_ANSWER)
         else:
             yield None
     finally:

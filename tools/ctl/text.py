@@ -1,15 +1,17 @@
 """A loop's status, for people."""
 
 from railloop.runtime.core.control.line import Message
+from railloop.runtime.core.verdict import verdict_of
 
 
 def describe_motion(status: Message) -> str:
-    figures = (("position_m", "m"), ("speed_m_per_s", "m/s"))
+    """A status has null for a figure whose sample is stale."""
+    figures = (("position_m", "position", "m"), ("speed_m_per_s", "speed", "m/s"))
     digits = 3 if status.get("loop") == "hydraulic" else 2
     parts = [
-        f"{round(status[key], digits) + 0.0:.{digits}f} {unit}"
-        for key, unit in figures
-        if status.get(key) is not None
+        f"{name} unknown" if status[key] is None else f"{round(status[key], digits) + 0.0:.{digits}f} {unit}"
+        for key, name, unit in figures
+        if key in status
     ]
     others = (("mode", "mode {:g}"), ("target_m", "target {:g} m"))
     return ", ".join(
@@ -18,9 +20,21 @@ def describe_motion(status: Message) -> str:
 
 
 def describe_end(summary: Message) -> str:
-    verdict = "Completed" if summary["outcome"] == "completed" else f"Safe stop ({summary['reason']})"
-    parts = [verdict, *(f"{key} {summary[key]}" for key in ("fallback", "label", "log") if summary.get(key))]
-    return ", ".join(parts)
+    details = (f"{key} {summary[key]}" for key in ("fallback", "label", "log") if summary.get(key))
+    return ", ".join([verdict_of(summary).headline, *details])
+
+
+def describe_harms(summary: Message) -> list[str]:
+    """The headline only names each harm. These sentences say what happened."""
+    verdict = verdict_of(summary)
+    harms = [line for line in verdict.failures if line.partition(":")[0] in summary.get("harms", ())]
+    return [*harms, *(f"{line} (permitted)" for line in verdict.permitted)]
+
+
+def _describe_policy(status: Message) -> str:
+    if fallback := status.get("fallback"):
+        return f"{fallback}, the fallback, in place of {status['policy']}"
+    return f"{status['policy']}, engine {status['engine']}"
 
 
 def describe_status(status: Message) -> str:
@@ -33,10 +47,11 @@ def status_lines(status: Message) -> dict[str, str]:
         "State": status["state"] + (f" ({status['reason']})" if status["reason"] else ""),
         "Run": status["label"],
         "Motion": describe_motion(status),
-        "Policy": f"{status['policy']}, engine {status['engine']}",
+        "Policy": _describe_policy(status),
         "Ticks": f"{status['ticks']}, and {overruns} missed",
         "Latency": f"{latency['p50']:.0f} µs median, {latency['p99']:.0f} at 99%, {latency['max']:.0f} worst",
         "Last run": status["last_run"] and describe_end(status["last_run"]),
+        "Harm": status["last_run"] and "; ".join(describe_harms(status["last_run"])),
         "Loop": f"{status['config']}, {'real' if status['real_devices'] else 'simulated'} devices, "
         f"process {status['pid']}",
     }

@@ -41,15 +41,29 @@ function judge() {
   const silent_s = secondsSince(heard.asked), age_s = known(heard.age_s) + silent_s;
   const why = failure
     ?? (silent_s > STALE_S ? "The link is stalled: railloop watch is not answering in time." : null)
-    ?? (heard.trouble && (now ? `The loop is gone. ${heard.trouble}` : heard.trouble))
+    ?? heard.trouble
     ?? (age_s <= STALE_S ? null : known(heard.age_s) > silent_s ? "The loop is frozen: it is there, but sends nothing." : "The link is slow.");
-  const word = !why ? "LIVE" : now ? `STALE for ${span(age_s)}` : "NO DATA";
+  // A loop that left after its run's end is no fault of the link: the bar then gives the run's verdict.
+  const justEnded = now?.verdict && now.state !== "standby" && !(now.fault && now.verdict.tone === "good");
+  const ended = Boolean(justEnded && why?.startsWith("The loop is gone"));
+  const word = !why ? "LIVE" : ended ? `ENDED ${span(age_s)} ago` : now ? `STALE for ${span(age_s)}` : "NO DATA";
   document.body.classList.toggle("live", !why);
+  document.body.classList.toggle("ended", ended);
+  byId("link").className = ended ? `ended-${now.verdict.tone}` : "";
   setText(byId("link-word"), word);
-  setText(byId("link-why"), ...(why ? [why, ""] : gist()));
-  const title = `${why ? word : stateName()} · railloop`;
+  setText(byId("link-why"), ...(ended ? [`${now.verdict.headline}. The loop is gone.`, ""] : why ? [why, ""] : gist()));
+  const title = `${ended ? now.verdict.headline : why ? word : stateName()} · railloop`;
   if (document.title !== title) document.title = title;
-  if (now) setText(byId("state"), `${why ? "Last seen: " : ""}${stateName()}`, now.fault ? "bad" : (TONES[now.state] ?? ""));
+  if (now) showHeadline(why, ended);
+}
+
+function showHeadline(stale, ended) {
+  const { verdict } = now;
+  if (ended) setText(byId("state"), verdict.headline, verdict.tone);
+  else setText(byId("state"), `${stale ? "Last seen: " : ""}${stateName()}`, now.fault ? "bad" : (TONES[now.state] ?? ""));
+  const lines = verdict ? [...(ended ? [] : [`Last run: ${verdict.headline}`]), ...verdict.harms] : [];
+  setText(byId("verdict"), lines.join("\n"), verdict?.tone ?? "");
+  setText(byId("reason"), verdict?.headline.includes(now.reason) ? "" : now.reason);
 }
 
 function stateName() {
@@ -62,12 +76,13 @@ function gist() {
   const troubled = now.devices.filter((device) => device.problem);
   const problems = troubled.map(({ name, problem }) => `${name}: ${problem}`);
   if (troubled.length > 1) problems.unshift(`${troubled.length} device problems`);
-  return [[stateName(), ...problems].join(" · "), now.reason || problems.length ? "bad" : ""];
+  const last = now.verdict ? [`last run: ${now.verdict.headline}`] : [];
+  const bad = now.reason || problems.length || now.verdict?.tone === "bad";
+  return [[stateName(), ...problems, ...last].join(" · "), bad ? "bad" : ""];
 }
 
 function showTables() {
   setText(byId("config"), now.config);
-  setText(byId("reason"), now.reason);
   fill(byId("facts"), [...now.facts, ...now.monitors].map((pair) => pair.map((text) => [text])));
   const events = now.events.map(({ time_s, what, detail, level }) =>
     [[figure(time_s, 2, "s")], [detail ? `${what} – ${detail}` : what, TONES[level]]]);
@@ -104,7 +119,7 @@ function take(news) {
   for (const block of news.blocks ?? []) ticks.add(block);
   cursor = news.cursor;
   byId("shown").hidden = !now;
-  if (now !== before || unpainted) paint("layout" in news || now?.state !== before?.state);
+  if (now !== before || unpainted) paint("layout" in news || now?.state !== before?.state || Boolean(now?.verdict) !== Boolean(before?.verdict));
 }
 
 async function ask() {

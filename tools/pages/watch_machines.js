@@ -55,11 +55,11 @@ function hydraulicSheets(parent, machine) {
   return [new Sheet(card(parent, "Cylinder", "cylinder", note), "cylinder", (sheet, now) => paintCylinder(sheet, machine, now.values))];
 }
 
-function paintRoute(sheet, { route }, values) {
+function paintRoute(sheet, { route }, { values, speed_m_per_s }) {
   const [from_m, to_m] = route ? [0, route.stops.at(-1).at_m] : [-1, 1], y = 66;
   const exact = scale(from_m, to_m, 36, sheet.width - 14), x = (at_m) => clamp(exact(at_m), 30, sheet.width);
   const band = (each, top, height, colour) => sheet.box(x(each.from_m), top, x(each.to_m) - x(each.from_m), height, colour);
-  const position_m = known(values.status_position_m), speed = figure(known(values.measured_speed_m_per_s), 2, "m/s");
+  const position_m = known(values.status_position_m), speed = figure(known(speed_m_per_s), 2, "m/s");
   sheet.text(`${figure(position_m, route ? 1 : 3, "m")}    ${speed}`, 0, 12, { bold: true, size: 16 });
   for (const each of route?.tunnels ?? []) band(each, y - 28, 28, STEEL);
   for (const each of route?.curves ?? []) band(each, y + 13, 5, COLOURS[3]);
@@ -77,7 +77,7 @@ function paintRoute(sheet, { route }, values) {
   }
 }
 
-function paintBarrier(sheet, { barrier_m, hand_over_m }, values) {
+function paintBarrier(sheet, { barrier_m, hand_over_m }, { values }) {
   const x = scale(-1.15 * barrier_m, 1.15 * barrier_m, 0, sheet.width), top = 42, height = 30;
   const error_m = known(values.input_error_m), style = { align: "center", colour: FAINT };
   sheet.text(figure(error_m * 1e3, 1, "mm", true), 0, 12, { bold: true, size: 16 });
@@ -97,5 +97,5 @@ function paintBarrier(sheet, { barrier_m, hand_over_m }, values) {
 
 function maglevSheets(parent, machine) {
   return [["Route", paintRoute], ["Error within the barrier", paintBarrier]].map(([title, paint]) =>
-    new Sheet(card(parent, title, "strip"), title, (sheet, now) => paint(sheet, machine, now.values)));
+    new Sheet(card(parent, title, "strip"), title, (sheet, now) => paint(sheet, machine, now)));
 }

@@ -8,6 +8,7 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from railloop.actuators import moves_real_machine
 from railloop.assembly import Run
 from railloop.config_changes import parse_changes
 from railloop.config_file import load_config
@@ -20,7 +21,10 @@ from railloop.runtime.core.journal import Listener
 from railloop.runtime.core.log_format import to_json
 from railloop.runtime.core.loop import Order
 from railloop.runtime.core.recorder import InFolder
+from railloop.runtime.core.verdict import verdict_of
 from railloop.service import SystemdFeed
+from railloop.tools.ctl.hold import UNWATCHED_STATUS
+from railloop.tools.ctl.terminal import NO_ANSWER, LinkRule, UnwatchedLinkError
 from railloop.tools.run.console_feed import ConsoleFeed
 
 _PATIENCE_S = 3.0
@@ -35,6 +39,7 @@ class Manner(NamedTuple):
     label: str
     service: bool
     report: bool = False
+    unattended: bool = False
 
     def check(self) -> None:
         check_text("label", self.label, MAX_LABEL_CHARS)
@@ -55,6 +60,9 @@ def run_command(
     config = load_config(source, changes)
     if (policy := changes.get("policy", config.policy)) != config.policy:
         raise InputError(f"{source}: sweep: it runs under lqg alone, not {policy}. Leave one of them out.")
+    rule = LinkRule(moves_real_machine(config), manner.unattended)
+    if manner.start and rule.real_machine and not manner.fast:
+        rule.check()  # before any device is opened
     systemd = SystemdFeed()
     run = Run(config, fast=manner.fast)
 
@@ -76,14 +84,14 @@ def run_command(
                 run.ticker,
                 run.order,
                 run.kit.status_columns,
-                {"config": source},
+                {"config": source, "real_machine": rule.real_machine},
                 run.feed(),
                 real_devices=real,
             )
             listeners.append(stack.enter_context(closing(port)))
             listeners.append(stack.enter_context(closing(systemd)))
             if real and manner.start:
-                stack.enter_context(_started(run, port, manner.label))
+                stack.enter_context(_started(run, port, manner.label, rule))
             elif real:
                 hint = "Nothing moves until `railloop ctl start`."
                 console.event({"event": "standby", "level": "info", "detail": hint})
@@ -103,21 +111,26 @@ def run_command(
         from railloop.tools.report import report_run
 
         report_run(summary["log"], as_json=as_json)
-    return 1 if summary["unmet"] else 0
+    return verdict_of(summary).exit_status
 
 
 @contextmanager
-def _started(run: Run, port: ControlPort, label: str) -> Iterator[None]:
+def _started(run: Run, port: ControlPort, label: str, rule: LinkRule) -> Iterator[None]:
     """At a terminal, a helper holds the lease as `ctl start` does, so that a lost link is a stop."""
     if not os.isatty(0):
         run.order(Order("start", source="--start", label=label))
         yield
         return
     with connect(port.path) as connection:
-        holder = start_helper("railloop.tools.ctl.hold", [connection.fileno()], stdout=subprocess.DEVNULL)
+        flags = [name for name, is_set in rule._asdict().items() if is_set]
+        holder = start_helper(
+            "railloop.tools.ctl.hold", [connection.fileno()], flags, stdout=subprocess.DEVNULL
+        )
     try:
         yield
     finally:
         port.close()
         with suppress(subprocess.TimeoutExpired):
             holder.wait(_PATIENCE_S)  # it restores the terminal
+    if holder.returncode == UNWATCHED_STATUS:
+        raise UnwatchedLinkError(NO_ANSWER)

@@ -11,10 +11,12 @@ from railloop.runtime.core.journal import Listener, Summary
 from railloop.runtime.core.log_format import to_json
 from railloop.runtime.core.sidecar import Sidecar
 from railloop.runtime.core.supervisor import Event
+from railloop.runtime.core.verdict import verdict_of
 
 _REFRESH_S = 0.1
 _MAX_OVERRIDES_SHOWN = 20  # in each run, and in each minute of a long one
 _MINUTE_S = 60.0
+_LEVELS = {"good": "info", "warning": "warning", "bad": "error"}
 
 
 def writes_to_journal() -> bool:
@@ -52,8 +54,9 @@ class ConsoleFeed(Listener):
 
     def end(self, summary: Summary) -> None:
         if self._structured:
-            level = "info" if summary["outcome"] == "completed" else "error"
-            self._send(self._event_kind, {"event": "summary", "level": level, **summary})
+            verdict = verdict_of(summary)
+            told = {"event": "summary", "level": _LEVELS[verdict.tone], "verdict": verdict.headline}
+            self._send(self._event_kind, told | summary)
 
     def close(self) -> None:
         self._display.close()

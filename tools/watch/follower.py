@@ -35,7 +35,8 @@ class Follower:
                 self._take(message)
         except (DeviceError, InputError) as error:
             if isinstance(error, InputError) or not self._client:  # else the next try tells why it is lost
-                self._board.trouble = str(error)
+                gone = self._scene and isinstance(error, DeviceError)
+                self._board.trouble = f"The loop is gone. {error}" if gone else str(error)
                 self._announce(str(error))
             self.close()
             time.sleep(patience_s)
@@ -54,10 +55,8 @@ class Follower:
             self._events = message["events"]
             if message["header"] != self._header:
                 self._header, self._scene = message["header"], None
-        elif "header" in message:
-            raise InputError("This loop's config is too large to watch. Shorten its track, route or faults.")
         else:
-            raise InputError("This loop runs an older railloop, which cannot be watched. Restart it.")
+            raise InputError("This loop's config is too large to watch. Shorten its track, route or faults.")
 
     def _show(self, frame: Message) -> None:
         if not self._scene:

@@ -9,8 +9,9 @@ import numpy as np
 from railloop.logs.logged_config import header_config
 from railloop.runtime.core.control.line import Message
 from railloop.runtime.core.supervisor import Event
+from railloop.runtime.core.verdict import verdict_of
 from railloop.tools.common.findings import LINES
-from railloop.tools.ctl.text import status_lines
+from railloop.tools.ctl.text import describe_harms, status_lines
 from railloop.tools.pages.happenings import happening, is_routine, shortened
 from railloop.tools.pages.panels import Panel, view_of
 from railloop.tools.watch.board import WINDOW_S
@@ -53,6 +54,8 @@ class Scene:
         return {name: ticks[name].round(_DECIMALS).tolist() for name in self._plotted}, {
             "state": status["state"],
             "fault": frame["fault"],
+            "verdict": _verdict(status),
+            "speed_m_per_s": status.get("speed_m_per_s"),
             "reason": shortened(status["reason"] or ""),
             "config": shortened(status["config"]),
             "facts": [
@@ -74,6 +77,15 @@ class Scene:
             self._events[what] = {"time_s": time_s, "what": what, "detail": detail, "level": event["level"]}
             if len(self._events) > _EVENTS_SHOWN:
                 del self._events[next(iter(self._events))]
+
+
+def _verdict(status: Message) -> Message | None:
+    """How the last run ended, until the next one begins."""
+    if status.get("in_run") or not (summary := status["last_run"]):
+        return None
+    verdict = verdict_of(summary)
+    harms = [shortened(line) for line in describe_harms(summary)]
+    return {"headline": shortened(verdict.headline), "tone": verdict.tone, "harms": harms}
 
 
 def _found(monitor: str, findings: Message) -> str:

@@ -12,6 +12,10 @@ PATIENCE_S = 5.0
 _LOADING_S = 130.0
 
 
+class ConnectionLostError(DeviceError):
+    """The loop has ended, or its gateway has."""
+
+
 class Client:
     def __init__(self, connection: socket.socket) -> None:
         self.line = Line(connection)
@@ -39,7 +43,9 @@ class Client:
         if self._heard:
             return self._heard.popleft()
         if line.broken:
-            raise DeviceError("The connection to the loop is lost. `railloop ctl status` tells if it runs.")
+            raise ConnectionLostError(
+                "The connection to the loop is lost. `railloop ctl status` tells if it runs."
+            )
         return None
 
     def close(self) -> None:

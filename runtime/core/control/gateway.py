@@ -1,5 +1,6 @@
 """The process that serves the control socket, so that no client ever talks to the loop itself."""
 
+import os
 import select
 import socket
 import sys
@@ -12,7 +13,7 @@ from pathlib import Path
 from railloop.hal.errors import InputError
 from railloop.runtime.core.control.audience import Audience
 from railloop.runtime.core.control.line import Line, Message
-from railloop.runtime.core.control.requests import LEASE_S, Allowance, Caller, checked
+from railloop.runtime.core.control.requests import HEARTBEAT_S, LEASE_S, Allowance, Caller, checked
 
 MAX_CALLERS = 64
 _ARRIVALS_AT_ONCE = 16
@@ -34,6 +35,7 @@ class Gateway:
         self._follower: Caller | None = None  # the last holder, which hears the run out
         self._hello: Message = {}
         self._audience = Audience(loop)
+        self._heartbeat_due_s = 0.0
 
     def serve(self) -> None:
         """Serve until the loop ends, however it ends."""
@@ -41,7 +43,7 @@ class Gateway:
         while not self._loop.broken:
             lines = [self._loop, *self._callers]
             watched: list[Line | socket.socket] = [*lines, self._server]
-            wait_s = self._ask_for_status()
+            wait_s = min(self._beat(), self._ask_for_status())
             readable, writable, _ = select.select(
                 watched, [line for line in lines if line.backlog], [], wait_s
             )
@@ -61,15 +63,25 @@ class Gateway:
         if self._hello:
             Path(self._hello["path"]).unlink(missing_ok=True)
 
-    def _ask_for_status(self) -> float | None:
+    def _beat(self) -> float:
+        """Tell the loop that a stop would be heard. Return how long until that is due again."""
+        if (now_s := time.monotonic()) >= self._heartbeat_due_s:
+            self._heartbeat_due_s = now_s + HEARTBEAT_S
+            if self._hello and not Path(self._hello["path"]).exists():
+                sys.exit()  # no client could find the socket; the loop makes a new one
+            with suppress(OSError):  # the loop is frozen, or has ended
+                os.write(sys.stdout.fileno(), b".")
+        return self._heartbeat_due_s - now_s
+
+    def _ask_for_status(self) -> float:
         """One answer serves all who poll. Return how long until the next is due."""
-        if not self._polling or self._status_due_s == inf:
-            return None
+        if not self._polling:
+            return inf
         if (wait_s := self._status_due_s - time.monotonic()) > 0:
             return wait_s
         self._status_due_s = inf
         self._loop.send({})
-        return None
+        return inf
 
     def _admit(self, newcomer: Caller) -> None:
         """A newcomer may bring a stop, so it always gets in, at the cost of a poller or an idler."""
@@ -138,6 +150,7 @@ class Gateway:
         self._audience.hear(message)
         if "hello" in message:
             self._hello = message["hello"]
+            self._tickets = count(self._hello["last_ticket"] + 1)  # an earlier gateway's may still come back
         elif "status" in message:
             self._status_due_s = time.monotonic() + _STATUS_PERIOD_S
             while self._polling:

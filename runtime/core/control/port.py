@@ -1,19 +1,16 @@
 """The loop's end of the control socket: one read before a tick, and writes after it, none of which wait."""
 
 import os
-import socket
-import subprocess
 import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from railloop.hal.processes import start_helper
 from railloop.policies.loading import shipped_names
 from railloop.policies.naming import is_python_class
 from railloop.runtime.core.control.feed import Feed
+from railloop.runtime.core.control.gateway_process import GatewayProcess
 from railloop.runtime.core.control.line import Line, Message
-from railloop.runtime.core.control.sockets import listen
 from railloop.runtime.core.journal import Listener, Summary
 from railloop.runtime.core.loop import Order
 from railloop.runtime.core.supervisor import Event
@@ -21,7 +18,6 @@ from railloop.runtime.core.ticker import Ticker
 
 # A loop that thaws must not act on what it was told before it froze.
 _MAX_ORDER_AGE_S = 1.0
-_PATIENCE_S = 2.0
 
 
 class ControlPort(Listener):
@@ -40,27 +36,24 @@ class ControlPort(Listener):
         self._ticker, self._hand_in, self._feed = ticker, hand_in, feed
         self._figures = {name: ticker.columns.index(column) for name, column in figures.items()}
         self._shipped = shipped_names(ticker.controller.fallback.signals.loop)
-        server, self.path = listen()
-        ours, theirs = socket.socketpair()
-        with server, theirs:
-            self._gateway = start_helper(
-                "railloop.runtime.core.control.gateway",
-                [theirs.fileno(), server.fileno()],
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.DEVNULL,
-            )
-        self._line = Line(ours)
-        self._line.send(
-            {"hello": {"path": str(self.path), "real_devices": real_devices, "header": feed.header}}
-        )
+        self._gateway = GatewayProcess()
+        self.path = self._gateway.path
+        self._last_ticket = 0
         self._about = {**about, "real_devices": real_devices, "pid": os.getpid(), "socket": str(self.path)}
         self._row: Sequence[float] = ()
         self._label = ""
         self._last_run: Summary | None = None
-        self._asked = self._mourned = False
+        self._asked = False
+        self._in_run = False
+        self._greet()
         ticker.inboxes.append(self._take_in)
 
+    @property
+    def _line(self) -> Line:
+        return self._gateway.line
+
     def begin(self, label: str) -> None:
+        self._in_run = True
         self._label = label
 
     def event(self, event: Event) -> None:
@@ -69,24 +62,26 @@ class ControlPort(Listener):
         else:
             self._line.send({"event": event})
 
-    def tick(self, row: Sequence[float]) -> str | None:
+    def tick(self, row: Sequence[float]) -> None:
         self._row = row
-        if self._line.broken:
-            news, self._mourned = not self._mourned, True
-            return "the control socket's process is lost; `railloop ctl` needs a restart" if news else None
-        if self._feed.watched and self._feed.take(row):
+        if cause := self._gateway.replace_if_lost():
+            # As an order, the stop is logged and replays.
+            self._ticker.orders.append(Order("socket_lost", source="the loop", label=cause))
+            self._greet()
+        # While the gateway is late, the ticks wait for the next frame.
+        if self._feed.watched and self._feed.take(row) and not self._line.backlog:
             self._send_frame()
         if self._asked:
             self._asked = False
             self._line.send({"status": self.status()})
         elif self._line.backlog:
             self._line.flush()
-        return None
 
     def end(self, summary: Summary) -> None:
         if summary.get("log"):  # a client works in another folder
             summary = summary | {"log": str(Path(summary["log"]).absolute())}
         self._label, self._last_run = "", summary
+        self._in_run = False
         self._line.send({"end": summary})
         if self._feed.watched:  # no tick need follow
             self._send_frame()
@@ -102,29 +97,36 @@ class ControlPort(Listener):
             "loop": controller.policy.signals.loop,
             "policy": controller.policy.name,
             "engine": controller.policy.engine,
+            "fallback": controller.fallback.name if supervisor.fallback_rule else None,
             **{name: self._row[index] if self._row else None for name, index in self._figures.items()},
             "timing": {
                 "latency_us": ticker.latency_us.summary(),
                 "wake_error_us": ticker.wake_error_us.summary(),
                 "overruns": ticker.next_tick - ticker.ticks,
             },
+            "in_run": self._in_run,
             "last_run": self._last_run,
             "log": self._last_run and self._last_run.get("log"),
             **self._about,
         }
 
     def close(self) -> None:
-        self.path.unlink(missing_ok=True)
-        self._line.close()
-        try:
-            self._gateway.wait(_PATIENCE_S)
-        except subprocess.TimeoutExpired:
-            self._gateway.kill()
+        self._gateway.close()
+
+    def _greet(self) -> None:
+        """A new gateway has no watchers yet."""
+        self._feed.switch(False)
+        hello = {
+            "path": str(self.path),
+            "real_devices": self._about["real_devices"],
+            "header": self._feed.header,
+            "last_ticket": self._last_ticket,
+        }
+        self._line.send({"hello": hello})
 
     def _send_frame(self) -> None:
-        if not self._line.backlog:  # else the gateway is late, and the ticks wait for the next frame
-            fault = bool(self._ticker.controller.supervisor.fault)
-            self._line.send({"frame": self._feed.frame(self.status(), fault=fault)})
+        fault = bool(self._ticker.controller.supervisor.fault)
+        self._line.send({"frame": self._feed.frame(self.status(), fault=fault)})
 
     def _take_in(self) -> Sequence[Order]:
         """An inbox. Orders go by `hand_in`, since a policy must be loaded before the tick sees it."""
@@ -141,6 +143,7 @@ class ControlPort(Listener):
 
     def _vet(self, message: Message) -> Order:
         order = Order(**message["order"])
+        self._last_ticket = order.ticket
         if order.kind not in ("stop", "estop") and time.monotonic() - message["at_s"] > _MAX_ORDER_AGE_S:
             return order._replace(refused="The loop was stalled, and the order is stale. Give it again.")
         if order.kind == "policy" and order.label not in self._shipped:

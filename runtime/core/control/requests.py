@@ -11,6 +11,7 @@ from railloop.hal.errors import InputError
 from railloop.runtime.core.control.line import Line, Message
 
 LEASE_S = 0.75  # rides through one or two retransmissions on Wi-Fi
+HEARTBEAT_S = 0.1  # of the gateway, to the loop
 MAX_LABEL_CHARS = 200
 _MAX_PATH_CHARS = 1024
 _MAX_VALUE = 1e9
