@@ -97,7 +97,7 @@ def test_a_log_holds_the_whole_run(simulate, tmp_path):
         attachments = {each.name: each.data for each in reader.iter_attachments()}
 
     header = {key: json.loads(value) for key, value in records["railloop.header"].items()}
-    assert header["format_version"] == 1
+    assert header["format_version"] == 2
     assert SteeringConfig.model_validate(header["config"]).model_dump() == config.model_dump()
     assert attachments["policy"] == run.ticker.controller.policy.source
     assert json.loads(records["railloop.summary"]["json"]) == summary
@@ -278,7 +278,7 @@ def test_what_is_no_log_is_refused(tmp_path):
     for name, record in (("foreign", "other"), ("newer", "railloop.header")):
         writer = Writer(str(tmp_path / name))
         writer.start()
-        writer.add_metadata(record, {"format_version": "2"})
+        writer.add_metadata(record, {"format_version": "3"})
         writer.finish()
     causes = {"text": "not a log", "foreign": "no railloop header", "newer": "Upgrade", "": "not a file"}
     for name, cause in (causes | {"absent": "No such file"}).items():
