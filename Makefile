@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 # pip compiles no editable source, and where Python may not keep bytecode, every start would.
 INSTALL = $(BIN)/python -m compileall -q railloop $(FOLDERS) &&\
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
-FOLDERS := calibration drivers hal models policies runtime sim_hal systemd tools training
+FOLDERS := calibration drivers formats hal models policies runtime sim_hal systemd tools training
 SUPERVISOR := $(addprefix runtime/core/,controller.py rules.py shadow.py supervisor.py) $(addprefix runtime/loops/steering/,\
 	guidance.py journey.py logic.py motion.py probe.py rules.py screens.py settings.py slip.py steering_torque.py\
 	sweep.py traction.py)

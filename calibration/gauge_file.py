@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from railloop.calibration.table import MILLIMETRES, Column, header_words
-from railloop.calibration.table_cells import MISSING
-from railloop.calibration.table_dates import read_dates
-from railloop.calibration.table_records import Records
+from railloop.formats.dates import read_dates
+from railloop.formats.table import Records
+from railloop.formats.table_cells import MISSING
+from railloop.formats.table_header import MILLIMETRES, Column, header_words
 from railloop.models.wear import Wheel
 
 MAX_READINGS, MAX_WHEELS, MAX_NAME_LENGTH = 500_000, 50_000, 200
@@ -27,7 +27,8 @@ FARTHEST_KM = 1e8
 def _column(title: str, names: str, units: dict[str, float] | None = None) -> Column:
     """A name may also be run together, as FLANGEHEIGHT is."""
     listed = names.split(", ")
-    return Column(title, [*listed, *(name.replace(" ", "") for name in listed if " " in name)], units or {})
+    joined = [name.replace(" ", "") for name in listed if " " in name]
+    return Column(title, listed + joined, units or {}, optional=True)
 
 
 _GAUGES = (

@@ -12,8 +12,8 @@ from numpy.typing import ArrayLike
 from onnx import helper, numpy_helper
 from pydantic import ValidationError
 
+from railloop.formats.files import write_atomically
 from railloop.hal.errors import InputError
-from railloop.models.files import write_atomically
 from railloop.models.vehicle import Vehicle
 from railloop.policies.contract import (
     FORMAT,

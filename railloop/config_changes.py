@@ -6,9 +6,9 @@ from typing import Any, TypeVar
 from pydantic import ValidationError
 
 from railloop.config_errors import explain
+from railloop.formats.yaml_text import parse_yaml
 from railloop.hal.errors import InputError
 from railloop.models.settings import Settings
-from railloop.yaml_text import parse_yaml
 
 _MAX_ERRORS_SHOWN = 5
 

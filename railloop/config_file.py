@@ -8,11 +8,11 @@ from typing import Any
 
 from railloop.config import Config, LoggedDevices
 from railloop.config_changes import Model, Tree, checked_settings, merged
+from railloop.formats.yaml_text import MAX_BYTES, parse_yaml
 from railloop.hal.errors import InputError
 from railloop.hal.names import LOOPS
 from railloop.loops import config_model
 from railloop.policies.naming import looks_like_a_path
-from railloop.yaml_text import MAX_BYTES, parse_yaml
 
 DEFAULT_PRESET = "steering-scale"
 _PRESETS = Path(__file__).with_name("presets")

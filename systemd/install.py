@@ -8,8 +8,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from railloop.formats.files import write_atomically
 from railloop.hal.errors import InputError
-from railloop.models.files import write_atomically
 from railloop.systemd.units import STATE, USER
 
 UNIT_FOLDER = Path("etc/systemd/system")

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import railloop
 from railloop.calibration.record import Record, read_record
+from railloop.formats.files import write_atomically
 from railloop.hal.errors import InputError
-from railloop.models.files import write_atomically
 
 
 def destination(configured: str | None, out: Path | None, model: type[Record]) -> Path:

@@ -13,13 +13,13 @@ from railloop.calibration.depot import Depot
 from railloop.checks.all import check
 from railloop.config_file import load_config, presets
 from railloop.emulation import spare_bench_ports
+from railloop.formats.yaml_text import parse_yaml
 from railloop.hal.errors import InputError
 from railloop.hal.names import LOOPS
 from railloop.loops import config_model
 from railloop.sim_hal.emulators.lockstep import LockstepClock
 from railloop.tools.init import commented_config
 from railloop.tools.schema import config_schema, model_schema
-from railloop.yaml_text import parse_yaml
 
 from .manual import PAGES, ROOT, blocks
 

@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
+from railloop.formats.files import atomic_file
 from railloop.hal.errors import InputError
-from railloop.models.files import atomic_file
 
 
 def check_output(

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from railloop.calibration.table import MILLIMETRES, Column, file_content, read_columns
 from railloop.drivers.profilers.rf627_codec import decode_packet, is_packet
+from railloop.formats.table import file_content, read_columns
+from railloop.formats.table_header import MILLIMETRES, Column
 from railloop.hal.errors import InputError
 from railloop.hal.samples import Points
 from railloop.models.kernel import Floats

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from railloop.calibration.table import file_content
+from railloop.formats.table import file_content
 from railloop.hal.errors import InputError
 from railloop.runtime.core.log_format import to_json
 from railloop.tools.common.plots import check_plot

@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from railloop.calibration.table import Column, file_content, read_columns
+from railloop.formats.table import file_content, read_columns
+from railloop.formats.table_header import Column
 from railloop.hal.errors import InputError
 from railloop.models.kernel import Floats
 from railloop.runtime.monitors.wear.monitor import COLUMNS, WearMonitor

@@ -11,17 +11,17 @@ import numpy as np
 from railloop.calibration.depot import Depot
 from railloop.calibration.gauge_file import read_readings
 from railloop.calibration.gauge_history import History
-from railloop.calibration.table import file_content, opened
-from railloop.calibration.table_dates import ORDERS
 from railloop.calibration.wear_forecast import Forecast, forecast
 from railloop.config_changes import checked_settings, parse_changes
+from railloop.formats.dates import ORDERS
+from railloop.formats.table import file_content, opened
+from railloop.formats.yaml_text import parse_yaml
 from railloop.hal.errors import InputError
 from railloop.models.wear import DIMENSIONS, Margin
 from railloop.policies.wear import DEFAULT_ADVISOR, Outlook, make_advisor
 from railloop.tools.common.text import aligned
 from railloop.tools.wear.marks import marked_histories, marks_path
 from railloop.tools.wear.request import Request
-from railloop.yaml_text import parse_yaml
 
 _MAX_DAYS = 36_500
 

@@ -9,7 +9,7 @@ from pydantic import Field
 from railloop.calibration.depot import Depot
 from railloop.calibration.gauge_file import FARTHEST_KM, KILOMETRES, Entry, Readings, same_name
 from railloop.calibration.gauge_history import History, histories
-from railloop.calibration.table_dates import read_dates
+from railloop.formats.dates import read_dates
 from railloop.hal.errors import InputError
 from railloop.models.settings import Settings
 from railloop.runtime.monitors.wear.record import Versioned, read_stored, updating, write_stored

@@ -7,8 +7,8 @@ from typing import Any
 
 import torch
 
+from railloop.formats.files import atomic_file
 from railloop.hal.errors import InputError
-from railloop.models.files import atomic_file
 from railloop.training.learning.record import Row
 from railloop.training.learning.task import Layers
 

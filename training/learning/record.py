@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from railloop.models.files import atomic_file, write_atomically
+from railloop.formats.files import atomic_file, write_atomically
 from railloop.training.learning.task import Layers
 
 Row = dict[str, Any]

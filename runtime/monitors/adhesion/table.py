@@ -6,7 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from railloop.calibration.table import Column, file_content, missing_columns, read_columns
+from railloop.formats.table import file_content, missing_columns, read_columns
+from railloop.formats.table_header import Column
 from railloop.hal.errors import InputError
 from railloop.hal.names import AXLES, WHEELS
 from railloop.models.kernel import Floats

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from railloop.calibration.table import Column, missing_columns
+from railloop.formats.table import missing_columns
+from railloop.formats.table_header import Column
 from railloop.hal.errors import InputError
 from railloop.models.adhesion import LEVEL_NAMES, PROBE_DEMAND
 from railloop.models.kernel import Floats

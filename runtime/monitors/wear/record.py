@@ -10,8 +10,8 @@ from typing import Literal, TypeVar
 
 from pydantic import Field, ValidationError
 
+from railloop.formats.files import locked_for_update, write_atomically
 from railloop.hal.errors import InputError
-from railloop.models.files import locked_for_update, write_atomically
 from railloop.models.settings import Settings
 
 MAX_BYTES = 16 << 20

@@ -1,0 +1,1 @@
+"""Reading tables, dates and YAML, and writing files whole."""

@@ -1,0 +1,169 @@
+"""Reads a text table, as spreadsheets, instruments and people write them."""
+
+import csv
+import re
+from array import array
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from math import nan
+from pathlib import Path
+
+import numpy as np
+import webencodings
+
+from railloop.formats.table_cells import DIGIT, Row, resized, rows
+from railloop.formats.table_header import (
+    Column,
+    find_delimiter,
+    find_header,
+    header_rows,
+    header_words,
+    unit_factor,
+    with_units,
+)
+from railloop.formats.table_numbers import Numbers
+from railloop.hal.errors import InputError
+from railloop.models.kernel import Floats
+
+MAX_BYTES = 100 << 20
+MAX_LINES = 2_000_000
+MAX_LINE_LENGTH = 10_000
+_SUMS = {"total", "totals", "sum", "average", "mean"}
+
+
+def read_columns(content: bytes, name: str, columns: Sequence[Column]) -> list[Floats]:
+    """Return these columns, with NaN for blanks. With no header, the table must hold just these, in order."""
+    with opened(content, name) as lines:
+        delimiter = find_delimiter(lines)
+        header, found, start = find_header(lines, delimiter, columns)
+        places = [found[column.title] for column in columns]
+        factors = [unit_factor(header, found[column.title], column) or 1.0 for column in columns]
+        if any(rows(lines, delimiter, start)):
+            with suppress(ValueError):  # numpy is many times faster, and takes nothing but plain numbers
+                table = np.loadtxt(
+                    lines[start:], delimiter=delimiter.strip(" ") or None, comments=None, ndmin=2
+                )
+                if table.shape[1] == len(header.cells):
+                    return list((table[:, places] * factors).T)
+        return list((_cell_by_cell(lines, delimiter, header, places, start) * factors).T)
+
+
+class Records:
+    """A table's rows, for optional columns of text, dates and numbers. Its ValueErrors name the line."""
+
+    def __init__(self, lines: Sequence[str], columns: Sequence[Column]) -> None:
+        delimiter = find_delimiter(lines, columns)
+        header, self._places, above = find_header(lines, delimiter, columns)
+        self.header = Row(header.line, [cell.strip() for cell in header.cells])
+        self.rows: list[Row] = []
+        self._numbers, line = Numbers(), above
+        reader = csv.reader(
+            (f"{text}\n" for text in lines[above:]), delimiter=delimiter, skipinitialspace=True
+        )
+        for cells in reader:
+            first, line = line + 1, above + reader.line_num
+            if line > first and not lines[line - 1].count('"'):
+                raise ValueError(f"line {first} opens a quotation mark that is never closed. Remove it.")
+            cells = [cell.strip() for cell in cells]
+            if any(cells[1:]) and cells != self.header.cells and cells[0].lower().strip(":") not in _SUMS:
+                self.rows.append(Row(first, resized(first, cells, len(self.header.cells), may_be_short=True)))
+        wordy = self.rows and not self.rows[0].numbers() and not DIGIT.search("".join(self.rows[0].cells))
+        if wordy and (joined := with_units(self.header, self.rows[0], columns)):
+            self.header, self.rows = Row(above, joined.cells), self.rows[1:]
+
+    def title(self, column: Column) -> str:
+        """Blank if the table has no such column."""
+        return self.header.cells[self._places[column.title]] if column.title in self._places else ""
+
+    def texts(self, column: Column) -> list[str]:
+        place = self._places.get(column.title)
+        return [""] * len(self.rows) if place is None else [row.cells[place] for row in self.rows]
+
+    def others(self) -> list[list[str]]:
+        """The columns that were not asked for."""
+        spare = sorted({*range(len(self.header.cells))} - {*self._places.values()})
+        return [[row.cells[place] for row in self.rows] for place in spare]
+
+    def numbers(self, column: Column, *, thousands: bool) -> tuple[list[float], int | None]:
+        """Return them in the column's first unit, with NaN for blanks, and the first line that has no unit.
+
+        Read the columns that cannot reach `thousands` first, as they show the table's decimal mark.
+        """
+        place, texts = self._places.get(column.title), self.texts(column)
+        stated = None if place is None else unit_factor(self.header, place, column)
+        lines: dict[str, int] = {}
+        for text, row in zip(texts, self.rows, strict=True):
+            lines.setdefault(text, row.line)
+        found = self._numbers.quantities(lines, column, thousands)
+        values = {text: value * (unit or stated or 1) for text, (value, unit) in found.items()}
+        bare = [] if stated else [lines[text] for text, (_, unit) in found.items() if not unit]
+        return [values.get(text, nan) for text in texts], min(bare, default=None)
+
+
+def missing_columns(content: bytes, name: str, layouts: Sequence[Sequence[Column]]) -> list[list[Column]]:
+    """For each layout, the columns that the likeliest header does not name."""
+
+    def unnamed(columns: Sequence[Column], cells: Sequence[str]) -> list[Column]:
+        named = [{*header_words(cell)} for cell in cells]
+        return [
+            each
+            for each in columns
+            if not any({*way.split()} <= words for way in each.words for words in named)
+        ]
+
+    with opened(content, name) as lines:
+        heads = [row.cells for row in header_rows(lines, find_delimiter(lines))] or [[]]
+    return [min((unnamed(columns, cells) for cells in heads), key=len) for columns in layouts]
+
+
+def file_content(path: Path, remedy: str) -> bytes:
+    """Return enough of a file to tell whether it is too large."""
+    try:
+        with path.open("rb") as file:
+            return file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}. {remedy}") from error
+
+
+@contextmanager
+def opened(content: bytes, name: str) -> Iterator[list[str]]:
+    """Yield a table's lines. A ValueError in the block becomes an InputError that names the file."""
+    if len(content) > MAX_BYTES or max(content.count(b"\n"), content.count(b"\r")) > MAX_LINES:
+        raise InputError(f"{name}: over {MAX_BYTES >> 20} MB or {MAX_LINES:,} lines. Split it.")
+    text = webencodings.decode(content, "utf-8")[0]  # a byte-order mark overrides that
+    if "\0" in text:
+        raise InputError(f"{name}: not UTF-8 text. Save it as CSV UTF-8.")
+    lines = re.split(r"\r\n?|\n", text)
+    if max(map(len, lines)) > MAX_LINE_LENGTH:
+        raise InputError(
+            f"{name}: a line has over {MAX_LINE_LENGTH:,} characters. Lay the values out in columns."
+        )
+    try:
+        yield lines
+    except (ValueError, csv.Error) as error:
+        raise InputError(f"{name}: {error}") from error
+
+
+def _cell_by_cell(lines: list[str], delimiter: str, header: Row, places: list[int], start: int) -> Floats:
+    width, values, numbers = len(header.cells), array("d"), Numbers()
+    # With spaces between the columns, a gap can be placed only if there are no others to choose from.
+    may_be_short = delimiter != " " or width == len(places)
+    footer: ValueError | None = None
+    for line, cells in rows(lines, delimiter, start):
+        try:
+            if len(cells) != width:
+                cells = resized(line, cells, width, may_be_short)
+            row = [numbers.plain(cells[place], line) for place in places]
+        except ValueError as error:
+            if Row(line, cells).numbers():
+                raise
+            if cells != header.cells:
+                footer = footer or error  # words may end a table, but not interrupt it
+            continue
+        if footer:
+            raise footer
+        values.extend(row)
+    if footer and not values:
+        raise footer
+    numbers.check()
+    return np.frombuffer(values).reshape(-1, len(places))

@@ -1,0 +1,173 @@
+"""Finds a table's delimiter, its header, and the place and unit of each column."""
+
+import re
+from collections.abc import Mapping, Sequence
+from itertools import islice
+from typing import NamedTuple
+
+from railloop.formats.table_cells import DIGIT, Row, header_cells, rows
+
+HEAD_LINES = 200  # where the header is looked for
+_ROWS_SAMPLED = 20
+_DELIMITERS = "\t;| ,"  # the comma comes last, as it may be a decimal mark
+_ABOUT_A_VALUE = {"error", "err", "std", "sd", "sigma", "uncertainty", "quality", "index"}
+_FILLERS = {"no", "nr", "number", "id", "name", "of", "in", "the", "total", "measured", "reading", "value"}
+_ABOUT_ANOTHER = {"limit", "min", "max", "rate", "next", "due", "previous", "new", "nominal", "error", "per"}
+_BRACKETED = re.compile(r"[(\[]\s*[^\W\d_]+\s*[)\]]")
+
+MILLIMETRES = {
+    **dict.fromkeys(("mm", "millimetres", "millimeters"), 1.0),
+    **dict.fromkeys(("m", "metres", "meters"), 1e3),
+    **dict.fromkeys(("um", "µm", "μm", "microns"), 1e-3),
+    **dict.fromkeys(("inch", "inches", "in"), 25.4),
+    "cm": 10.0,
+    "nm": 1e-6,
+}
+
+
+class Column(NamedTuple):
+    """A column to look for."""
+
+    title: str
+    words: Sequence[str]  # that name it in a header, the surest first
+    units: Mapping[str, float]  # each as a multiple of the first, which is assumed where none is stated
+    optional: bool = False  # it may be absent, so only a close name counts
+
+
+def find_delimiter(lines: Sequence[str], columns: Sequence[Column] = ()) -> str:
+    """The one that shows most optional columns, or else makes most lines several numbers, or one and a blank."""
+    sample = [*islice(filter(DIGIT.search, reversed(lines[:HEAD_LINES])), _ROWS_SAMPLED)]
+    optional = [column for column in columns if column.optional]
+
+    def fit(delimiter: str) -> tuple[int, int, int]:
+        spaces = delimiter == " "  # they stand for any white space, and cannot part cells of text
+        named = len(_fullest(lines, delimiter, optional)[1]) if optional and not spaces else 0
+        found = (
+            [Row(*row) for row in rows(sample, delimiter)] if spaces or delimiter in "".join(sample) else []
+        )
+        return named, sum(row.numbers() > 1 for row in found), sum(map(Row.looks_like_data, found))
+
+    return max(_DELIMITERS, key=fit)
+
+
+def find_header(
+    lines: Sequence[str], delimiter: str, columns: Sequence[Column]
+) -> tuple[Row, dict[str, int], int]:
+    """Return the header (blank if there is none), each column's place by its title, and the first row's index."""
+    if any(column.optional for column in columns):
+        header, places = _fullest(lines, delimiter, columns)
+        return header, places, header.line
+    lines = lines[:HEAD_LINES]
+    later = (
+        row for row in map(Row._make, rows(lines, delimiter)) if row.numbers() > 1 or row.looks_like_data()
+    )
+    if not (data := list(islice(later, 6))):
+        raise ValueError(
+            f"no rows of plain numbers in its first {HEAD_LINES} lines. "
+            f"Give columns of {' and '.join(each.title for each in columns)}, with any units in a header."
+        )
+    # A title may hold numbers too, so a header with the right names counts also a little below one.
+    headers: list[Row] = []  # the lowest first
+    for row in header_rows(lines[: data[-1].line], delimiter):
+        if sum(bool(cell.strip(" ()[]")) for cell in row.cells) >= len(columns):
+            headers.insert(0, (with_units(headers[0], row, columns) if headers else None) or row)
+    if named := [(row, places) for row in headers if len(places := _places(row, columns)) == len(columns)]:
+        # Below the first data, it is only the header repeated.
+        end = next((row.line for row in data if row.line > named[-1][0].line), len(lines) + 1)
+        header, places = next(each for each in named if each[0].line < end)
+        return header, places, header.line
+    data += later
+    data = [row for row in data if row.looks_like_data()] or data
+    used = sorted({at for row in data[:20] for at, cell in enumerate(row.cells) if cell.strip()})
+    if len(used) > len(columns):
+        raise ValueError(
+            f"from line {data[0].line} there are {len(used)} columns, and no header says which to use. "
+            f"Name {' and '.join(each.words[0] for each in columns)} in a header. "
+            "Commas cannot both part the columns and mark decimals."
+        )
+    used = used if len(used) == len(columns) else list(range(len(columns)))
+    blank = Row(0, [""] * (used[-1] + 1))
+    above = (row for row in headers if row.line < data[0].line and len(row.cells) == len(blank.cells))
+    return (
+        next(above, blank),
+        {each.title: at for each, at in zip(columns, used, strict=True)},
+        data[0].line - 1,
+    )
+
+
+def header_rows(lines: Sequence[str], delimiter: str) -> list[Row]:
+    """Each line that could be the header, as it holds no number."""
+    found = (Row(number, header_cells(text, delimiter)) for number, text in enumerate(lines[:HEAD_LINES], 1))
+    return [row for row in found if not row.numbers()]
+
+
+def with_units(header: Row, below: Row, columns: Sequence[Column]) -> Row | None:
+    """Return the header joined with the row below it, if that is a row of units."""
+    units = [cell.strip(" ()[]") for cell in below.cells]
+    if len(units) != len(header.cells) or not any(u.lower() in each.units for u in units for each in columns):
+        return None
+    pairs = zip(header.cells, units, strict=True)
+    return Row(below.line, [f"{title} ({unit})" if unit else title for title, unit in pairs])
+
+
+def header_words(cell: str) -> list[str]:
+    return re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", cell).lower())
+
+
+def _fullest(lines: Sequence[str], delimiter: str, columns: Sequence[Column]) -> tuple[Row, dict[str, int]]:
+    """The first line that names most columns, and their places."""
+    found = [(row, _places(row, columns)) for row in header_rows(lines, delimiter) if len(row.cells) > 1]
+    return max([(Row(0, []), {}), *found], key=lambda each: len(each[1]))
+
+
+def _places(header: Row, columns: Sequence[Column]) -> dict[str, int]:
+    """Where the header puts each column. One that must be there may be found by elimination."""
+    named, places = dict(enumerate(map(header_words, header.cells))), {}
+    for column in columns:
+        free = {at: words for at, words in named.items() if _may_be(column, header.cells[at], words)}
+        # A name of several words needs them all.
+        matches = ([at for at in free if {*name.split()} <= {*free[at]}] for name in column.words)
+        found: list[int] = next(filter(None, matches), [])
+        # "z (mm)" is meant, rather than "z raw (mm)".
+        lengths = {at: sum(word not in column.units for word in free[at]) for at in found}
+        found = [at for at in found if lengths[at] == min(lengths.values())]
+        if len(found) > 1:
+            both = " and ".join(repr(header.cells[at].strip()) for at in found[:2])
+            raise ValueError(f"line {header.line}: {both} could each be the {column.title}. Rename one.")
+        if found:
+            places[column.title] = found[0]
+            del named[found[0]]
+    left = [column for column in columns if not column.optional and column.title not in places]
+    if len(left) == 1 == len(spare := [at for at in named if _may_be(left[0], header.cells[at], named[at])]):
+        places[left[0].title] = spare[0]
+    return places
+
+
+def _may_be(column: Column, cell: str, words: Sequence[str]) -> bool:
+    if not words or not (_ABOUT_ANOTHER if column.optional else _ABOUT_A_VALUE).isdisjoint(words):
+        return False
+    if not column.optional:
+        return True
+    # A name of one word must stand alone, so that "tread diameter" is not the tread.
+    names, unbracketed = (
+        [{*name.split()} for name in column.words],
+        {*header_words(re.sub(r"[(\[].*", "", cell))},
+    )
+    alone = unbracketed <= _FILLERS.union(column.units, *names)
+    return any(name <= {*words} if len(name) > 1 else alone and name <= unbracketed for name in names)
+
+
+def unit_factor(header: Row, place: int, column: Column) -> float | None:
+    """None where the header states no unit."""
+    cell = header.cells[place]
+    last = re.split(r"[(\[]" if cell.strip().endswith((")", "]")) else "[_ ]", cell.strip())[-1]
+    if (symbol := re.sub(r"[\s·⋅*.)\]-]|/s\b", "", last).lower()) in column.units:  # kN·m is not three words
+        return column.units[symbol]
+    words = header_words(re.sub(r"\bin (?=\w)", "", cell))  # "height in mm" has no inches
+    if units := [word for word in words if word in column.units]:
+        return column.units[units[-1]]
+    names = {word for name in column.words for word in name.split()}
+    if any(names.isdisjoint(header_words(each)) for each in _BRACKETED.findall(cell)):
+        usual = next(iter(column.units))
+        raise ValueError(f"line {header.line}: {cell.strip()!r} has an unknown unit. Use {usual}.")
+    return None
