@@ -2,7 +2,6 @@
 
 import zlib
 from collections.abc import Callable
-from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -15,7 +14,6 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # The flags that assume finite values stay off: NaN marks missing data.
 _REORDERING = {"reassoc", "contract", "arcp", "nsz"}
-_STUDIED_NUMBA = "0.68."
 
 
 def kernel(function: Function) -> Function:
@@ -39,22 +37,11 @@ def _compile(function: Function, fastmath: bool | set[str]) -> Function:
         if numba.extending.is_jitted(value) and value.py_func.__module__ != function.__module__
     )
     function.__qualname__ += f"_{zlib.crc32(''.join(imported).encode(), _checksum(__file__)):08x}"
-    compiled = numba.njit(cache=True, error_model="numpy", fastmath=fastmath)(function)
-    if numba.__version__.startswith(_STUDIED_NUMBA) and numba.extending.is_jitted(compiled):
-        with suppress(AttributeError):
-            compiled._cache.load_overload = partial(_load, compiled._cache._load_overload)
-    return cast(Function, compiled)
-
-
-def _load(read_cache: Callable[[Any, Any], Any], signature: Any, context: Any) -> Any:
-    """Stands in for numba's own, which first imports all its compiler, and scipy.linalg: 0.2 s.
-
-    Finished code needs only the allocator. A compile does those imports itself.
-    """
-    from numba.core.runtime import rtsys
-
-    rtsys.initialize(context)
-    return read_cache(signature, context)
+    jit = partial(numba.njit, function, error_model="numpy", fastmath=fastmath)
+    try:
+        return cast(Function, jit(cache=True))
+    except RuntimeError:  # numba found no folder that it can write, so each start compiles
+        return cast(Function, jit())
 
 
 @cache
