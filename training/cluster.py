@@ -1,73 +1,126 @@
-"""Starts a Ray that stays on this computer, or joins a cluster."""
+"""Workers: plain processes on this computer, or actors of a Ray cluster that the user has started."""
 
 import logging
+import multiprocessing
 import os
 import re
-import shutil
+import signal
 import socket
 import sys
-import tempfile
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from multiprocessing.connection import Connection
 from typing import Any
-from unittest.mock import patch
 
 from railloop.extras import require_extra
 from railloop.hal.errors import InputError
 
 _ANSWER_TIMEOUT_S = 5.0
-_OBJECT_STORE_BYTES = 200 * 2**20
-_ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 
 
-@contextmanager
-def connect(address: str | None) -> Iterator[None]:
-    """Use the cluster at HOST:PORT, or with None a private Ray on this process's cores."""
-    if sys.version_info < (3, 11):
-        raise InputError("This needs Ray, which needs Python 3.11 or newer. Make the environment with one.")
-    require_extra("train", "ray")
-    own_ip = None if address is None else _own_ip_towards(address)
-    with confined(), ExitStack() as stack:
+class WorkerLost(Exception):
+    """Its process has ended."""
+
+
+class Worker:
+    """A process that keeps one object, from `make`. A pool would lose all its processes with one."""
+
+    def __init__(self, make: Callable[[], Any], number: int) -> None:
+        self._pipe, theirs = multiprocessing.Pipe()
+        # A fork would copy the locks of torch's threads.
+        self._process = multiprocessing.get_context("spawn").Process(target=_serve, args=(make, theirs))
+        with theirs:
+            self._process.start()
+
+    @staticmethod
+    def cores() -> list[Any]:
+        return list(os.sched_getaffinity(0))
+
+    def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        """Wait for `function(the object, *arguments)`."""
+        try:
+            self._pipe.send((function, *arguments))
+            return self._pipe.recv()
+        except (EOFError, OSError) as error:
+            raise WorkerLost("a process ended, perhaps for want of memory. Try fewer --actors.") from error
+
+    def kill(self) -> None:
+        self._process.kill()
+
+
+class _Host:
+    def __init__(self, make: Callable[[], Any]) -> None:
+        self._kept = make()
+
+    def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        return function(self._kept, *arguments)
+
+
+def _serve(make: Callable[[], Any], pipe: Connection) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent handles Ctrl-C
+    host = _Host(make)
+    with suppress(EOFError, ConnectionError):  # the parent has ended
+        while True:
+            pipe.send(host.call(*pipe.recv()))
+
+
+class _RayWorker(Worker):
+    def __init__(self, make: Callable[[], Any], number: int) -> None:
+        import ray
+        from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+        # No CPU is reserved, so that any number of actors starts. Ray would then put them all on one node.
+        cores = self.cores()
+        place = NodeAffinitySchedulingStrategy(cores[number % len(cores)], soft=True)
+        self._actor: Any = ray.remote(_Host).options(num_cpus=0, scheduling_strategy=place).remote(make)
+        self._ray = ray
+
+    @staticmethod
+    def cores() -> list[Any]:
+        """Return the node of each core in the cluster, taking the nodes in turn."""
         import ray
 
-        if address is None:
-            folder = tempfile.mkdtemp(prefix="ray-")
-            stack.callback(shutil.rmtree, folder, ignore_errors=True)
-            options: dict[str, Any] = {
-                "num_cpus": len(os.sched_getaffinity(0)),
-                "include_dashboard": False,
-                "object_store_memory": _OBJECT_STORE_BYTES,
-                "_temp_dir": folder,
-            }
-        else:
-            options = {"_node_ip_address": own_ip}
-        stack.callback(ray.shutdown)
+        known = ray.nodes()  # type: ignore[no-untyped-call]
+        nodes = {node["NodeID"]: int(node["Resources"].get("CPU", 0)) for node in known if node["Alive"]}
+        turns = sorted((turn, node) for node, count in nodes.items() for turn in range(count))
+        return [node for _, node in turns] or list(nodes)
+
+    def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        from ray.exceptions import ObjectLostError, OutOfMemoryError, RayActorError
+
         try:
-            # "local", because with no address Ray joins whichever cluster it last saw.
-            ray.init(address or "local", logging_level=logging.ERROR, log_to_driver=False, **options)
-        except (OSError, RuntimeError, ray.exceptions.RayError) as error:
-            remedy = "Run this on a node of the cluster, with its Ray, Python and Ray token."
-            raise InputError(f"Ray did not start: {error}" + (f" {remedy}" if address else "")) from error
-        yield
+            return self._ray.get(self._actor.call.remote(function, *arguments))
+        except (RayActorError, ObjectLostError, OutOfMemoryError) as error:
+            cause = str(error).strip().splitlines()[-1]
+            raise WorkerLost(f"{cause}. Install this railloop on every node.") from error
+
+    def kill(self) -> None:
+        self._ray.kill(self._actor)
 
 
 @contextmanager
-def confined() -> Iterator[None]:
-    """Any Ray node started inside listens on loopback only, and contacts nothing else.
+def connect(address: str | None) -> Iterator[type[Worker]]:
+    """Join the Ray cluster at HOST:PORT, or with None stay on this computer. Yield the kind of worker."""
+    if address is None:
+        yield Worker
+        return
+    if sys.version_info < (3, 11):
+        raise InputError("--ray needs Python 3.11 or newer. Make the environment with one.")
+    require_extra("train", "ray")
+    own_ip = _own_ip_towards(address)
+    # Without cluster mode, and given its own address, Ray does not look for a route to 8.8.8.8.
+    os.environ.update(RAY_USAGE_STATS_ENABLED="0", RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0")
+    import ray
 
-    Ray has no option for two of these, so pyproject.toml pins its version and a test traces its sockets.
-    """
-    # Without cluster mode Ray takes loopback as its address, and does not look for a route to 8.8.8.8.
-    settings = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0"}
-    with (
-        patch.dict(os.environ, settings | _ONE_THREAD),
-        patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),
-        # Even with the dashboard and statistics off, this server asks three clouds' metadata addresses.
-        patch("ray._private.node.Node.start_api_server"),
-        # Detecting a TPU asks Google's.
-        patch("ray._private.accelerators.get_all_accelerator_resource_names", set),
-    ):
-        yield
+    try:
+        ray.init(address, logging_level=logging.ERROR, log_to_driver=False, _node_ip_address=own_ip)
+    except (OSError, RuntimeError, ray.exceptions.RayError) as error:
+        remedy = "Run this on a node of the cluster, with its Ray, Python and Ray token."
+        raise InputError(f"Ray did not start: {error} {remedy}") from error
+    else:
+        yield _RayWorker
+    finally:
+        ray.shutdown()
 
 
 def _own_ip_towards(address: str) -> str:

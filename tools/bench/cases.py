@@ -60,7 +60,7 @@ COMMANDS = (
     Case("evaluate, maglev", "evaluate maglev-case1 --episodes N", 1, "episode"),
     Case("evaluate adhesion", "evaluate adhesion", needs="sklearn"),
     Case("evaluate wear", "evaluate wear --lives N", 20, "lives"),
-    Case("train", "train steering --steps N", 1000, "steps", needs="torch ray", judges=True),
+    Case("train", "train steering --steps N", 1000, "steps", needs="torch", judges=True),
 )
 
 PYTHON = (

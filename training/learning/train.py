@@ -15,6 +15,7 @@ import torch
 from railloop.hal.errors import InputError
 from railloop.loops.steering.config import SteeringConfig
 from railloop.training.cluster import connect
+from railloop.training.learning.apex import ApeX
 from railloop.training.learning.checkpoint import Checkpoint
 from railloop.training.learning.learner import Learner
 from railloop.training.learning.network import Network, random_policy
@@ -128,9 +129,7 @@ def _clear_folder(job: Job) -> None:
 
 def _train_apex(job: Job, record: Record) -> dict[str, Any]:
     saved = Checkpoint.load(job.checkpoint, job.fingerprint()) if job.resume else None
-    with connect(job.address):
-        from railloop.training.learning.apex import ApeX
-
+    with connect(job.address) as kind:
         policy, warm_start = (saved.best, saved.warm_start) if saved else _starting_policy(job)
         mirror = job.learning.mirror and Network(policy).is_mirrored()
         learning = job.learning.model_copy(update={"mirror": mirror, "memory": len(policy[0][0]) > INPUTS})
@@ -147,7 +146,7 @@ def _train_apex(job: Job, record: Record) -> dict[str, Any]:
             progress = record.time_s, record.counts, record.curve, record.best
             Checkpoint(job.fingerprint(), warm_start, learner.snapshot(), *progress).save(job.checkpoint)
 
-        apex = ApeX(job.configs, learning, learner, record, job.seed, save)
+        apex = ApeX(job.configs, learning, learner, record, job.seed, save, kind)
         apex.run()
     return {"warm_start": warm_start, "actors": apex.actors, "hardware": _hardware(learner.device)}
 

@@ -7,7 +7,6 @@ import signal
 import subprocess
 import sys
 import time
-from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -50,7 +49,7 @@ def wait_until(condition):
         time.sleep(0.1)
 
 
-def test_apex_learns_from_random_weights_through_a_lost_actor_and_a_kill(tmp_path):
+def test_apex_learns_from_random_weights_through_lost_workers_and_a_kill(tmp_path):
     out = tmp_path / "new.onnx"
     # The actors wait for the learner, so a busy machine does not mean fewer updates.
     options = ["--out", str(out), "--steps", "50000", "--actors", "1"]
@@ -58,16 +57,14 @@ def test_apex_learns_from_random_weights_through_a_lost_actor_and_a_kill(tmp_pat
     with subprocess.Popen([RAILLOOP, "train", "steering", *options]) as first:
         try:
             wait_until(lambda: len(curve_of(out)) >= 2)
-            (actor,) = (pid for pid in descendants(first.pid) if title(pid).startswith("ray::Actor"))
+            actor, evaluator = (pid for pid in descendants(first.pid) if "spawn_main" in title(pid))
             os.kill(actor, signal.SIGKILL)
+            os.kill(evaluator, signal.SIGKILL)
             wait_until(lambda: sum(row["lost_actors"] == "1" for row in curve_of(out)) >= 2)
             helpers = descendants(first.pid)
         finally:
             first.kill()
-    # Some of Ray's processes would take a minute to notice.
-    for pid in filter(title, helpers):
-        with suppress(ProcessLookupError):
-            os.kill(pid, signal.SIGKILL)
+    wait_until(lambda: not any(map(title, helpers)))
     before = curve_of(out)[:-1]  # the last row may be newer than the checkpoint
     assert not out.exists()
     with pytest.raises(InputError, match="--resume"):
@@ -86,34 +83,7 @@ def test_apex_learns_from_random_weights_through_a_lost_actor_and_a_kill(tmp_pat
     assert status == (made_by["kept"]["completed_share"] < 1)  # so short a training may still oscillate
 
 
-TWO_NODES = """
-import json, subprocess, sys
-from railloop.training.cluster import confined, connect
-
-def output(*arguments):
-    return subprocess.run([sys.argv[1], *arguments], check=True, stdout=subprocess.PIPE).stdout
-
-with connect(None):
-    import ray
-    assert ray.get(ray.remote(lambda: 1).remote()) == 1
-with confined():
-    from ray.cluster_utils import Cluster
-    cluster = Cluster()
-    cluster.add_node(num_cpus=1, include_dashboard=False)
-    cluster.add_node(num_cpus=1)
-output("train", "steering", "--from", "steering-scale", "--ray", cluster.address, "--actors", "2",
-       "--steps", "12000", "--tune", "steps_per_update=100", "--tune", "evaluation_seeds=1")
-with connect(cluster.address):
-    # Where an actor lands is Ray's choice in the end, and depends on timing. Both nodes must be on offer.
-    from railloop.training.learning.apex import _cores
-    assert len(set(_cores())) == len(ray._private.state.actors()) == 2
-evaluate = "evaluate", "steering-scale", "--policy", "steering.onnx", "--episodes", "2"
-assert output(*evaluate, "--ray", cluster.address) == output(*evaluate)
-cluster.shutdown()
-"""
-
-
-def test_one_node_and_two_work_with_no_socket_beyond_loopback(tmp_path):
+def test_two_ray_nodes_work_with_no_socket_beyond_loopback(tmp_path):
     """In a network namespace, so that even a failure reaches nothing."""
     isolate = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "-"]
     trace = [
@@ -128,7 +98,8 @@ def test_one_node_and_two_work_with_no_socket_beyond_loopback(tmp_path):
     ]
     if subprocess.run([*isolate, *trace, "true"], cwd=tmp_path).returncode and "CI" not in os.environ:
         pytest.skip("needs strace, iproute2 and network namespaces")
-    subprocess.run([*isolate, *trace, sys.executable, "-c", TWO_NODES, RAILLOOP], cwd=tmp_path, check=True)
+    program = Path(__file__).with_name("two_nodes.py")
+    subprocess.run([*isolate, *trace, sys.executable, program, RAILLOOP], cwd=tmp_path, check=True)
     calls = (tmp_path / "trace").read_text()
     addresses = set(re.findall(r'(?:inet_addr\(|inet_pton\(AF_INET6, )"([^"]+)"', calls))
     assert "127.0.0.1" in addresses
