@@ -5,22 +5,13 @@ import re
 from array import array
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from math import nan
 from pathlib import Path
 
 import numpy as np
 import webencodings
 
 from railloop.formats.table_cells import DIGIT, Row, resized, rows
-from railloop.formats.table_header import (
-    Column,
-    find_delimiter,
-    find_header,
-    header_rows,
-    header_words,
-    unit_factor,
-    with_units,
-)
+from railloop.formats.table_header import Column, find_layout, unit_factor, unnamed_columns, with_units
 from railloop.formats.table_numbers import Numbers
 from railloop.hal.errors import InputError
 from railloop.models.kernel import Floats
@@ -34,15 +25,13 @@ _SUMS = {"total", "totals", "sum", "average", "mean"}
 def read_columns(content: bytes, name: str, columns: Sequence[Column]) -> list[Floats]:
     """Return these columns, with NaN for blanks. With no header, the table must hold just these, in order."""
     with opened(content, name) as lines:
-        delimiter = find_delimiter(lines)
-        header, found, start = find_header(lines, delimiter, columns)
+        delimiter, header, found, start = find_layout(lines, columns)
         places = [found[column.title] for column in columns]
         factors = [unit_factor(header, found[column.title], column) or 1.0 for column in columns]
         if any(rows(lines, delimiter, start)):
+            mark = delimiter.strip(" ") or None
             with suppress(ValueError):  # numpy is many times faster, and takes nothing but plain numbers
-                table = np.loadtxt(
-                    lines[start:], delimiter=delimiter.strip(" ") or None, comments=None, ndmin=2
-                )
+                table = np.loadtxt(lines[start:], comments=None, delimiter=mark, ndmin=2)
                 if table.shape[1] == len(header.cells):
                     return list((table[:, places] * factors).T)
         return list((_cell_by_cell(lines, delimiter, header, places, start) * factors).T)
@@ -52,14 +41,12 @@ class Records:
     """A table's rows, for optional columns of text, dates and numbers. Its ValueErrors name the line."""
 
     def __init__(self, lines: Sequence[str], columns: Sequence[Column]) -> None:
-        delimiter = find_delimiter(lines, columns)
-        header, self._places, above = find_header(lines, delimiter, columns)
+        delimiter, header, self._places, above = find_layout(lines, columns)
         self.header = Row(header.line, [cell.strip() for cell in header.cells])
         self.rows: list[Row] = []
         self._numbers, line = Numbers(), above
-        reader = csv.reader(
-            (f"{text}\n" for text in lines[above:]), delimiter=delimiter, skipinitialspace=True
-        )
+        below = (f"{text}\n" for text in lines[above:] if self._places)
+        reader = csv.reader(below, delimiter=delimiter, skipinitialspace=True)
         for cells in reader:
             first, line = line + 1, above + reader.line_num
             if line > first and not lines[line - 1].count('"'):
@@ -91,29 +78,12 @@ class Records:
         """
         place, texts = self._places.get(column.title), self.texts(column)
         stated = None if place is None else unit_factor(self.header, place, column)
-        lines: dict[str, int] = {}
-        for text, row in zip(texts, self.rows, strict=True):
-            lines.setdefault(text, row.line)
-        found = self._numbers.quantities(lines, column, thousands)
-        values = {text: value * (unit or stated or 1) for text, (value, unit) in found.items()}
-        bare = [] if stated else [lines[text] for text, (_, unit) in found.items() if not unit]
-        return [values.get(text, nan) for text in texts], min(bare, default=None)
+        return self._numbers.quantities(texts, [row.line for row in self.rows], column, stated, thousands)
 
 
-def missing_columns(content: bytes, name: str, layouts: Sequence[Sequence[Column]]) -> list[list[Column]]:
-    """For each layout, the columns that the likeliest header does not name."""
-
-    def unnamed(columns: Sequence[Column], cells: Sequence[str]) -> list[Column]:
-        named = [{*header_words(cell)} for cell in cells]
-        return [
-            each
-            for each in columns
-            if not any({*way.split()} <= words for way in each.words for words in named)
-        ]
-
+def missing_columns(content: bytes, name: str, choices: Sequence[Sequence[Column]]) -> list[list[Column]]:
     with opened(content, name) as lines:
-        heads = [row.cells for row in header_rows(lines, find_delimiter(lines))] or [[]]
-    return [min((unnamed(columns, cells) for cells in heads), key=len) for columns in layouts]
+        return unnamed_columns(lines, choices)
 
 
 def file_content(path: Path, remedy: str) -> bytes:

@@ -34,30 +34,47 @@ class Column(NamedTuple):
     optional: bool = False  # it may be absent, so only a close name counts
 
 
-def find_delimiter(lines: Sequence[str], columns: Sequence[Column] = ()) -> str:
-    """The one that shows most optional columns, or else makes most lines several numbers, or one and a blank."""
-    sample = [*islice(filter(DIGIT.search, reversed(lines[:HEAD_LINES])), _ROWS_SAMPLED)]
-    optional = [column for column in columns if column.optional]
+class Layout(NamedTuple):
+    """How a table is laid out."""
 
-    def fit(delimiter: str) -> tuple[int, int, int]:
-        spaces = delimiter == " "  # they stand for any white space, and cannot part cells of text
-        named = len(_fullest(lines, delimiter, optional)[1]) if optional and not spaces else 0
-        found = (
-            [Row(*row) for row in rows(sample, delimiter)] if spaces or delimiter in "".join(sample) else []
-        )
-        return named, sum(row.numbers() > 1 for row in found), sum(map(Row.looks_like_data, found))
-
-    return max(_DELIMITERS, key=fit)
+    delimiter: str
+    header: Row  # blank if there is none
+    places: dict[str, int]  # by the columns' titles
+    start: int  # the index of the first line below the header
 
 
-def find_header(
-    lines: Sequence[str], delimiter: str, columns: Sequence[Column]
-) -> tuple[Row, dict[str, int], int]:
-    """Return the header (blank if there is none), each column's place by its title, and the first row's index."""
-    if any(column.optional for column in columns):
-        header, places = _fullest(lines, delimiter, columns)
-        return header, places, header.line
+def find_layout(lines: Sequence[str], columns: Sequence[Column]) -> Layout:
+    """Cells of text show no delimiter, so for optional columns it is the one that names most of them."""
     lines = lines[:HEAD_LINES]
+    if not any(column.optional for column in columns):
+        return _layout_of_numbers(lines, _delimiter_of_numbers(lines), columns)
+    found = [Layout(",", Row(0, []), {}, 0)]
+    for mark in _DELIMITERS.replace(" ", ""):
+        heads = (row for row in _header_rows(lines, mark) if len(row.cells) > 1)
+        found += (Layout(mark, row, _places(row, columns), row.line) for row in heads)
+    return max(found, key=lambda each: (len(each.places), -each.header.line))
+
+
+def unnamed_columns(lines: Sequence[str], choices: Sequence[Sequence[Column]]) -> list[list[Column]]:
+    """For each choice of columns, those that the likeliest header does not name."""
+    heads = _header_rows(lines[:HEAD_LINES], _delimiter_of_numbers(lines[:HEAD_LINES]))
+    named = [dict(enumerate(map(header_words, row.cells))) for row in heads] or [{}]
+    return [min(([it for it in each if not _matches(it, row)] for row in named), key=len) for each in choices]
+
+
+def _delimiter_of_numbers(lines: Sequence[str]) -> str:
+    """The one that turns the most lines into several numbers, or else into a number and a blank."""
+    sample = [*islice(filter(DIGIT.search, reversed(lines)), _ROWS_SAMPLED)]
+
+    def fit(delimiter: str) -> tuple[int, int]:
+        found = [Row(*row) for row in rows(sample, delimiter)]
+        return sum(row.numbers() > 1 for row in found), sum(map(Row.looks_like_data, found))
+
+    # A space stands for any white space.
+    return max((each for each in _DELIMITERS if each in "\t " or each in "".join(sample)), key=fit)
+
+
+def _layout_of_numbers(lines: Sequence[str], delimiter: str, columns: Sequence[Column]) -> Layout:
     later = (
         row for row in map(Row._make, rows(lines, delimiter)) if row.numbers() > 1 or row.looks_like_data()
     )
@@ -68,14 +85,14 @@ def find_header(
         )
     # A title may hold numbers too, so a header with the right names counts also a little below one.
     headers: list[Row] = []  # the lowest first
-    for row in header_rows(lines[: data[-1].line], delimiter):
+    for row in _header_rows(lines[: data[-1].line], delimiter):
         if sum(bool(cell.strip(" ()[]")) for cell in row.cells) >= len(columns):
             headers.insert(0, (with_units(headers[0], row, columns) if headers else None) or row)
     if named := [(row, places) for row in headers if len(places := _places(row, columns)) == len(columns)]:
         # Below the first data, it is only the header repeated.
         end = next((row.line for row in data if row.line > named[-1][0].line), len(lines) + 1)
         header, places = next(each for each in named if each[0].line < end)
-        return header, places, header.line
+        return Layout(delimiter, header, places, header.line)
     data += later
     data = [row for row in data if row.looks_like_data()] or data
     used = sorted({at for row in data[:20] for at, cell in enumerate(row.cells) if cell.strip()})
@@ -88,16 +105,13 @@ def find_header(
     used = used if len(used) == len(columns) else list(range(len(columns)))
     blank = Row(0, [""] * (used[-1] + 1))
     above = (row for row in headers if row.line < data[0].line and len(row.cells) == len(blank.cells))
-    return (
-        next(above, blank),
-        {each.title: at for each, at in zip(columns, used, strict=True)},
-        data[0].line - 1,
-    )
+    places = {column.title: at for column, at in zip(columns, used, strict=True)}
+    return Layout(delimiter, next(above, blank), places, data[0].line - 1)
 
 
-def header_rows(lines: Sequence[str], delimiter: str) -> list[Row]:
+def _header_rows(lines: Sequence[str], delimiter: str) -> list[Row]:
     """Each line that could be the header, as it holds no number."""
-    found = (Row(number, header_cells(text, delimiter)) for number, text in enumerate(lines[:HEAD_LINES], 1))
+    found = (Row(number, header_cells(text, delimiter)) for number, text in enumerate(lines, 1))
     return [row for row in found if not row.numbers()]
 
 
@@ -114,10 +128,10 @@ def header_words(cell: str) -> list[str]:
     return re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", cell).lower())
 
 
-def _fullest(lines: Sequence[str], delimiter: str, columns: Sequence[Column]) -> tuple[Row, dict[str, int]]:
-    """The first line that names most columns, and their places."""
-    found = [(row, _places(row, columns)) for row in header_rows(lines, delimiter) if len(row.cells) > 1]
-    return max([(Row(0, []), {}), *found], key=lambda each: len(each[1]))
+def _matches(column: Column, named: Mapping[int, Sequence[str]]) -> list[int]:
+    """The cells that hold the column's surest name. A name of several words needs them all."""
+    found = ([at for at in named if {*name.split()} <= {*named[at]}] for name in column.words)
+    return next(filter(None, found), [])
 
 
 def _places(header: Row, columns: Sequence[Column]) -> dict[str, int]:
@@ -125,12 +139,9 @@ def _places(header: Row, columns: Sequence[Column]) -> dict[str, int]:
     named, places = dict(enumerate(map(header_words, header.cells))), {}
     for column in columns:
         free = {at: words for at, words in named.items() if _may_be(column, header.cells[at], words)}
-        # A name of several words needs them all.
-        matches = ([at for at in free if {*name.split()} <= {*free[at]}] for name in column.words)
-        found: list[int] = next(filter(None, matches), [])
         # "z (mm)" is meant, rather than "z raw (mm)".
-        lengths = {at: sum(word not in column.units for word in free[at]) for at in found}
-        found = [at for at in found if lengths[at] == min(lengths.values())]
+        lengths = {at: sum(word not in column.units for word in free[at]) for at in _matches(column, free)}
+        found = [at for at in lengths if lengths[at] == min(lengths.values())]
         if len(found) > 1:
             both = " and ".join(repr(header.cells[at].strip()) for at in found[:2])
             raise ValueError(f"line {header.line}: {both} could each be the {column.title}. Rename one.")
@@ -144,15 +155,13 @@ def _places(header: Row, columns: Sequence[Column]) -> dict[str, int]:
 
 
 def _may_be(column: Column, cell: str, words: Sequence[str]) -> bool:
-    if not words or not (_ABOUT_ANOTHER if column.optional else _ABOUT_A_VALUE).isdisjoint(words):
-        return False
     if not column.optional:
-        return True
+        return bool(words) and _ABOUT_A_VALUE.isdisjoint(words)
+    if not _ABOUT_ANOTHER.isdisjoint(words):
+        return False
     # A name of one word must stand alone, so that "tread diameter" is not the tread.
-    names, unbracketed = (
-        [{*name.split()} for name in column.words],
-        {*header_words(re.sub(r"[(\[].*", "", cell))},
-    )
+    names = [{*name.split()} for name in column.words]
+    unbracketed = {*header_words(re.sub(r"[(\[].*", "", cell))}
     alone = unbracketed <= _FILLERS.union(column.units, *names)
     return any(name <= {*words} if len(name) > 1 else alone and name <= unbracketed for name in names)
 

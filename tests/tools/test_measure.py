@@ -139,7 +139,7 @@ def test_tables_as_people_save_them(tmp_path, text):
         (b"", "no rows of plain numbers"),
         (b"1,5,2,5\n1,6,2,5\n", "line 1 there are 4 columns"),
         (b"x,z\n1,5,2,5\n", "line 2 has 4 values"),
-        (b"x;z\n1,234;2\n", "line 2: the mark in '1,234'"),
+        (b"x;z\n1,234;2\n", "line 2: the comma in '1,234'"),
         (b"(1.5),2\n3,4\n", r"line 1: '\(1.5\)'"),
         (b"x,z\n1,2\nsecond,scan\n3,4\n", "line 3: 'second'"),
         (b"x,z1,z2\n1,2,3\n", "line 1: 'z1' and 'z2'"),
