@@ -23,7 +23,7 @@ class WorkerLost(Exception):
 
 
 class Worker:
-    """A process that keeps one object, from `make`. A pool would lose all its processes with one."""
+    """A process that keeps one object, from `make`. Unlike a pool's, it can be killed at any moment."""
 
     def __init__(self, make: Callable[[], Any], number: int) -> None:
         self._pipe, theirs = multiprocessing.Pipe()

@@ -34,7 +34,7 @@ class ApeX:
         kind: type[Worker],
     ) -> None:
         self._configs, self._learning, self._learner, self._record = configs, learning, learner, record
-        self._seed, self._save, self._born, self._losses = seed, save, 0, 0
+        self._seed, self._save, self._losses = seed, save, 0
         self.actors = learning.actors or min(max(len(kind.cores()) - 1, 1), _MOST_DEFAULT_ACTORS)
         self._kind, self._threads = kind, ThreadPoolExecutor(self.actors + 1)  # they wait for the workers
         self._workers: list[Worker] = []
@@ -46,7 +46,7 @@ class ApeX:
     def run(self) -> None:
         try:
             self._idle = [self._new_actor() for _ in range(self.actors)]
-            self._evaluator = self._new_worker(partial(list, self._configs))
+            self._evaluator = self._new_worker(partial(list, self._configs))  # it keeps the configs
             self._learn()
         finally:
             for worker in self._workers:
@@ -80,8 +80,7 @@ class ApeX:
         return self._workers[-1]
 
     def _new_actor(self) -> Worker:
-        self._born += 1
-        seed = (self._seed, self._record.counts["steps"], self._born)
+        seed = (self._seed, self._record.counts["steps"], len(self._workers) + 1)
         return self._new_worker(partial(Actor, self._configs, self._learning, seed))
 
     def _send_actors(self) -> None:
