@@ -16,13 +16,8 @@ from railloop.systemd import install
 from railloop.systemd.units import INTERFACE_NAME, STATE, USER, render_units
 from railloop.tools.common.text import printable
 
-# Reaches every module and each file that the config extends. numba needs a folder that it can write.
-_TRIAL = """
-import os, sys, tempfile
-with tempfile.TemporaryDirectory() as os.environ["NUMBA_CACHE_DIR"]:
-    from railloop.config_file import load_config
-    load_config(sys.argv[1])
-"""
+# Reaches every module and each file that the config extends.
+_TRIAL = "import sys; from railloop.config_file import load_config; load_config(sys.argv[1])"
 _NEXT_STEPS = f"""The service starts at boot, in standby if it has real devices. Next:
   sudo usermod -aG {USER} $USER    lets you use `railloop ctl`, from your next login
   sudo systemctl restart railloop    the first start compiles, and takes longer
