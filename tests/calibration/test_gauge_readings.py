@@ -136,6 +136,7 @@ def test_the_same_advice(advice, name):
         ("wheel,date,Sh\na,2024-03-01,29\na,2062-05-01,30", "line 3: '2062-05-01' is in the future"),
         ("wheel,km\na,5", "no column named tread wear"),
         ("", "no column named"),
+        ("a,b\n1,2", "there is no column named"),
     ],
 )
 def test_a_message_names_the_row(advice, text, message):
