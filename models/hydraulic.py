@@ -168,7 +168,8 @@ class Hydraulics(Settings):
 
     def demand_m(self, to_go_m: float) -> float:
         """Return the spool demand of an operator who is this far from the target."""
-        return min(max(self.operator_gain * to_go_m, -self.spool_limit_m), self.spool_limit_m)
+        demand_m, limit_m = self.operator_gain * to_go_m, self.spool_limit_m
+        return demand_m if abs(demand_m) < limit_m else copysign(limit_m, demand_m)
 
     def capacity_n(self, mode: int) -> float:
         """Rule 2: return the most that a mode may lift, with the pump's margin to spare."""

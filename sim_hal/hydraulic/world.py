@@ -27,6 +27,8 @@ class HydraulicWorld:
         "speed_m_per_s",
         "energy_loss_j",
         "rule_violations",
+        "joystick",
+        "emergency_stop",
     )
     plant: HydraulicPlant
     _fresh: bool  # the plant is new, and takes no step before it is measured
@@ -56,6 +58,7 @@ class HydraulicWorld:
         self._random = np.random.default_rng(seed)
         self._errors: dict[str, ChannelError] = dict(settings.miswiring.items())
         self.stroke_m, self.stop_pressed = hydraulics.stroke_m, False
+        self._hands = (0.0, 0.0)  # the joystick and the stop button, as they truly are
         self._step, self.script_origin_s = 0, 0.0
         self.put_back()
 
@@ -85,6 +88,7 @@ class HydraulicWorld:
             *motion,
             self._earlier_j + score.losses_j[-1],
             score.violations.total(),
+            *self._hands,
         ]
 
     def next_episode(self) -> bool:
@@ -119,7 +123,8 @@ class HydraulicWorld:
         joystick = self.joystick or (self._moves[moves - 1].value if moves else 0.0)
         pressed = self.stop_pressed or any(fault.is_active(script_s) for fault in self._stops)
         pressures_pa = (*plant.pressures_pa[:3], plant.supply_pa, plant.other_load_pa)
-        values = [*pressures_pa, plant.position_m, joystick, float(pressed)]
+        self._hands = (joystick, float(pressed))
+        values = [*pressures_pa, plant.position_m, *self._hands]
         if self.test_pump:
             values[PRESSURES.index(self.test_pump[0])] = self.test_pump[1]
         for name, error in self._errors.items():

@@ -9,6 +9,7 @@ from railloop.config import TICK_S, Config, Expectations, overlaid_on
 from railloop.drivers.modbus.scale import Scale
 from railloop.drivers.modbus.settings import Channel, Coupler
 from railloop.hal.names import HYDRAULIC_INPUTS, OPTIONAL_CHANNELS, SPOOL_OUTPUTS
+from railloop.loops.hydraulic.refusals import require_possible, require_protective
 from railloop.models.hydraulic import Hydraulics
 from railloop.policies.subjects.hydraulic import HydraulicSubject
 from railloop.registry import Simulated
@@ -150,6 +151,12 @@ class HydraulicConfig(Config):
                         "run to the tank. Give the longest in their data sheet"
                     )
         return self
+
+    def require_safe(self) -> None:
+        require_protective(self.safety, self.hydraulics)
+        if self.script_m and self.expect.outcome == "completed":
+            for index, lift in enumerate(self.simulation.lifts):
+                require_possible(lift, f"simulation.lifts.{index}", self.safety, self.hydraulics)
 
     @property
     def roles(self) -> Mapping[str, tuple[str, ...]]:

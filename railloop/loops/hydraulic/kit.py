@@ -9,6 +9,7 @@ from railloop.config import TICK_S
 from railloop.devices import Devices, calibration_path
 from railloop.hal.errors import InputError
 from railloop.loops.hydraulic.config import HydraulicConfig
+from railloop.loops.hydraulic.harm import HydraulicHarm
 from railloop.loops.hydraulic.scores import MeasuredScore, TrueScore
 from railloop.loops.kit import Figure, Kit
 from railloop.models.kernel import Floats
@@ -109,6 +110,9 @@ class HydraulicKit(Kit[HydraulicConfig]):
 
     def measured_score(self, columns: Sequence[str]) -> Listener:
         return MeasuredScore(columns, self.config.hydraulics)
+
+    def harm_monitor(self, columns: Sequence[str]) -> HydraulicHarm:
+        return HydraulicHarm(columns, self.config)
 
     def listeners(
         self, columns: Sequence[str], world: HydraulicWorld | None, remote: Remote | None

@@ -33,7 +33,8 @@ class Demand(Stateful):
 
     def __post_init__(self) -> None:
         self._arrival_m = self.hydraulics.arrival_m
-        self._overlap_m, self._limit_m = self.hydraulics.spool_overlap_m, self.hydraulics.spool_limit_m
+        self._overlap_m = self.hydraulics.spool_overlap_m
+        self._limit_m = self.hydraulics.spool_limit_m
 
     def refusal(self, order: Order) -> str | None:
         low_m, high_m = self.travel_m
@@ -95,13 +96,18 @@ class Demand(Stateful):
         return None
 
     def _aim(self, target_m: float) -> None:
-        self.target_m, self.jog_m, self.arrived = target_m, 0.0, False
+        self.target_m = target_m
+        self.jog_m = 0.0
+        self.arrived = False
         self.nearest_m = self.nearer_at_s = inf
 
     def _towards(self, to_go_m: float, now_s: float) -> float:
-        if abs(to_go_m) <= self._arrival_m:
-            self.target_m, self.arrived = None, True
+        distance_m = abs(to_go_m)
+        if distance_m <= self._arrival_m:
+            self.target_m = None
+            self.arrived = True
             return 0.0
-        if abs(to_go_m) < self.nearest_m - _PROGRESS_M:
-            self.nearest_m, self.nearer_at_s = abs(to_go_m), now_s
+        if distance_m < self.nearest_m - _PROGRESS_M:
+            self.nearest_m = distance_m
+            self.nearer_at_s = now_s
         return self.hydraulics.demand_m(to_go_m)

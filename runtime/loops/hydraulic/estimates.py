@@ -1,14 +1,14 @@
 """Position, speed and load, from noisy sensors. Where the model is exact, the filters add no lag."""
 
 from dataclasses import dataclass
-from math import sqrt
+from math import inf, sqrt
 
 from railloop.models.hydraulic import Hydraulics
 from railloop.runtime.core.memory import Stateful, remembered
 
-_POSITION_SAMPLES = 20  # the filters' time constants
-_LOAD_SAMPLES = 10
-_SPEED_GAIN = 1 / (2 * _POSITION_SAMPLES) ** 2  # critically damped
+CREEP_M_PER_S = 1e-3  # a load that sinks more slowly is leaking
+_POSITION_FILTER_S = 0.2  # time constants
+_LOAD_FILTER_S = 0.1
 
 
 @dataclass
@@ -21,29 +21,36 @@ class Motion(Stateful):
     expected_m_per_s: float = remembered("expected_m_per_s", 0.0)
     error_m_per_s: float = remembered("error_m_per_s", 0.0)
     samples: int = remembered("samples", 0)
+    flow_m: float = remembered("flow_m", 0.0)  # the travel that the commanded flow alone gives
+    sampled_at_s: float = remembered("sampled_at_s", -inf)
 
     def __post_init__(self) -> None:
+        self._filter_samples = max(round(_POSITION_FILTER_S / self.tick_s), 1)
+        self._speed_gain = 1 / (2 * self._filter_samples) ** 2  # critically damped
         self._follow = min(self.tick_s / self.hydraulics.speed_lag_s, 1.0)
 
     @property
     def settled(self) -> bool:
-        return self.samples == _POSITION_SAMPLES
+        return self.samples >= self._filter_samples
 
     def predict(self, commanded_m_per_s: float, ticks: int) -> None:
         if commanded_m_per_s:
-            for _ in range(ticks):
+            while ticks:  # nearly always one, for which `range` costs more than the rest
+                ticks -= 1
                 self.expected_m_per_s += self._follow * (commanded_m_per_s - self.expected_m_per_s)
                 self.position_m += self.tick_s * (self.expected_m_per_s + self.error_m_per_s)
+                self.flow_m += self.tick_s * self.expected_m_per_s
         elif self.expected_m_per_s:  # closed valves stop it at once
             self.expected_m_per_s = self.error_m_per_s = 0.0
         else:
             self.position_m += self.tick_s * self.error_m_per_s
 
-    def correct(self, surprise_m: float) -> None:
-        if self.samples < _POSITION_SAMPLES:
+    def correct(self, surprise_m: float, sampled_at_s: float) -> None:
+        self.sampled_at_s = sampled_at_s
+        if self.samples < self._filter_samples:
             self.samples += 1
         else:
-            self.error_m_per_s += _SPEED_GAIN * surprise_m / self.tick_s
+            self.error_m_per_s += self._speed_gain * surprise_m / self.tick_s
         self.position_m += surprise_m / self.samples
 
 
@@ -52,16 +59,22 @@ class Load(Stateful):
     """Filters the load as if retracted, which the boom's motion does not change."""
 
     hydraulics: Hydraulics
+    tick_s: float
     mean_n: float = remembered("mean_n", 0.0)
     variance_n2: float = remembered("variance_n2", 0.0)
     samples: int = remembered("samples", 0)
 
+    def __post_init__(self) -> None:
+        self._filter_samples = max(round(_LOAD_FILTER_S / self.tick_s), 1)
+        self._doubling_m = self.hydraulics.lever_doubling_m
+
     def update(self, sensed_n: float, position_m: float) -> float:
         """Return the load with its scatter added, so that noise or a sudden change errs on the heavy side."""
-        lever = 1 + position_m / self.hydraulics.lever_doubling_m
-        if self.samples < _LOAD_SAMPLES:
+        lever = 1 + position_m / self._doubling_m
+        if self.samples < self._filter_samples:
             self.samples += 1
-        gain, surprise_n = 1 / self.samples, sensed_n / lever - self.mean_n
+        gain = 1 / self.samples
+        surprise_n = sensed_n / lever - self.mean_n
         self.mean_n += gain * surprise_n
         self.variance_n2 = (1 - gain) * (self.variance_n2 + gain * surprise_n * surprise_n)
         return (self.mean_n + sqrt(self.variance_n2)) * lever

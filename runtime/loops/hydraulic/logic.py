@@ -2,15 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from math import inf, isfinite, nan
+from math import inf, nan
 
 from railloop.models.hydraulic import CLOSED, MODES, Hydraulics, compensated_m
 from railloop.policies.signals import HYDRAULIC
 from railloop.runtime.core.loop import STARTS, Actuation, Order, State, Trip
 from railloop.runtime.core.memory import Composite, Stateful, remembered
 from railloop.runtime.core.rules import ARMING_S, missed_deadlines, reset_refusal
-from railloop.runtime.loops.hydraulic import demand, screen, selector, watch
+from railloop.runtime.loops.hydraulic import demand, screen, selector, travel_check, watch
 from railloop.runtime.loops.hydraulic.estimates import Load, Motion
+from railloop.runtime.loops.hydraulic.joystick_check import JoystickCheck
+from railloop.runtime.loops.hydraulic.line_fit import LineFit
 from railloop.runtime.loops.hydraulic.rig import Measured
 from railloop.runtime.loops.hydraulic.screen import POSITION
 from railloop.runtime.loops.hydraulic.settings import Safety
@@ -18,7 +20,7 @@ from railloop.runtime.loops.hydraulic.valves import Valves
 
 _DRIVING = (State.RUNNING, State.DEGRADED)
 _HALTED = (State.STOPPING, State.STOPPED)
-_MAX_GAP_TICKS = 1000
+_LONGEST_GAP_S = 10.0  # that the estimate follows
 _BLIND = [nan] * len(HYDRAULIC.inputs)
 _APPLIED = {applied: tuple(float(mode == applied) for mode in MODES) for applied in (CLOSED, *MODES)}
 
@@ -26,13 +28,13 @@ _APPLIED = {applied: tuple(float(mode == applied) for mode in MODES) for applied
 @dataclass
 class _Memory(Stateful):
     now_s: float = remembered("now_s", inf)
-    arming_since_s: float | None = remembered(
-        "arming_since_s", None
-    )  # infinite from a start order until its tick
+    # Infinite from a start order until its tick.
+    arming_since_s: float | None = remembered("arming_since_s", None)
     decide_at_s: float = remembered("decide_at_s", -inf)
     mode: int = remembered("mode", CLOSED)
     told_m_per_s: float = remembered("told_m_per_s", 0.0)
     load_n: float = remembered("load_n", 0.0)
+    weighed_at_s: float = remembered("weighed_at_s", -inf)  # when the load's samples were last good
     stop_pressed: bool = remembered("stop_pressed", False)
     stopped: bool = remembered("stopped", False)
 
@@ -48,6 +50,7 @@ class HydraulicLogic(Composite):
         "emergency_stop",
         "missed_deadlines",
         "joystick_not_centred",
+        travel_check.RULE,
     )
     status_columns: tuple[str, ...] = ("mode", "position_m", "speed_m_per_s", "target_m", "load_n")
 
@@ -60,9 +63,12 @@ class HydraulicLogic(Composite):
         script_m: Sequence[float] = (),
         tick_s: float,
     ) -> None:
-        self.tick_s, self._hydraulics = tick_s, hydraulics
+        self.tick_s = tick_s
+        self._hydraulics = hydraulics
         # A setting is several times slower to look up than a plain attribute.
-        self._most_jump_m, self._most_gap_s = safety.max_position_jump_m, safety.max_tick_gap_s + 1e-6
+        self._most_jump_m = safety.position_jump_m(hydraulics)
+        self._most_gap_s = safety.max_tick_gap_s + 1e-6
+        self._oldest_s = safety.max_sample_age_s + 1e-6
         self._joystick = channels.index("joystick") if "joystick" in channels else 0
         self._stop = channels.index("emergency_stop") if "emergency_stop" in channels else 0
         self._enables = "spool_enable" in channels
@@ -70,15 +76,19 @@ class HydraulicLogic(Composite):
         self._ratios = {mode: hydraulics.area_ratio(mode) for mode in MODES}
         self._speed_per_s = hydraulics.spool_gain_m2_per_s / hydraulics.supply_area_m2(MODES[0])
         self._decision_s = 1 / HYDRAULIC.rate_hz - tick_s / 2
-        self._memory, self._screen = _Memory(), screen.Screen(hydraulics, safety, channels)
-        self._motion, self._load = Motion(hydraulics, tick_s), Load(hydraulics)
+        self._memory = _Memory()
+        self._screen = screen.Screen(hydraulics, safety, channels)
+        self._motion = Motion(hydraulics, tick_s)
+        self._load = Load(hydraulics, tick_s)
         self._demand = demand.Demand(hydraulics, safety.travel_m(hydraulics), script_m)
-        self._selector, self._valves = (
-            selector.Selector(hydraulics, safety.stay_decisions),
-            Valves(hydraulics, safety.max_dropout_s),
-        )
+        self._selector = selector.Selector(hydraulics, safety.stay_decisions)
+        self._valves = Valves(hydraulics, safety.max_dropout_s)
         self._watch = watch.Watch(hydraulics, safety, tick_s)
-        self._fresh = (self._memory, self._screen, self._motion, self._load, self._selector, self._watch)
+        self._travel = travel_check.TravelCheck(
+            hydraulics, safety, tick_s, self._motion, self._load, LineFit()
+        )
+        self._joystick_check = JoystickCheck(tick_s)
+        self._warnings: Sequence[Trip] = ()
         self._parts = {
             "progress": self._memory,
             "samples": self._screen,
@@ -88,6 +98,9 @@ class HydraulicLogic(Composite):
             "load_monitor": self._watch,
             "demand": self._demand,
             "valves": self._valves,
+            "travel_check": self._travel,
+            "travel_fit": self._travel.fit,
+            "joystick_check": self._joystick_check,
         }
 
     def refusal(self, order: Order) -> str | None:
@@ -110,41 +123,63 @@ class HydraulicLogic(Composite):
                 self._load.reset()
 
     def observe(self, measured: Measured, now_s: float, state: State) -> list[float]:
-        memory, motion, values = self._memory, self._motion, measured[0]
-        gap_s, memory.now_s = now_s - memory.now_s, now_s
-        self._state, self._answered, self._demand_m = state, False, 0.0
+        memory = self._memory
+        motion = self._motion
+        values = measured[0]
+        gap_s = now_s - memory.now_s
+        memory.now_s = now_s
+        self._state = state
+        self._answered = False
+        self._demand_m = 0.0
         self._overrides: list[str] = []
         self._lever = values[self._joystick] if self._joystick else 0.0
         memory.stop_pressed = self._stop > 0 and values[self._stop] >= 0.5
-        ticks = 1 if gap_s < 1.5 * self.tick_s else min(round(gap_s / self.tick_s), _MAX_GAP_TICKS)
+        ticks = 1 if gap_s < 1.5 * self.tick_s else round(min(gap_s, _LONGEST_GAP_S) / self.tick_s)
         motion.predict(memory.told_m_per_s, ticks)
-        self._flaw = flaw = self._screen.flaw(measured, self._lever, now_s) or self._track(measured, now_s)
-        if flaw and not state and flaw.rule == "outputs_not_confirmed" and isfinite(values[POSITION]):
-            self._track(measured, now_s)  # a coupler holds its outputs until the first start
+        if flaw := self._screen.flaw(measured, self._lever, now_s):
+            self._track_despite_a_flaw(measured, now_s)
+        else:
+            flaw = self._track(measured, now_s)
+        self._flaw = flaw
+        self._warnings = ()
         self._trip = self._valves.confirm(values, measured[1], now_s) if not flaw else None
         self._ready = state in _DRIVING
         if self._ready:
-            self._trip = self._trip or self._judge(values, gap_s)
+            if finding := self._trip or self._judge(measured, gap_s):
+                self._note(finding)
         elif state == State.STANDBY and memory.arming_since_s is not None:
             memory.arming_since_s = min(memory.arming_since_s, now_s)
             self._ready = self._may_start(now_s - memory.arming_since_s)
         if flaw:
             return _BLIND
-        a_pa, b_pa, c_pa, _, _ = pressures_pa = values[:POSITION]
+        a_pa, b_pa, c_pa, supply_pa, other_pa = values[:POSITION]
         if now_s >= self._valves.done_at_s or not self._load.samples:  # as valves switch, pressures ring
-            memory.load_n = self._load.update(
-                self._hydraulics.sensed_load_n(a_pa, b_pa, c_pa), motion.position_m
-            )
+            sensed_n = self._hydraulics.sensed_load_n(a_pa, b_pa, c_pa)
+            memory.load_n = self._load.update(sensed_n, motion.position_m)
+            checked = state in _DRIVING and motion.settled
+            if checked and (finding := self._travel.check(memory.mode, memory.told_m_per_s, sensed_n, now_s)):
+                self._note((finding.is_fault and self._watch.frozen_position(memory.mode)) or finding)
+        memory.weighed_at_s = now_s
         if self._ready:
-            self._find_demand()
+            was_lifting = self._demand.direction > 0
+            self._demand_m = self._demand.update(motion.position_m, self._lever, now_s, self._overrides)
+            if self._demand_m > 0 and not was_lifting:  # a decision made at rest says nothing of this lift
+                memory.decide_at_s = -inf
         speed_m_per_s = motion.expected_m_per_s + motion.error_m_per_s
-        return [memory.mode, self._demand_m, *pressures_pa, speed_m_per_s, motion.position_m]
+        return [
+            memory.mode,
+            self._demand_m,
+            a_pa,
+            b_pa,
+            c_pa,
+            supply_pa,
+            other_pa,
+            speed_m_per_s,
+            motion.position_m,
+        ]
 
     def arm(self) -> bool:
         return self._ready
-
-    def warnings(self) -> Sequence[Trip]:
-        return ()
 
     def reason_to_stop(self) -> Trip | None:
         memory = self._memory
@@ -156,6 +191,9 @@ class HydraulicLogic(Composite):
             return Trip(trip.rule, f"{trip.detail}, as {cause}")
         return trip
 
+    def warnings(self) -> Sequence[Trip]:
+        return self._warnings
+
     def wants_decision(self) -> bool:
         return self._memory.now_s >= self._memory.decide_at_s
 
@@ -165,7 +203,10 @@ class HydraulicLogic(Composite):
         return None
 
     def actuate(self, requested: Sequence[float], state: State) -> Actuation:
-        memory, demand_m, overrides, mode = self._memory, self._demand_m, self._overrides, CLOSED
+        memory = self._memory
+        demand_m = self._demand_m
+        overrides = self._overrides
+        mode = CLOSED
         driving = state in _DRIVING
         if driving and self._flaw:
             overrides.append(self._flaw.rule)
@@ -185,7 +226,8 @@ class HydraulicLogic(Composite):
             memory.told_m_per_s = self._speed_per_s * (
                 demand_m - overlap_m if demand_m > 0 else demand_m + overlap_m
             )
-        memory.mode, memory.stopped = mode, state in _HALTED
+        memory.mode = mode
+        memory.stopped = state in _HALTED
         spool = (spool_m, float(driving)) if self._enables else (spool_m,)
         arming = 1.0 if not state and memory.arming_since_s is not None else 0.0
         return Actuation(
@@ -196,21 +238,36 @@ class HydraulicLogic(Composite):
         return self._valves.are_shut(self._memory.now_s)
 
     def status(self) -> list[float]:
-        memory, motion, target_m = self._memory, self._motion, self._demand.target_m
-        if not motion.samples:
-            return [memory.mode, nan, nan, nan if target_m is None else target_m, nan]
-        speed_m_per_s = motion.expected_m_per_s + motion.error_m_per_s
+        """An estimate is unknown once its samples are stale."""
+        memory = self._memory
+        motion = self._motion
+        target_m = self._demand.target_m
+        oldest_s = memory.now_s - self._oldest_s
+        tracked = motion.sampled_at_s >= oldest_s
         return [
             memory.mode,
-            motion.position_m,
-            speed_m_per_s,
+            motion.position_m if tracked else nan,
+            motion.expected_m_per_s + motion.error_m_per_s if tracked else nan,
             nan if target_m is None else target_m,
-            memory.load_n,
+            memory.load_n if memory.weighed_at_s >= oldest_s else nan,
         ]
 
     def reset(self) -> None:
-        for part in self._fresh:
-            part.reset()
+        for part in self._parts.values():
+            if part is not self._demand and part is not self._valves:
+                part.reset()
+
+    def _note(self, finding: Trip) -> None:
+        if finding.is_fault:
+            self._trip = self._trip or finding
+        else:
+            self._warnings = (*self._warnings, finding)
+
+    def _track_despite_a_flaw(self, measured: Measured, now_s: float) -> None:
+        if self._screen.has_position(measured, now_s):
+            self._track(measured, now_s)
+        else:  # nothing would ever correct it
+            self._motion.error_m_per_s = 0.0
 
     def _track(self, measured: Measured, now_s: float) -> Trip | None:
         motion = self._motion
@@ -221,7 +278,7 @@ class HydraulicLogic(Composite):
                 return Trip("sensor_implausible", f"position has jumped by {surprise_m * 1e3:.0f} mm")
             motion.reset()  # it was moved while nobody looked
             surprise_m = measured[0][POSITION]
-        motion.correct(surprise_m)
+        motion.correct(surprise_m, measured[1][POSITION])
         return None
 
     def _may_start(self, waited_s: float) -> bool:
@@ -231,21 +288,16 @@ class HydraulicLogic(Composite):
         self._trip = hindrance if waited_s > ARMING_S else None
         return not (hindrance or self._memory.stop_pressed)
 
-    def _judge(self, values: Sequence[float], gap_s: float) -> Trip | None:
+    def _judge(self, measured: Measured, gap_s: float) -> Trip | None:
         if gap_s > self._most_gap_s:
             return missed_deadlines(gap_s)
-        lasting = self._screen.lasting(self._flaw, self.tick_s)
         if self._flaw:
-            return lasting
-        return self._watch.check(self._motion, values, self._memory.mode, self._memory.told_m_per_s)
-
-    def _find_demand(self) -> None:
-        memory, was_lifting = self._memory, self._demand.direction > 0
-        self._demand_m = self._demand.update(
-            self._motion.position_m, self._lever, memory.now_s, self._overrides
-        )
-        if self._demand_m > 0 and not was_lifting:  # a decision made at rest says nothing of this lift
-            memory.decide_at_s = -inf
+            return self._screen.lasting(self._flaw, self.tick_s)
+        if self._screen.flawed_s:
+            self._screen.forgive(self.tick_s)
+        if self._joystick and self._joystick_check.is_frozen(self._lever, measured[1][self._joystick]):
+            return Trip("sensor_frozen", f"joystick stays at {self._lever:.2f}, and its noise has ceased")
+        return self._watch.check(self._motion, measured[0], self._memory.mode, self._memory.told_m_per_s)
 
     def _decide(self, scores: Sequence[float], state: State) -> None:
         memory = self._memory

@@ -43,7 +43,9 @@ class HydraulicRig:
         corrections: Mapping[str, Correction] | None = None,
         extra_overlap_m: tuple[float, float] = (0.0, 0.0),
     ) -> None:
-        names, self.links, self._extra_overlap_m = list(channels), links, extra_overlap_m
+        names = list(channels)
+        self.links = links
+        self._extra_overlap_m = extra_overlap_m
         outputs = [name for name in names if name not in HYDRAULIC_INPUTS]
         self.measured_columns = (*map(column, names), *(f"{name}_at_s" for name in names))
         self.command_columns = (*map(column, outputs), "arm")
@@ -60,7 +62,7 @@ class HydraulicRig:
 
     def reread(self) -> Measured:
         values: Any
-        values, at_s = zip(*self._samples, strict=False)
+        values, at_s = zip(*self._samples)  # noqa: B905  # a keyword makes this call slower
         if self._corrections:
             values = list(values)
             for index, zero, span in self._corrections:

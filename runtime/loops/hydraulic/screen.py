@@ -38,24 +38,28 @@ class Screen(Stateful):
         if not isfinite(sum(values)):
             worst = max(range(len(values)), key=lambda index: (not isfinite(values[index]), values[index]))
             return self._unusable(worst, "sensor_not_finite", "has no valid signal")
-        pressures_pa = values[:POSITION]
-        if (highest_pa := max(pressures_pa)) > self._highest_pa:
-            return self._out_of_range("pressure_limit", pressures_pa, highest_pa)
-        if (lowest_pa := min(pressures_pa)) < LOWEST_PA:
-            return self._out_of_range("sensor_implausible", pressures_pa, lowest_pa)
+        for pressure_pa in values[:POSITION]:
+            if not LOWEST_PA <= pressure_pa <= self._highest_pa:
+                return self._out_of_range(values[:POSITION])
         if not -BEYOND_STROKE_M <= values[POSITION] <= self._highest_m:
             return Trip("sensor_implausible", f"position reads {values[POSITION]:.3f} m, outside the stroke")
-        if abs(joystick) > _BEYOND_JOYSTICK:
+        if joystick and abs(joystick) > _BEYOND_JOYSTICK:
             return Trip("sensor_implausible", f"joystick reads {joystick:.2f}, outside -1 to 1")
         return None
 
-    def lasting(self, flaw: Trip | None, tick_s: float) -> Trip | None:
+    def has_position(self, measured: Measured, now_s: float) -> bool:
+        """Tell whether the position's own sample is good, whatever the other channels do."""
+        fresh = now_s - measured.at_s[POSITION] <= self._oldest_s
+        return fresh and -BEYOND_STROKE_M <= measured.values[POSITION] <= self._highest_m
+
+    def lasting(self, flaw: Trip, tick_s: float) -> Trip | None:
         """Return the flaw, once flaws have gone on for too long."""
-        if flaw:
-            self.flawed_s += tick_s
-        elif self.flawed_s:
-            self.flawed_s = max(self.flawed_s - _FORGIVING * tick_s, 0.0)
-        return flaw if flaw and self.flawed_s > self.safety.max_dropout_s + 1e-6 else None
+        self.flawed_s += tick_s
+        return flaw if self.flawed_s > self.safety.max_dropout_s + 1e-6 else None
+
+    def forgive(self, tick_s: float) -> None:
+        """Count a tick with no flaw."""
+        self.flawed_s = max(self.flawed_s - _FORGIVING * tick_s, 0.0)
 
     def _unusable(self, index: int, rule: str, detail: str) -> Trip:
         if (name := self.channels[index]) in HYDRAULIC_INPUTS:
@@ -63,7 +67,10 @@ class Screen(Stateful):
         how = "is not confirmed" if rule == "sensor_stale" else "is held safe by its coupler"
         return Trip("outputs_not_confirmed", f"{name} {how}")
 
-    def _out_of_range(self, rule: str, pressures_pa: Sequence[float], pressure_pa: float) -> Trip:
+    def _out_of_range(self, pressures_pa: Sequence[float]) -> Trip:
+        too_high = max(pressures_pa) > self._highest_pa
+        rule = "pressure_limit" if too_high else "sensor_implausible"
+        pressure_pa = max(pressures_pa) if too_high else min(pressures_pa)
         return Trip(
             rule, f"{PRESSURES[pressures_pa.index(pressure_pa)]} reads {pressure_pa / BAR_PA:.0f} bar"
         )

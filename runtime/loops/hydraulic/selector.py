@@ -20,9 +20,8 @@ class Selector(Stateful):
     stay_decisions: int
     mode: int = remembered("mode", MODES[0])
     weakest: int = remembered("weakest", MODES[-1])
-    refusal: str | None = remembered(
-        "refusal", None
-    )  # why the policy has not got its wish, until the next decision
+    # Why the policy has not got its wish, until the next decision.
+    refusal: str | None = remembered("refusal", None)
     left: int = remembered("left", CLOSED)  # the mode before this one
     decisions: int = remembered("decisions", 0)  # since then
 
@@ -33,7 +32,8 @@ class Selector(Stateful):
         ahead_n = self.hydraulics.load_ahead_n(load_n, position_m)
         still = min(self.weakest, self._weakest_for(ahead_n))
         self.weakest = max(self._weakest_for(ahead_n * _RELIEF), still)
-        mode, self.refusal = MODES[scores.index(max(scores))], None
+        mode = MODES[scores.index(max(scores))]
+        self.refusal = None
         if mode > self.weakest:  # among equals, the nearest to its wish
             permitted = range(self.weakest, CLOSED, -1)
             mode = max(permitted, key=lambda each: scores[each - MODES[0]], default=CLOSED)
@@ -41,14 +41,17 @@ class Selector(Stateful):
         self.decisions += 1
         undoes = mode == self.left and self.decisions <= self.stay_decisions
         if undoes and CLOSED < present <= self.weakest:
-            mode, self.refusal = present, "mode_chatter"
+            mode = present
+            self.refusal = "mode_chatter"
         if mode != present:
-            self.left, self.decisions = present, 0
+            self.left = present
+            self.decisions = 0
         self.mode = mode
 
     def permitted(self, load_n: float, overrides: list[str]) -> int:
         if load_n > self._capacities_n[self.mode]:
-            self.left, self.decisions = self.mode, 0
+            self.left = self.mode
+            self.decisions = 0
             self.mode = self.weakest = self._weakest_for(load_n)
             self.refusal = _TOO_WEAK[self.mode == CLOSED]
         if self.refusal:

@@ -6,12 +6,22 @@ from railloop.models.hydraulic import Hydraulics
 from railloop.models.settings import Settings
 
 _END_MARGIN_M = 0.02
+# The default limits on the position are for this stroke. A longer sensor's noise is larger, and so are they.
+_USUAL_STROKE_M = 0.5
+
+
+def _for_the_stroke(usual_m: float, hydraulics: Hydraulics) -> float:
+    return usual_m * max(hydraulics.stroke_m / _USUAL_STROKE_M, 1.0)
 
 
 class Safety(Settings):
-    min_position_m: float = Field(_END_MARGIN_M, ge=0, description="lowering ends here")
+    """Limits with no value follow the cylinder."""
+
+    min_position_m: float | None = Field(
+        None, ge=0, description="lowering ends here; by default 20 mm, or more if a stop needs it"
+    )
     max_position_m: float | None = Field(
-        None, gt=0, description="lifting ends here; by default 20 mm short of the stroke"
+        None, gt=0, description="lifting ends here; by default as far short of the stroke"
     )
     max_pressure_pa: float | None = Field(
         None, gt=0, description="at any sensor; by default 1.5 times the pump's limit"
@@ -22,8 +32,17 @@ class Safety(Settings):
     max_speed_error_m_per_s: float | None = Field(
         None, gt=0, description="from the commanded speed; by default two thirds of full speed"
     )
-    max_drop_m: float = Field(0.01, gt=0, description="the load may sink this far unasked before a stop")
-    max_position_jump_m: float = Field(0.02, gt=0, description="a sample further from the estimate is bad")
+    max_drop_m: float | None = Field(
+        None,
+        gt=0,
+        description="the load may sink this far unasked; by default 2% of the stroke, 10 mm at least",
+    )
+    max_position_jump_m: float | None = Field(
+        None, gt=0, description="a sample further from the estimate is bad; by default 4%, 20 mm at least"
+    )
+    max_position_error_m: float | None = Field(
+        None, gt=0, description="from what the flow and the load imply; by default 3%, 15 mm at least"
+    )
     max_frozen_travel_m: float = Field(
         0.015, gt=0, description="over this much travel, the position and port A's pressures must change"
     )
@@ -45,4 +64,19 @@ class Safety(Settings):
         return self.max_pressure_pa or 1.5 * hydraulics.pump_limit_pa
 
     def travel_m(self, hydraulics: Hydraulics) -> tuple[float, float]:
-        return self.min_position_m, self.max_position_m or hydraulics.stroke_m - _END_MARGIN_M
+        margin_m = max(_END_MARGIN_M, self.overrun_m(hydraulics))
+        low_m = margin_m if self.min_position_m is None else self.min_position_m
+        return low_m, self.max_position_m or hydraulics.stroke_m - margin_m
+
+    def overrun_m(self, hydraulics: Hydraulics) -> float:
+        """Return how far the piston may pass a limit at full speed."""
+        return hydraulics.full_speed_m_per_s * (self.max_sample_age_s + hydraulics.valve_close_s)
+
+    def drop_m(self, hydraulics: Hydraulics) -> float:
+        return self.max_drop_m or _for_the_stroke(0.01, hydraulics)
+
+    def position_jump_m(self, hydraulics: Hydraulics) -> float:
+        return self.max_position_jump_m or _for_the_stroke(0.02, hydraulics)
+
+    def position_error_m(self, hydraulics: Hydraulics) -> float:
+        return self.max_position_error_m or _for_the_stroke(0.015, hydraulics)

@@ -22,7 +22,8 @@ class Valves(Stateful):
     done_at_s: float = remembered("done_at_s", -inf)  # infinite until the change is confirmed
 
     def __post_init__(self) -> None:
-        hydraulics, self._names = self.hydraulics, self.hydraulics.valves
+        hydraulics = self.hydraulics
+        self._names = self.hydraulics.valves
         self._first = -len(self._names)
         self._instant = not (hydraulics.valve_open_s or hydraulics.valve_close_s)
         self._patterns = {
@@ -36,7 +37,8 @@ class Valves(Stateful):
 
     def confirm(self, values: Sequence[float], at_s: Sequence[float], now_s: float) -> Trip | None:
         """Take all channels' samples. Return a trip if a valve is not as it was told."""
-        told, confirmed = self.outputs[self.pattern], tuple(values[self._first :])
+        told = self.outputs[self.pattern]
+        confirmed = tuple(values[self._first :])
         if confirmed == told:
             if self.done_at_s == inf and min(at_s[self._first :]) > self.changed_at_s:
                 self.done_at_s = now_s + self.takes_s - 1e-6
@@ -68,4 +70,7 @@ class Valves(Stateful):
         return not self.pattern and (now_s >= self.done_at_s or now_s > given_up_s)
 
     def _change(self, pattern: int, takes_s: float, now_s: float) -> None:
-        self.pattern, self.changed_at_s, self.takes_s, self.done_at_s = pattern, now_s, takes_s, inf
+        self.pattern = pattern
+        self.changed_at_s = now_s
+        self.takes_s = takes_s
+        self.done_at_s = inf
