@@ -9,7 +9,8 @@ SUPERVISOR := $(addprefix runtime/core/,controller.py rules.py shadow.py supervi
 	guidance.py journey.py logic.py motion.py probe.py rules.py screens.py settings.py slip.py steering_torque.py\
 	sweep.py traction.py)
 SUPERVISOR += $(wildcard runtime/loops/hydraulic/*.py)
-SUPERVISOR += $(addprefix runtime/loops/maglev/,journeys.py logic.py screens.py settings.py)
+SUPERVISOR += $(addprefix runtime/loops/maglev/,agreement.py capability.py checks.py forces.py journeys.py\
+	logic.py screens.py settings.py)
 
 .PHONY: supervisor-coverage mutation run test test-system lint docs links clean
 

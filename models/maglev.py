@@ -7,6 +7,7 @@ from typing import ClassVar, Literal
 from pydantic import Field, model_validator
 
 from railloop.models.settings import Settings
+from railloop.models.vehicle import GRAVITY_M_PER_S2
 
 CREEP_M_PER_S = 0.05  # resistance builds up over this speed, as tanh
 MAGNETIC_RESISTANCE = 0.005  # of the weight
@@ -76,6 +77,13 @@ class Train(Settings):
     @property
     def mass_kg(self) -> float:
         return self.cars * self.car_mass_kg
+
+    def air_drag_n(self, speed_m_per_s: float) -> float:
+        return 0.5 * self.drag_area_m2 * self.air_kg_per_m3 * speed_m_per_s**2
+
+    def drag_m_per_s2(self, load: float = 1.0) -> float:
+        """Return the magnetic and generator drag below 150 km/h, at `load` times the mass."""
+        return MAGNETIC_RESISTANCE * GRAVITY_M_PER_S2 + self.generator_drag_n / (load * self.car_mass_kg)
 
     @property
     def fastest_rate_per_s(self) -> float:

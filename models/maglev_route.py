@@ -9,6 +9,7 @@ from pydantic import Field, model_validator
 from railloop.models.settings import Settings
 
 MAX_ENTRIES = 10_000
+_BISECTIONS = 45
 _CURVE_M = 0.6  # Eq. 8: over the radius, it is a share of the weight
 _TUNNEL_PER_M = 0.13e-6  # Eq. 9: times the tunnel's length, likewise
 
@@ -51,8 +52,10 @@ class Route(Settings):
         None, ge=0, description="where its front stands at first; by default 0, or unknown with real devices"
     )
     speed_limit_m_per_s: float = Field(50.0, ge=0.01, le=200, description="the reference's top speed")
-    acceleration_m_per_s2: float = Field(0.8, ge=0.001, le=20, description="its most, and its most braking")
-    jerk_m_per_s3: float = Field(0.4, ge=0.001, le=1000, description="its most")
+    acceleration_m_per_s2: float = Field(
+        0.8, ge=0.001, le=20, description="its most, either way; less if the motor or brake needs it"
+    )
+    jerk_m_per_s3: float = Field(0.4, ge=0.001, le=1000, description="its most; less if the motor needs it")
     gradients: list[Gradient] = Field(
         default_factory=list, max_length=MAX_ENTRIES, description="each {from_m, to_m, per_mille}"
     )
@@ -108,19 +111,38 @@ def _integral(shares: Iterable[tuple[Stretch, float]]) -> tuple[list[float], lis
     return places_m, list(accumulate(rises_m, initial=0.0))
 
 
-def plan_hop(from_m: float, to_m: float, top_m_per_s: float, most_m_per_s2: float, jerk: float) -> Hop:
-    """Return the quickest way from rest to rest within the three limits."""
-    distance_m, ramp_s = abs(to_m - from_m), most_m_per_s2 / jerk
-    if distance_m >= 2 * most_m_per_s2 * ramp_s**2:
-        reachable = most_m_per_s2 / 2 * (sqrt(ramp_s**2 + 4 * distance_m / most_m_per_s2) - ramp_s)
-    else:  # too short for full acceleration
-        reachable = (distance_m * sqrt(jerk) / 2) ** (2 / 3)
-    if not (speed := min(top_m_per_s, reachable)):
+def _speed_change_s(speed_m_per_s: float, most_m_per_s2: float, jerk: float) -> tuple[float, float, float]:
+    """Return how long the acceleration rises, stays and falls, between rest and this speed."""
+    ramp_s = min(most_m_per_s2 / jerk, sqrt(speed_m_per_s / jerk))
+    return ramp_s, max(0.0, speed_m_per_s / (jerk * ramp_s) - ramp_s), ramp_s
+
+
+def plan_hop(
+    from_m: float,
+    to_m: float,
+    top_m_per_s: float,
+    most_m_per_s2: float,
+    jerk: float,
+    braking_m_per_s2: float | None = None,
+) -> Hop:
+    """Return the quickest way from rest to rest within the limits. By default it brakes as it accelerates."""
+    if not (distance_m := abs(to_m - from_m)):
         return ((0.0, to_m, 0.0, 0.0, 0.0),)
-    ramp_s = min(ramp_s, sqrt(speed / jerk))
-    steady_s = max(0.0, speed / (jerk * ramp_s) - ramp_s)
-    cruise_s = max(0.0, distance_m / speed - 2 * ramp_s - steady_s)
-    durations_s = (ramp_s, steady_s, ramp_s, cruise_s, ramp_s, steady_s, ramp_s)
+
+    def durations_at(speed: float) -> tuple[float, ...]:
+        """The cruise, in the middle, is negative if the speed is out of reach."""
+        up_s = _speed_change_s(speed, most_m_per_s2, jerk)
+        down_s = _speed_change_s(speed, braking_m_per_s2 or most_m_per_s2, jerk)
+        return *up_s, distance_m / speed - (sum(up_s) + sum(down_s)) / 2, *down_s
+
+    speed = min(top_m_per_s, (distance_m * sqrt(jerk) / 2) ** (2 / 3))  # what the jerk alone allows
+    if durations_at(speed)[3] < 0:
+        low, high = 0.0, speed
+        for _ in range(_BISECTIONS):
+            middle = (low + high) / 2
+            low, high = (low, middle) if durations_at(middle)[3] < 0 else (middle, high)
+        speed = low
+    durations_s = durations_at(speed)
     phases, time_s, state = [], 0.0, (from_m, 0.0, 0.0)
     for duration_s, sign in zip(durations_s, (1, 0, -1, 0, -1, 0, 1), strict=True):
         phases.append((time_s, *state, sign * copysign(jerk, to_m - from_m)))

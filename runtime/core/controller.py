@@ -8,7 +8,16 @@ from typing import Any, Generic, NamedTuple
 import numpy as np
 
 from railloop.policies.policy import Policy, PolicyLate
-from railloop.runtime.core.loop import STARTS, Logic, Measured, Order, State, TimesDecisions, Trip
+from railloop.runtime.core.loop import (
+    STARTS,
+    ChecksAfterwards,
+    Logic,
+    Measured,
+    Order,
+    State,
+    TimesDecisions,
+    Trip,
+)
 from railloop.runtime.core.memory import Composite, Stateful, remembered
 from railloop.runtime.core.supervisor import Event, Supervisor
 
@@ -59,6 +68,7 @@ class Controller(Composite, Generic[Measured]):
         self._no_request: Sequence[float] = (nan,) * len(policy.signals.outputs)
         self._asked = False
         self._wants_decision = logic.wants_decision if isinstance(logic, TimesDecisions) else None
+        self._check_afterwards = logic.check_afterwards if isinstance(logic, ChecksAfterwards) else None
 
     def step(self, measured: Measured, now_s: float, orders: Sequence[Order] = ()) -> Step:
         """Turn measurements into a command. Call `settle` once the command is out."""
@@ -96,6 +106,8 @@ class Controller(Composite, Generic[Measured]):
         self.fallback.advance(self._inputs, step.applied)
         if self._asked:
             self.policy.advance(self._inputs, step.applied)
+        if self._check_afterwards:
+            self._check_afterwards(step.applied)
 
     def rehearse(self, snapshot: dict[str, Any], measured: Measured, now_s: float) -> None:
         """Take a past step again from its snapshot, to warm the caches. Nothing is left of it."""

@@ -100,6 +100,14 @@ class TimesDecisions(Protocol):
         """Called after `observe`: tell whether the policy must be asked in this tick."""
 
 
+@runtime_checkable
+class ChecksAfterwards(Protocol):
+    """A logic with checks that can wait until the command is out, and so add no latency."""
+
+    def check_afterwards(self, applied: Sequence[float]) -> None:
+        """Called last in each tick. What it finds acts in the next one."""
+
+
 class Rig(Protocol[Measured]):
     """A loop's devices, real or simulated."""
 

@@ -34,7 +34,10 @@ class MaglevWorld:
         seed: int,
         tick_s: float,
         steps_per_tick: int = 1,
+        speed_scale: float = 1.0,
     ) -> None:
+        """As with real devices, speed is a wheel's: a wrong radius gives it the error `speed_scale`."""
+        self._speed_scale = speed_scale
         self._machine, self._step_s = machine, tick_s / steps_per_tick
         self.plant = (
             BenchmarkPlant(machine, tick_s)
@@ -82,7 +85,7 @@ class MaglevWorld:
             (travel_m + machine.position_noise_m * self._noise()) / radius_m, now_s
         )
         self._speed.sample = ValueSample(
-            plant.speed_m_per_s + machine.speed_noise_m_per_s * self._noise(), now_s
+            self._speed_scale * plant.speed_m_per_s + machine.speed_noise_m_per_s * self._noise(), now_s
         )
         for spoil in self._spoilers:
             spoil(self.script_s)

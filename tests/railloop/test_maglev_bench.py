@@ -110,6 +110,14 @@ def test_a_lost_device_ends_in_the_brake(operate, device, kind, reason):
     assert plant.speed_m_per_s == 0 and 0.5 < plant.position_m < 2
 
 
+def test_encoders_that_stand_through_a_long_dwell_are_not_frozen(bench):
+    _, config, clock = bench(**{"route.stops": [{"at_m": 0.5, "dwell_s": 30}], "plant.car_mass_kg": 60e3})
+    run = Run(config, clock=clock)
+    run.start()
+    summary = run.execute()
+    assert (summary["outcome"], summary["unmet"], summary.get("warnings")) == ("completed", [], None)
+
+
 def test_real_devices_do_not_start_from_a_guessed_position(operate):
     _, run, go = operate(**{"route.start_m": None})
     assert {step.state for step in go("start", ticks=30)} == {State.STANDBY}
@@ -118,8 +126,8 @@ def test_real_devices_do_not_start_from_a_guessed_position(operate):
 
 
 def test_check_tries_the_route_and_moves_nothing(bench):
-    plant, config, clock = bench(**{"vehicle.force_limit_n": 150e3})
+    plant, config, clock = bench(policy="barrier-rbf")
     findings = {finding.subject: finding for finding in check(config, clock, seconds=0.3)}
     assert [findings[name].verdict for name in ("drive", "position", "policy")] == ["ok", "ok", "fail"]
-    assert "Lower route.acceleration_m_per_s2" in findings["policy"].text
+    assert "fails in simulation" in findings["policy"].text
     assert plant.position_m == 0

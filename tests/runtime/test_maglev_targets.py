@@ -95,10 +95,11 @@ def assert_braked_to_rest(run, reason):
 
 
 def test_an_infeasible_reference_applies_the_brake_and_says_why(simulate):
-    run = simulate("maglev-train", plant__car_mass_kg=55e3, vehicle__force_limit_n=250e3)
+    run = simulate("maglev-train", plant__car_mass_kg=55e3, plant__force_limit_n=250e3)
     assert_braked_to_rest(run, "behind the reference, against 100, with the motor at its limit")
     assert run.time_of("safe_stop") == pytest.approx(16.8, abs=0.3)
-    assert abs(run["command_force_n"]).max() == 250e3
+    assert abs(run["true_force_n"]).max() == pytest.approx(250e3)
+    assert run.summary["warnings"][0].startswith("drive_mismatch")
 
 
 @pytest.mark.parametrize(
@@ -173,6 +174,11 @@ def test_a_users_python_policy(simulate, tmp_path):
         ("maglev-train", {"vehicle.kind": "tram"}, "kind must be train or benchmark"),
         ("maglev-train", {"plant.kind": "benchmark"}, "kind cannot differ"),
         ("maglev-train", {"vehicle.brake_n": 40e3}, "cannot hold the train on 20 per mille"),
+        ("maglev-train", {"vehicle.brake_n": 55e3}, "vehicle.brake_n: .* Raise it to 60056"),
+        ("maglev-train", {"vehicle.force_limit_n": 100e3}, "vehicle.force_limit_n: .* Raise it to"),
+        ("maglev-train", {"safety.barrier_m": 0.008}, "safety.barrier_m: .* above 0.0096"),
+        ("maglev-train", {"safety.max_age_s": 0.5}, "safety.max_age_s: .* below 0.354"),
+        ("maglev-train", {"route.start_m": 1500, "vehicle.force_rate_n_per_s": 5e4}, "roll back"),
         ("maglev-train", {"safety.barrier_m": -0.51}, "safety.barrier_m"),
         ("maglev-train", {"orders": [{"at_s": 1, "kind": "speed", "speed_m_per_s": 1}]}, "orders.0.kind"),
         ("maglev-case1", {"route.speed_limit_m_per_s": 3}, "follows sin t"),

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -132,7 +133,7 @@ def _maglev(config: "MaglevConfig") -> View:
         barrier["hand-over"] = _either_side(limits.hand_over_m * 1e3)
     errors = {"true": "true_error_m", "measured": "input_error_m"}
     positions = {"position": "status_position_m", "reference": "status_reference_m"}
-    speeds = {"measured": "measured_speed_m_per_s", "reference": "input_reference_m_per_s"}
+    speeds = {"measured": "fresh_speed_m_per_s", "reference": "input_reference_m_per_s"}
     forces = {role: f"{role}_force_n" for role in ("applied", "requested", "shadow")}
     force = (
         Panel("Motion", "Force", "N", forces)
@@ -146,10 +147,14 @@ def _maglev(config: "MaglevConfig") -> View:
         force,
         Panel("Motion", "Position", "m", positions),
     ]
-    return View(panels, _true_error, None if config.benchmark else "status_position_m")
+    return View(
+        panels, partial(_maglev_columns, limits.age_s), None if config.benchmark else "status_position_m"
+    )
 
 
-def _true_error(ticks: Columns) -> Columns:
+def _maglev_columns(age_s: float, ticks: Columns) -> Columns:
+    fresh = ticks["measured_speed_at_s"] >= ticks["clock_s"] - age_s
+    speed = {"fresh_speed_m_per_s": np.where(fresh, ticks["measured_speed_m_per_s"], np.nan)}
     if "true_position_m" not in ticks:
-        return {}
-    return {"true_error_m": ticks["true_position_m"] - ticks["status_reference_m"]}
+        return speed
+    return speed | {"true_error_m": ticks["true_position_m"] - ticks["status_reference_m"]}

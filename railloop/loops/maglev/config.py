@@ -1,6 +1,7 @@
 """Everything that a maglev run can be told. The defaults are the five-car train on a level route."""
 
 from collections.abc import Mapping
+from math import ceil, sqrt
 from typing import Any, Literal
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
@@ -10,6 +11,7 @@ from railloop.models.maglev import Benchmark, Machine, Train
 from railloop.models.maglev_route import Route
 from railloop.policies.subjects.maglev import MaglevSubject, Tuning
 from railloop.registry import Simulated
+from railloop.runtime.loops.maglev.capability import LEAST_M_PER_S2, PLANNED_SHARE, Capability
 from railloop.runtime.loops.maglev.settings import Limits, Safety
 from railloop.sim_hal.devices import DRIVE_KINDS
 from railloop.sim_hal.faults import STREAM_KINDS
@@ -124,7 +126,45 @@ class MaglevConfig(CanConfig):
 
     @property
     def limits(self) -> Limits:
-        return Limits.of(self.safety, self.vehicle, self.route)
+        return Limits.of(self.safety, self.vehicle, self.route, speed_sensor="speed" in self.roles)
+
+    def require_safe(self) -> None:
+        if not isinstance(train := self.vehicle, Train):
+            return
+        route, safety, limits = self.route, self.safety, self.limits
+        slope = f"on {route.steepest * 1000:g} per mille"
+        least_n = train.mass_kg * (limits.gravity_m_per_s2 + LEAST_M_PER_S2) / PLANNED_SHARE
+        if train.brake_n < least_n:
+            raise ValueError(
+                f"vehicle.brake_n: it leaves too little to stop the train {slope}. "
+                f"Raise it to {ceil(least_n)}, or ease route.gradients"
+            )
+        capability, ends_m = Capability(train, route), (0.0, route.length_m)
+        spare = min(
+            capability.acceleration_m_per_s2(*way, route.speed_limit_m_per_s)
+            for way in (ends_m, ends_m[::-1])
+        )
+        if (lack := min(LEAST_M_PER_S2, route.acceleration_m_per_s2) - spare) > 0:
+            raise ValueError(
+                f"vehicle.force_limit_n: the motor cannot drive the train at its top speed {slope}. "
+                f"Raise it to {ceil(train.force_limit_n + lack * train.mass_kg / PLANNED_SHARE)}, "
+                "or lower route.speed_limit_m_per_s or route.gradients"
+            )
+        if (excess := capability.rollback_m(route.start_m or 0.0) / safety.barrier_m) > 1:
+            raise ValueError(
+                "vehicle.force_rate_n_per_s: the train would roll back past its barrier as it starts. "
+                f"Raise it above {ceil(train.force_rate_n_per_s * sqrt(excess))}, or raise safety.barrier_m"
+            )
+        if limits.drift_m >= safety.barrier_m:
+            raise ValueError(
+                "safety.barrier_m: the sensors' noise would hide a fault of its size. Raise it above "
+                f"{limits.drift_m:g}, or lower vehicle.position_noise_m if the sensor is better"
+            )
+        if safety.max_age_s > (oldest_s := sqrt(safety.barrier_m / route.acceleration_m_per_s2)):
+            raise ValueError(
+                "safety.max_age_s: the train could leave its barrier before a sample is that old. "
+                f"Lower it below {oldest_s:.3g}, or raise safety.barrier_m"
+            )
 
     def fault_kinds(self, device: str) -> tuple[str, ...]:
         return DRIVE_KINDS if device == "drive" else STREAM_KINDS

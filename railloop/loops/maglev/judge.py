@@ -24,7 +24,8 @@ class MaglevJudge(Judge[MaglevConfig]):
 
     def verdict(self, subject: str, trial: MaglevConfig, summary: Summary) -> Finding:
         facts, metrics = f"{trial.policy} ({summary['engine']})", summary["metrics"]
-        if flaw := summary.get("reason") or summary.get("fallback"):
+        harm = "; ".join(summary.get("harms", {}).values())
+        if flaw := summary.get("reason") or summary.get("fallback") or harm:
             weak = "force_limit" in summary["overrides"]
             remedy = (
                 "Lower route.acceleration_m_per_s2, or use another policy." if weak else "Use another policy."

@@ -9,10 +9,13 @@ from railloop.devices import Devices
 from railloop.loops.kit import Figure, Kit
 from railloop.loops.maglev.config import MaglevConfig
 from railloop.models.kernel import Floats
+from railloop.models.maglev import Train
 from railloop.models.maglev_score import Score
 from railloop.runtime.core.journal import Listener
 from railloop.runtime.core.loop import Order
 from railloop.runtime.core.supervisor import Event
+from railloop.runtime.loops.maglev.capability import Capability
+from railloop.runtime.loops.maglev.harm import MaglevHarm
 from railloop.runtime.loops.maglev.journeys import RouteJourney, SineJourney
 from railloop.runtime.loops.maglev.logic import MaglevLogic
 from railloop.runtime.loops.maglev.rig import MaglevRig, Measured
@@ -57,13 +60,13 @@ class MaglevKit(Kit[MaglevConfig]):
         "coupler_force_kn": "peak coupler force, kN",
     }
     status_columns: ClassVar[Mapping[str, str]] = {
-        "speed_m_per_s": "measured_speed_m_per_s",
+        "speed_m_per_s": "status_speed_m_per_s",
         "position_m": "status_position_m",
         "target_m": "status_target_m",
     }
     figures = (
         Figure("position, m", "status_position_m"),
-        Figure("speed, m/s", "measured_speed_m_per_s"),
+        Figure("speed, m/s", "status_speed_m_per_s"),
         Figure("error, mm", "input_error_m", 1e3),
         Figure("force, kN", "applied_force_n", 1e-3),
     )
@@ -71,11 +74,12 @@ class MaglevKit(Kit[MaglevConfig]):
 
     def logic(self, calibration: None) -> MaglevLogic:
         config = self.config
-        journey = (
-            SineJourney()
-            if config.benchmark
-            else RouteJourney(route=config.route, barrier_m=config.safety.barrier_m)
-        )
+        journey = SineJourney()
+        if isinstance(config.vehicle, Train):
+            capability = Capability(config.vehicle, config.route)
+            journey = RouteJourney(
+                route=config.route, capability=capability, barrier_m=config.safety.barrier_m
+            )
         if config.real_devices and config.route.start_m is None:
             journey.lose_position()
         return MaglevLogic(config.limits, journey, TICK_S)
@@ -84,7 +88,13 @@ class MaglevKit(Kit[MaglevConfig]):
         config = self.config
         faults = faults_of(config.faults, *devices)
         return MaglevWorld(
-            config.plant, config.route, faults, seed=config.seed, tick_s=TICK_S, steps_per_tick=steps_per_tick
+            config.plant,
+            config.route,
+            faults,
+            seed=config.seed,
+            tick_s=TICK_S,
+            steps_per_tick=steps_per_tick,
+            speed_scale=config.vehicle.travel_m_per_rad / config.plant.travel_m_per_rad,
         )
 
     def rig(self, devices: Devices, calibration: None) -> MaglevRig:
@@ -98,6 +108,11 @@ class MaglevKit(Kit[MaglevConfig]):
 
     def measured_score(self, columns: Sequence[str]) -> Scorer:
         return Scorer(columns, Score(benchmark=False), truth=False)
+
+    def harm_monitor(self, columns: Sequence[str]) -> MaglevHarm:
+        config = self.config
+        route = None if config.benchmark else config.route
+        return MaglevHarm(columns, config.limits, route, truth=not config.real_devices)
 
     def listeners(
         self, columns: Sequence[str], world: MaglevWorld | None, remote: Remote | None

@@ -5,12 +5,14 @@ from dataclasses import dataclass
 from math import inf, isnan, nan
 
 from railloop.models.maglev import benchmark_reference
-from railloop.models.maglev_route import Hop, Route, Stop, plan_hop, reference_at
+from railloop.models.maglev_route import Hop, Route, Stop, reference_at
 from railloop.runtime.core.loop import Order
 from railloop.runtime.core.memory import Stateful, remembered
+from railloop.runtime.loops.maglev.capability import HEAVIEST_LOAD, Capability
 
 Reference = tuple[float, float, float]
 _TARGET_DWELL_S = Stop.model_fields["dwell_s"].default
+_REPLANNING_S = 0.15  # before the acceleration ends; longer than a pause between ticks
 
 
 @dataclass
@@ -19,6 +21,7 @@ class SineJourney(Stateful):
 
     departs_s: float = remembered("departs_s", inf)
     origin_m: float = remembered("origin_m", 0.0)  # the position at no travel
+    position_known: bool = remembered("position_known", True)
     stops_made: int = remembered("stops_made", 0)
     finished: bool = remembered("finished", False)
     target_m: float = remembered(
@@ -51,12 +54,14 @@ class RouteJourney(SineJourney):
     """Each start plans afresh from where the train stands. What the operator has set outlasts a reset."""
 
     route: Route
+    capability: Capability
     barrier_m: float
-    position_known: bool = remembered("position_known", True)
     top_m_per_s: float = remembered("top_m_per_s", inf)
     hop: Hop = remembered("hop", ())
     leaves_s: float = remembered("leaves_s", inf)  # the end of the dwell after this hop
     next_stop: int = remembered("next_stop", 0)
+    wants_load: bool = remembered("wants_load", False)  # until then, the hop brakes for the heaviest
+    braking_m_per_s2: float = remembered("braking_m_per_s2", inf)  # what the brake gives on this hop
 
     def __post_init__(self) -> None:
         self._places_m, self.origin_m = [stop.at_m for stop in self.route.stops], self.route.start_m or 0.0
@@ -114,13 +119,30 @@ class RouteJourney(SineJourney):
                 self.finished, self.leaves_s, self.target_m = True, inf, nan
         return reference_at(self.hop, now_s - self.departs_s)
 
+    def offer_load(self, load: float, now_s: float) -> None:
+        """Plan the hop again for the weighed load, just before its acceleration ends.
+
+        Up to there, a hop that brakes harder is the same hop, so the reference makes no jump.
+        """
+        hop = self.hop
+        left_s = self.departs_s + hop[2][0] - now_s
+        if left_s < _REPLANNING_S:
+            self.wants_load = False
+            if left_s > 0:
+                dwell_s = self.leaves_s - self.departs_s - hop[-1][0]
+                self._plan(hop[0][1], hop[-1][1], dwell_s, self.departs_s, load)
+
     def _go_on(self, from_m: float, departs_s: float) -> None:
         stop = self.route.stops[self.next_stop]
         self.next_stop += 1
         self._plan(from_m, stop.at_m, stop.dwell_s, departs_s)
 
-    def _plan(self, from_m: float, to_m: float, dwell_s: float, departs_s: float) -> None:
-        route = self.route
-        top_m_per_s = min(self.top_m_per_s, route.speed_limit_m_per_s)
-        self.hop = plan_hop(from_m, to_m, top_m_per_s, route.acceleration_m_per_s2, route.jerk_m_per_s3)
-        self.departs_s, self.leaves_s = departs_s, departs_s + self.hop[-1][0] + dwell_s
+    def _plan(
+        self, from_m: float, to_m: float, dwell_s: float, departs_s: float, load: float | None = None
+    ) -> None:
+        way = from_m, to_m, min(self.top_m_per_s, self.route.speed_limit_m_per_s)
+        self.hop = self.capability.plan(*way, min(load or inf, HEAVIEST_LOAD))
+        self.braking_m_per_s2 = self.capability.braking_m_per_s2(*way, load or 1.0)
+        self.wants_load = load is None and len(self.hop) > 1
+        self.departs_s = departs_s
+        self.leaves_s = departs_s + self.hop[-1][0] + dwell_s

@@ -8,9 +8,9 @@ from railloop.hal.devices import DriveMode
 from railloop.runtime.core.loop import Actuation, Order, State, Trip
 from railloop.runtime.core.memory import Composite, Stateful, remembered
 from railloop.runtime.core.rules import ARMING_S, missed_deadlines, reset_refusal
-from railloop.runtime.loops.maglev import screens
-from railloop.runtime.loops.maglev.journeys import SineJourney
-from railloop.runtime.loops.maglev.rig import Measured
+from railloop.runtime.loops.maglev import checks, screens
+from railloop.runtime.loops.maglev.journeys import RouteJourney, SineJourney
+from railloop.runtime.loops.maglev.rig import NO_SAMPLES, Measured
 from railloop.runtime.loops.maglev.settings import Limits
 
 _RULES = (
@@ -41,13 +41,15 @@ class _Progress(Stateful):
     arming_since_s: float = remembered("arming_since_s", inf)
     reference_m_per_s: float = remembered("reference_m_per_s", 0.0)  # the last one followed
     rest_due_s: float = remembered("rest_due_s", inf)
+    rest_earliest_s: float = remembered("rest_earliest_s", -inf)  # sensors that say so before then are wrong
+    finding: Sequence[str] = remembered("finding", ())  # the rule and detail of a stop for the next tick
 
 
 class MaglevLogic(Composite):
     """The service brake is the drive's quick stop, and holds whenever the drive is not asked for torque."""
 
-    rules: tuple[str, ...] = (*screens.RULES, *_RULES)
-    status_columns: tuple[str, ...] = ("position_m", "reference_m", "stops_made", "target_m")
+    rules: tuple[str, ...] = (*screens.RULES, *_RULES, *checks.RULES)
+    status_columns: tuple[str, ...] = ("position_m", "reference_m", "stops_made", "target_m", "speed_m_per_s")
 
     def __init__(self, limits: Limits, journey: SineJourney, tick_s: float) -> None:
         self.tick_s, self._limits, self._journey = tick_s, limits, journey
@@ -56,7 +58,16 @@ class MaglevLogic(Composite):
             screens.Standstill(limits),
             _Progress(),
         )
+        self._checks = (
+            checks.TrainChecks(limits, journey, tick_s)
+            if isinstance(journey, RouteJourney)
+            else checks.SensorChecks(limits)
+        )
+        self._warnings: Sequence[Trip] = ()
+        self._measured = NO_SAMPLES
+        self._reference = (nan, nan, nan)
         self._parts = {
+            "checks": self._checks,
             "samples": self._screen,
             "standstill": self._standstill,
             "progress": self._progress,
@@ -83,6 +94,8 @@ class MaglevLogic(Composite):
 
     def obey(self, order: Order) -> None:
         self._journey.obey(order, self._progress.zero_m)
+        if order.kind == "zero":
+            self._checks.reset()
 
     def observe(self, measured: Measured, now_s: float, state: State) -> list[float]:
         progress, journey, limits = self._progress, self._journey, self._limits
@@ -95,17 +108,19 @@ class MaglevLogic(Composite):
         progress.now_s, progress.state, progress.position_m = now_s, state, position_m
         progress.stop_pressed = bool(pressed)
         if tracking:
-            reference_m, reference_speed, acceleration = journey.reference(now_s)
-            self._reference_m, progress.reference_m_per_s = reference_m, reference_speed
+            reference_m, reference_speed, acceleration = self._reference = journey.reference(now_s)
+            progress.reference_m_per_s = reference_speed
             if gap_s > limits.tick_gap_s:
                 trip = missed_deadlines(gap_s)
             elif not trip and (faulted or not enabled):
                 trip = Trip("drive_fault", "the drive reports a fault, or has switched off")
+            elif progress.finding and not trip:
+                trip = Trip(progress.finding[0], progress.finding[1])
         else:
             self._standstill.update(measured, now_s)
             progress.zero_m = nan if trip or self._standstill.rolling else travel_m
             reference_m, reference_speed, acceleration = journey.before_start(position_m)
-            self._reference_m = nan
+            self._reference = (nan, nan, nan)
         error_m = position_m - reference_m
         speed_error = speed + acceleration * (now_s - speed_at_s) - reference_speed
         if pressed:
@@ -128,18 +143,21 @@ class MaglevLogic(Composite):
         if progress.mode != _TORQUE or measured.drive_faulted or not measured.drive_enabled:
             return False
         self._journey.begin(progress.position_m, progress.now_s + self.tick_s)  # this tick primes the delay
+        self._checks.begin(progress.position_m)
         progress.arming_since_s = inf
         self._standstill.reset()
         return True
 
     def warnings(self) -> Sequence[Trip]:
-        return ()
+        return self._warnings
 
     def reason_to_stop(self) -> Trip | None:
         progress, trip = self._progress, self._trip
         if progress.state == _STANDBY:
             return self._reason_not_to_start()
         if progress.now_s > progress.rest_due_s:
+            if self._checks.lost_position:
+                return trip or self._checks.mismatch()
             return trip or Trip("not_stopping", "the train still moves, long after the brake was applied")
         if not trip and self._journey.finished:
             return Trip("end_of_route", "reached", is_fault=False)
@@ -147,9 +165,12 @@ class MaglevLogic(Composite):
 
     def reason_to_hand_over(self, requested: Sequence[float]) -> Trip | None:
         ahead_m = self._error_m + _LOOK_AHEAD_S * self._speed_error
-        if abs(ahead_m) > self._limits.hand_over_m:
-            return Trip("tracking_limit", f"the error is heading for {abs(ahead_m) * 1e3:.0f} mm")
-        return None
+        if not abs(ahead_m) > self._limits.hand_over_m:
+            return None
+        if suspect := self._checks.suspect(self._measured):  # the fallback would be misled as well
+            self._stop_next_tick(suspect)
+            return None
+        return Trip("tracking_limit", f"the error is heading for {abs(ahead_m) * 1e3:.0f} mm")
 
     def actuate(self, requested: Sequence[float], state: State) -> Actuation:
         progress = self._progress
@@ -163,21 +184,51 @@ class MaglevLogic(Composite):
             force_n = 0.0
         return Actuation((force_n, _TORQUE), (force_n,), ("force_limit",) if saturated else ())
 
+    def check_afterwards(self, applied: Sequence[float]) -> None:
+        progress = self._progress
+        measured = self._measured
+        if not isfinite(sum(screens.usable(measured, progress.now_s - self._limits.age_s))):
+            return
+        if progress.mode == _TORQUE and progress.state != _STANDBY:
+            trip = self._checks.watch_run(
+                measured, self._reference, self._error_m, applied[0], progress.now_s
+            )
+            if trip:
+                self._stop_next_tick(trip)
+        else:
+            self._checks.watch_stop(measured, at_rest=not _STANDBY < progress.state < _STOPPED)
+        if self._checks.lost_position:
+            self._journey.lose_position()
+        self._warnings = self._checks.warnings()
+
     def is_safe(self) -> bool:
         """With no sensor to go by, a stop is over once it has had ample time. The brake stays on."""
         progress = self._progress
         if self._limits.braking_m_per_s2 == inf:
             return True
-        return self._standstill.is_certain(progress.now_s) or progress.now_s > progress.rest_due_s
+        stands = self._standstill.is_certain(progress.now_s) and progress.now_s >= progress.rest_earliest_s
+        return stands or progress.now_s > progress.rest_due_s
 
     def status(self) -> list[float]:
+        """The position and the speed are NaN while they are unknown."""
         journey = self._journey
-        return [self._progress.position_m, self._reference_m, journey.stops_made, journey.target_m]
+        progress = self._progress
+        travel_m, speed = screens.usable(self._measured, progress.now_s - self._limits.age_s)
+        position_m = progress.position_m if isfinite(travel_m + speed) else journey.origin_m + travel_m
+        position_m = position_m if journey.position_known else nan
+        return [position_m, self._reference[0], journey.stops_made, journey.target_m, speed]
 
     def reset(self) -> None:
         progress = self._progress
         progress.arming_since_s = progress.rest_due_s = inf
         progress.reference_m_per_s, progress.saturated = 0.0, False
+        progress.finding = ()
+        self._warnings = ()
+
+    def _stop_next_tick(self, trip: Trip) -> None:
+        self._progress.finding = self._progress.finding or trip[:2]
+        if trip.rule in ("frozen_sample", "sensor_mismatch"):
+            self._journey.lose_position()
 
     def _barrier(self, error_m: float) -> Trip:
         side = "behind" if error_m < 0 else "ahead of"
@@ -207,7 +258,9 @@ class MaglevLogic(Composite):
     def _hold(self, state: State) -> Actuation:
         progress = self._progress
         if state == _STOPPING and progress.rest_due_s == inf:
-            progress.rest_due_s = progress.now_s + self._limits.stopping_s(progress.reference_m_per_s)
+            speed = abs(progress.reference_m_per_s)
+            progress.rest_earliest_s = progress.now_s + speed / self._limits.acceleration_m_per_s2
+            progress.rest_due_s = progress.now_s + self._limits.stopping_s(speed, self._checks.load)
         if state != _STANDBY:
             progress.mode = _BRAKE
         elif progress.mode == _BRAKE:

@@ -26,6 +26,9 @@ class Measured(NamedTuple):
     drive_at_s: float
 
 
+NO_SAMPLES = Measured(*NO_ANGLE, *_NO_SPEED, *NO_FEEDBACK)
+
+
 class MaglevRig:
     measured_columns: tuple[str, ...] = Measured._fields
     command_columns: tuple[str, ...] = ("force_n", "drive_mode")

@@ -19,6 +19,15 @@ def _unusable(name: str, value: float, at_s: float, oldest_s: float) -> Trip | N
     return None if isfinite(value) else Trip("not_finite", f"{name} sends values that are not numbers")
 
 
+def usable(measured: Measured, oldest_s: float) -> tuple[float, float]:
+    """Return the travel and the speed, with NaN for one that is stale or no number."""
+    travel_m, travel_at_s, speed, speed_at_s = measured[:4]
+    return (
+        travel_m if travel_at_s >= oldest_s and isfinite(travel_m) else nan,
+        speed if speed_at_s >= oldest_s and isfinite(speed) else nan,
+    )
+
+
 @dataclass
 class Screen(Stateful):
     """Position and speed come from different sensors, so each is the other's check."""
@@ -37,10 +46,13 @@ class Screen(Stateful):
         travel_m, at_s, speed, speed_at_s, force_n, _, _, _, drive_at_s = measured
         limits = self.limits
         oldest_s = now_s - limits.age_s
-        if flaw := (
-            _unusable("drive", force_n, drive_at_s, oldest_s)
-            or _unusable("position", travel_m, at_s, oldest_s)
-            or _unusable("speed", speed, speed_at_s, oldest_s)
+        fresh = drive_at_s >= oldest_s and at_s >= oldest_s and speed_at_s >= oldest_s
+        if not (fresh and isfinite(force_n + travel_m + speed)) and (
+            flaw := (
+                _unusable("drive", force_n, drive_at_s, oldest_s)
+                or _unusable("position", travel_m, at_s, oldest_s)
+                or _unusable("speed", speed, speed_at_s, oldest_s)
+            )
         ):
             return flaw
         gap_s, step_m, change = at_s - self.at_s, travel_m - self.travel_m, speed - self.speed_m_per_s
@@ -70,9 +82,8 @@ class Standstill(Stateful):
     rolling: bool = remembered("rolling", False)  # known to be
 
     def update(self, measured: Measured, now_s: float) -> None:
-        limits, oldest_s = self.limits, now_s - self.limits.age_s
-        has_travel = not _unusable("position", measured.travel_m, measured.travel_at_s, oldest_s)
-        has_speed = not _unusable("speed", measured.speed_m_per_s, measured.speed_at_s, oldest_s)
+        limits = self.limits
+        has_travel, has_speed = map(isfinite, usable(measured, now_s - limits.age_s))
         self.rolling = has_speed and abs(measured.speed_m_per_s) > limits.rest_m_per_s
         shifted = not abs(measured.travel_m - self.anchor_m) <= limits.rest_m if has_travel else not has_speed
         if self.rolling or shifted or self.moved_at_s == inf:

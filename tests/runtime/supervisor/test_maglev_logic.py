@@ -1,7 +1,7 @@
 """The maglev rules, on hand-made readings."""
 
 import json
-from math import inf, isnan, nan
+from math import cos, inf, isnan, nan, sin
 
 import numpy as np
 import pytest
@@ -13,6 +13,8 @@ from railloop.policies.policy import Policy
 from railloop.policies.signals import MAGLEV
 from railloop.runtime.core.controller import Controller
 from railloop.runtime.core.loop import Order, State
+from railloop.runtime.loops.maglev.capability import Capability
+from railloop.runtime.loops.maglev.checks import SensorChecks
 from railloop.runtime.loops.maglev.journeys import RouteJourney, SineJourney
 from railloop.runtime.loops.maglev.logic import MaglevLogic
 from railloop.runtime.loops.maglev.rig import Measured
@@ -37,11 +39,13 @@ class Constant(Policy):
 class Loop:
     def __init__(self, machine=None, route=GENTLE, **safety):
         machine, route = machine or Train(), Route(**route)
-        journey = RouteJourney(route=route, barrier_m=0.1) if machine.kind == "train" else SineJourney()
+        journey = SineJourney()
+        if machine.kind == "train":
+            journey = RouteJourney(route=route, capability=Capability(machine, route), barrier_m=0.1)
         self.logic = MaglevLogic(Limits.of(Safety(**safety), machine, route), journey, 0.01)
         self.policy, self.fallback = Constant(1000.0), Constant(7.0)
         self.controller = Controller(self.logic, self.policy, self.fallback)
-        self.now_s, self.travel_m = 0.0, 0.0
+        self.now_s, self.travel_m, self.speed, self.warned = 0.0, 0.0, 0.0, []
 
     def tick(self, *orders, ticks=1, gap_s=0.01, **changes):
         for _ in range(ticks):
@@ -49,17 +53,29 @@ class Loop:
             reading = Measured(self.travel_m, now_s, 0.0, now_s, 0.0, True, False, False, now_s)
             queue = [Order(order) if isinstance(order, str) else order for order in orders]
             self.step, orders = self.controller.step(reading._replace(**changes), now_s, queue), ()
+            self.controller.settle(self.step)
+            self.warned += [each["rule"] for each in self.step.events if each["event"] == "sensor_warning"]
         return self.step
 
-    def follow(self, *orders):
+    def speed_up(self, acceleration, until):
+        """Move as a train can, with sensors that agree."""
+        for _ in range(1000):
+            if until():
+                break
+            self.travel_m += 0.01 * (self.speed + 0.005 * acceleration)
+            self.speed += 0.01 * acceleration
+            self.tick(speed_m_per_s=self.speed)
+
+    def follow(self, *orders, misread=float):
         """Be exactly on the reference until the run ends."""
         self.tick(*orders)
         references_m = []
-        while self.step.state == State.RUNNING:
+        while self.step.state == State.RUNNING and len(references_m) < 10_000:
             snapshot = self.logic.snapshot()
             self.travel_m, speed, _ = self.logic._journey.reference(self.now_s + 0.01)
             self.logic.restore(snapshot)
-            references_m.append(self.tick(speed_m_per_s=speed).inputs[2])
+            self.travel_m += 1e-12 * (len(references_m) % 2)  # a live sensor
+            references_m.append(self.tick(speed_m_per_s=misread(speed)).inputs[2])
         self.tick(ticks=60)
         return np.array(references_m)
 
@@ -121,10 +137,136 @@ def test_just_inside_each_limit_it_runs_on(changes):
 
 def test_a_position_that_stands_while_the_speed_says_otherwise_is_frozen():
     loop = running(hand_over_share=1)
-    loop.tick(speed_m_per_s=0.19, ticks=100)
+    loop.tick(speed_m_per_s=0.19, ticks=12)
     assert not loop.fault
-    loop.tick(speed_m_per_s=0.22, ticks=30)
+    loop.tick(speed_m_per_s=0.19, ticks=30)
+    assert loop.fault.startswith(("frozen_sample", "sensor_mismatch"))
+    loop = running(hand_over_share=1)
+    loop.tick(speed_m_per_s=0.25), loop.tick(speed_m_per_s=0.5), loop.tick(speed_m_per_s=0.7, gap_s=0.1)
     assert loop.fault == "frozen_sample: position repeats one value"
+
+
+@pytest.mark.parametrize("machine", [Train(), Benchmark()])
+def test_a_position_that_drifts_is_a_warning_and_then_a_stop(machine):
+    loop = Loop(machine)
+    loop.tick("start", ticks=3)
+    for tick in range(400):
+        travel_m, speed = (
+            (0.0, 0.0) if machine.kind == "train" else (sin(loop.now_s - 0.01), cos(loop.now_s - 0.01))
+        )
+        loop.tick(travel_m=travel_m + 2e-4 * tick, speed_m_per_s=speed + 1e-6 * tick)
+        if loop.fault:
+            break
+    assert loop.fault.startswith("sensor_mismatch: position and speed disagree by")
+    assert loop.warned == ["sensor_mismatch"]
+
+
+@pytest.mark.parametrize(("tolerance", "stops"), [(0.0, True), (0.02, False)])
+def test_the_scales_may_differ_only_by_what_the_config_allows(tolerance, stops):
+    loop = Loop(route={"stops": [{"at_m": 10, "dwell_s": 0}]}, scale_tolerance=tolerance)
+    loop.follow("start", misread=lambda speed: 0.985 * speed)
+    assert (loop.fault or "").startswith("sensor_mismatch") == stops
+
+
+def test_a_speed_that_is_off_from_the_start_has_its_zero_learnt():
+    loop = Loop(route={"stops": [{"at_m": 70, "dwell_s": 0}], "speed_limit_m_per_s": 1})
+    loop.follow("start", misread=lambda speed: speed + 0.005)
+    assert (loop.fault, loop.warned) == (None, ["speed_zero"])
+
+
+def test_a_position_that_drifts_under_the_brake_becomes_unknown():
+    loop = Loop()
+    for tick in range(100):
+        loop.tick(travel_m=1e-3 * tick)
+    assert isnan(loop.logic.status()[0]) and "ctl zero" in loop.refusal("start")
+    loop.tick(Order("zero", 5.0), travel_m=0.1, ticks=50)
+    assert (loop.logic.status()[0], loop.refusal("start")) == (pytest.approx(5.001), None)
+
+
+def test_a_stop_that_a_drifting_position_draws_out_names_the_sensors():
+    loop = running()
+    loop.tick("stop")
+    for tick in range(520):
+        loop.tick(travel_m=1e-3 * tick, speed_m_per_s=1e-6 * tick)
+    assert loop.fault.startswith("sensor_mismatch: position and speed disagree")
+
+
+@pytest.mark.parametrize(
+    ("changes", "status"),
+    [({"travel_at_s": -1}, [nan, 0.5]), ({"speed_at_s": -1}, [2, nan]), ({"travel_m": inf}, [nan, 0.5])],
+)
+def test_what_is_stale_is_unknown(changes, status):
+    loop = Loop()
+    loop.tick(**{"travel_m": 2.0, "speed_m_per_s": 0.5} | changes)
+    assert loop.logic.status()[::4] == pytest.approx(status, nan_ok=True)
+
+
+def test_a_force_that_moves_nothing_shows_that_both_sensors_are_frozen():
+    loop = running()
+    loop.policy.force_n = 1e5
+    loop.tick(ticks=30), loop.tick(travel_at_s=loop.now_s)
+    assert not loop.fault
+    loop.tick(ticks=30)  # 0.4 m/s² gives 25 mm in 0.35 s, and the motor needs 0.2 s to get there
+    assert loop.fault.startswith(
+        "frozen_sample: position repeats one value, while the train may have moved 2"
+    )
+
+
+def test_a_speed_sample_that_comes_twice_is_counted_once():
+    loop = running()
+    (
+        loop.tick(speed_m_per_s=0.01),
+        loop.tick(speed_m_per_s=0.01, speed_at_s=loop.now_s, travel_at_s=loop.now_s),
+    )
+    assert loop.logic.snapshot()["checks"]["agreement"]["mismatch_m"] == pytest.approx(-5e-5, rel=0.01)
+
+
+def test_a_hop_whose_replanning_is_missed_still_brakes_for_the_heaviest_load():
+    loop = running(route={"stops": [{"at_m": 100}]})
+    journey = loop.logic._journey
+    hop = journey.hop
+    journey.offer_load(1.0, journey.departs_s + hop[2][0] + 0.01)
+    assert journey.hop == hop
+    assert min(phase[3] for phase in hop) == pytest.approx(-0.9 * (0.5 + 0.049 + 0.033), abs=1e-3)
+
+
+def test_the_rollback_on_a_climb_is_about_what_a_simulation_gives():
+    route = Route(gradients=[{"from_m": -200, "to_m": 200, "per_mille": 40}])
+    assert Capability(Train(car_mass_kg=99e3), route).rollback_m(0.0) == pytest.approx(0.092, rel=0.05)
+
+
+def test_the_benchmark_is_not_weighed():
+    assert SensorChecks(Limits.of(Safety(), Benchmark(), Route())).load == 1
+
+
+def test_a_drive_that_reports_another_force_is_a_warning():
+    loop = running()
+    loop.tick(force_n=1e5, ticks=60)
+    assert (loop.fault, loop.warned) == (None, ["drive_mismatch"])
+
+
+@pytest.mark.parametrize(
+    ("ticks", "detail"),
+    [
+        ([{"speed_m_per_s": 0.1}], "speed changed faster than the train can"),
+        ([{"travel_m": 0.03}, {"travel_m": 0.0505, "speed_m_per_s": 1e-3}], "position and speed disagree by"),
+        ([{"travel_m": 0.025}, {"travel_m": 0.0505}], "speed repeats one value"),
+    ],
+)
+def test_a_sensor_that_leaps_is_blamed_and_not_the_policy(ticks, detail):
+    loop = running()
+    for changes in (*ticks, ticks[-1]):
+        loop.tick(**changes)
+    assert loop.fault.startswith(f"jumping_sample: {detail}")
+    assert loop.controller.supervisor.fallback_rule is None
+
+
+@pytest.mark.parametrize(("way", "fault"), [(1, "overrun: at 0.4"), (-1, "barrier")])
+def test_a_train_that_would_pass_its_stop_is_braked_in_time(way, fault):
+    loop = running(route=GENTLE | {"stops": [{"at_m": 0.11}], "start_m": 0.0}, hand_over_share=1)
+    loop.logic._journey.braking_m_per_s2 = 0.5
+    loop.speed_up(way * 2.0, until=lambda: loop.fault)
+    assert loop.fault.startswith(fault)
 
 
 def test_an_old_sample_is_carried_forward_to_now():
@@ -137,10 +279,11 @@ def test_an_old_sample_is_carried_forward_to_now():
 def test_the_barrier(way, side, force_n, cause):
     loop = running(hand_over_share=1)
     loop.policy.force_n = force_n
-    for travel_m in np.linspace(0, 0.099, 100):
-        assert loop.tick(travel_m=way * travel_m).state == State.RUNNING
+    loop.speed_up(way * 0.5, until=lambda: abs(loop.travel_m) > 0.097)
+    assert loop.step.state == State.RUNNING
     asked = loop.policy.asked
-    assert (loop.tick(travel_m=way * 0.101).command, loop.policy.asked) == (BRAKE, asked)
+    step = loop.tick(travel_m=way * 0.101, speed_m_per_s=loop.speed)
+    assert (step.command, loop.policy.asked) == (BRAKE, asked)
     assert loop.fault.startswith("barrier: 10") and loop.fault.endswith(
         f"{side} the reference, against 100{cause}"
     )
@@ -162,32 +305,34 @@ def test_a_fallback_that_overflows_gives_no_force():
 
 def test_the_fallback_takes_over_when_the_error_heads_for_half_the_barrier():
     loop = running()
-    assert loop.tick(travel_m=0.02, speed_m_per_s=0.049).state == State.RUNNING
-    assert loop.tick(travel_m=0.02, speed_m_per_s=0.051).command == (7.0, DriveMode.TORQUE)
+    loop.speed_up(0.2, until=lambda: loop.step.state != State.RUNNING)
+    assert 0.05 < loop.travel_m + 0.6 * loop.speed < 0.0522
+    assert loop.step.command == (7.0, DriveMode.TORQUE)
     assert loop.step.overrides == ["tracking_limit"]
 
 
 def test_the_brake_is_latched_until_a_reset_at_standstill():
     loop = running()
-    loop.tick("estop", speed_m_per_s=0.03, ticks=300)
+    loop.tick("estop", speed_m_per_s=0.03, ticks=450)
     assert loop.step.state == State.STOPPING
     assert loop.tick(speed_m_per_s=0.03, ticks=60).state == State.STOPPED
     assert "still moving" in loop.refusal("reset") and "reset" in loop.refusal("start")
     loop.tick(emergency_stop=True)
     assert "still pressed" in loop.refusal("reset")
     loop.tick()
-    assert loop.tick("reset", "start").command == OFF
+    assert loop.tick("reset", Order("zero", 0.0), "start").command == OFF
     assert loop.tick().state == State.RUNNING
 
 
 def test_a_brake_that_does_not_stop_the_train_is_a_fault():
     loop = running()
-    loop.tick("stop", speed_m_per_s=0.1, ticks=360)
+    loop.tick("stop")
+    loop.speed_up(0.1, until=lambda: loop.fault)
     assert (loop.step.command, loop.fault[:12]) == (BRAKE, "not_stopping")
 
 
 @pytest.mark.parametrize(
-    ("lost", "ticks"), [(["travel_m"], 51), (["speed_m_per_s"], 51), (["travel_m", "speed_m_per_s"], 352)]
+    ("lost", "ticks"), [(["travel_m"], 51), (["speed_m_per_s"], 51), (["travel_m", "speed_m_per_s"], 502)]
 )
 def test_one_sensor_is_enough_to_end_a_stop_and_with_none_it_gets_ample_time(lost, ticks):
     loop, changes = running(), dict.fromkeys(lost, nan)
@@ -236,7 +381,7 @@ def test_a_run_calls_at_each_stop_ahead_and_a_target_brings_it_back():
     loop = Loop(route={"stops": stops, "jerk_m_per_s3": 10})
     loop.travel_m = 0.95
     references_m = loop.follow("start")
-    assert [49 <= np.sum(references_m == at_m) <= 53 for at_m in (1, 2, 3)] == [False, True, True]
+    assert [49 <= np.sum(abs(references_m - at_m) < 1e-9) <= 53 for at_m in (1, 2, 3)] == [False, True, True]
     assert (references_m[0], loop.logic.status()[2], loop.fault) == (pytest.approx(0.95), 2, None)
     loop.tick("reset")
     assert "end of the route" in loop.refusal("start")

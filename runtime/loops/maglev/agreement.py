@@ -1,0 +1,144 @@
+"""Checks the position against the sum of the speed, over the whole of a run."""
+
+from dataclasses import dataclass
+from math import inf, isnan, nan, sqrt
+
+from railloop.runtime.core.memory import Stateful, remembered
+from railloop.runtime.loops.maglev.rig import Measured
+from railloop.runtime.loops.maglev.settings import SIGMAS, Limits
+
+_SMOOTHING_S = 0.1
+_RECENT_S = 0.5  # noise is learnt, and a leap is remembered, over this time
+_WANDER_SHARE = 1 / 12  # of the barrier: the rms that the speed's noise may add up to
+_NOISIEST = 10  # times the configured noise. A larger surprise is a fault, and is not learnt
+_LEAST_STEP_M = 0.003
+_SURE_SIGMAS = 5
+_HALF_WINDOW_S = 1.0  # the speed's zero is found in two of these
+_REFINING_S = 60.0
+
+
+@dataclass
+class SpeedZero(Stateful):
+    """What the speed sensor reads at rest, learnt from the mismatch that grows from the very start.
+
+    Most sensors keep a zero of 0: an estimate's own error would add up to more than it takes away.
+    """
+
+    limits: Limits
+    value_m_per_s: float = remembered("value_m_per_s", 0.0)
+    since_s: float = remembered("since_s", inf)  # the start of the run
+    base_m: float = remembered("base_m", 0.0)  # the mismatch then
+    area_m_s: float = remembered("area_m_s", 0.0)  # the mismatch in the second half, less that in the first
+    bound_m_per_s: float = remembered("bound_m_per_s", nan)
+
+    def begin(self, mismatch_m: float) -> None:
+        self.reset()
+        self.since_s = 0.0
+        self.base_m = mismatch_m
+
+    def learn(self, mismatch_m: float, gap_s: float, position_m2: float, speed_m2_per_s2: float) -> float:
+        """Take the variances of the two sensors. Return what a new zero adds to the mismatch so far."""
+        self.since_s += gap_s
+        if self.since_s > _REFINING_S:
+            return 0.0
+        grown_m = mismatch_m - self.base_m
+        if self.since_s < 2 * _HALF_WINDOW_S:
+            self.area_m_s += grown_m * (gap_s if self.since_s > _HALF_WINDOW_S else -gap_s)
+            return 0.0
+        if isnan(self.bound_m_per_s):
+            first = -self.area_m_s / _HALF_WINDOW_S**2
+            variance = 2 * position_m2 / _HALF_WINDOW_S**2 + 2 / 3 * speed_m2_per_s2
+            error = sqrt(variance * gap_s / _HALF_WINDOW_S)
+            found = _SURE_SIGMAS * error < abs(first) <= self.limits.speed_zero_m_per_s
+            self.bound_m_per_s = first * (1 + 3 * error / abs(first)) if found else 0.0
+        low, high = sorted((0.0, self.bound_m_per_s))
+        before = self.value_m_per_s
+        self.value_m_per_s = min(max(before - grown_m / self.since_s, low), high)
+        return (self.value_m_per_s - before) * self.since_s
+
+
+@dataclass
+class Agreement(Stateful):
+    """The mismatch is how wrong the position is, if the speed is right."""
+
+    limits: Limits
+    zero: SpeedZero
+    at_s: float = remembered("at_s", nan)  # these four are of the last usable samples
+    travel_m: float = remembered("travel_m", nan)
+    speed_m_per_s: float = remembered("speed_m_per_s", nan)
+    change_m_per_s: float = remembered("change_m_per_s", 0.0)
+    mismatch_m: float = remembered("mismatch_m", 0.0)
+    smooth_m: float = remembered("smooth_m", 0.0)  # the mismatch without the position's noise
+    earlier_m: float = remembered("earlier_m", 0.0)  # its recent mean
+    distance_m: float = remembered("distance_m", 0.0)
+    position_m2: float = remembered("position_m2", 0.0)  # the variances of the noise, as learnt
+    speed_m2_per_s2: float = remembered("speed_m2_per_s2", 0.0)
+    leapt_at_s: float = remembered("leapt_at_s", -inf)
+
+    @property
+    def doubt_m(self) -> float:
+        """The mismatch, less what the two scales are allowed to differ by."""
+        return abs(self.smooth_m) - self.limits.scale_tolerance * self.distance_m
+
+    def update(self, measured: Measured, braked: bool) -> None:
+        limits = self.limits
+        travel_m, speed, gap_s = self._read(measured)
+        change = speed - self.speed_m_per_s
+        if not isnan(gap_s):
+            held = braked and max(abs(speed), abs(self.speed_m_per_s)) <= limits.rest_m_per_s
+            surprise_m = travel_m - self.travel_m if held else self._surprise_m(travel_m, speed, gap_s)
+            self.mismatch_m += surprise_m
+            self.distance_m += 0.0 if held else abs(speed * gap_s)
+            if self._leaps(change, gap_s):
+                self.leapt_at_s = measured.speed_at_s
+            if gap_s > 0:
+                self._learn_noise(surprise_m, change, gap_s)
+                self._smooth(gap_s, braked)
+        self.at_s = measured.speed_at_s
+        self.travel_m = travel_m
+        self.speed_m_per_s = speed
+
+    def recent_fault(self, measured: Measured) -> str | None:
+        """Return what has been wrong with the sensors just now. Call it before `update`."""
+        travel_m, speed, gap_s = self._read(measured)
+        if self._leaps(speed - self.speed_m_per_s, gap_s) or self.at_s - self.leapt_at_s < _RECENT_S:
+            return "speed changed faster than the train can"
+        if gap_s and speed == self.speed_m_per_s and not self.change_m_per_s:
+            return "speed repeats one value"
+        step_m = abs(self.mismatch_m + self._surprise_m(travel_m, speed, gap_s) - self.earlier_m)
+        noise_m = max(sqrt(self.position_m2), self.limits.position_noise_m)
+        if step_m > _LEAST_STEP_M + _SURE_SIGMAS * noise_m:
+            return f"position and speed disagree by {step_m * 1e3:.0f} mm"
+        return None
+
+    def _read(self, measured: Measured) -> tuple[float, float, float]:
+        """The travel is taken at the speed's time stamp: at 50 m/s, 2 ms would be a whole barrier."""
+        travel_m, travel_at_s, speed, at_s = measured[:4]
+        return travel_m + speed * (at_s - travel_at_s), speed, at_s - self.at_s
+
+    def _surprise_m(self, travel_m: float, speed: float, gap_s: float) -> float:
+        return travel_m - self.travel_m - gap_s * ((speed + self.speed_m_per_s) / 2 - self.zero.value_m_per_s)
+
+    def _leaps(self, change: float, gap_s: float) -> bool:
+        noise = max(sqrt(self.speed_m2_per_s2), self.limits.speed_noise_m_per_s)
+        return abs(change) > SIGMAS * sqrt(2) * noise + self.limits.acceleration_m_per_s2 / 2 * abs(gap_s)
+
+    def _learn_noise(self, surprise_m: float, change: float, gap_s: float) -> None:
+        limits = self.limits
+        share = min(1.0, gap_s / _RECENT_S)
+        position_m2 = min(surprise_m**2 / 2, (_NOISIEST * limits.position_noise_m) ** 2)
+        self.position_m2 += share * (position_m2 - self.position_m2)
+        if change:  # a frozen sensor is no quieter than it was
+            variance = (change - self.change_m_per_s) ** 2 / 6
+            variance = min(variance, (_NOISIEST * limits.speed_noise_m_per_s) ** 2)
+            self.speed_m2_per_s2 += share * (variance - self.speed_m2_per_s2)
+        self.change_m_per_s = change
+
+    def _smooth(self, gap_s: float, braked: bool) -> None:
+        if not braked:
+            added_m = self.zero.learn(self.mismatch_m, gap_s, self.position_m2, self.speed_m2_per_s2)
+            # The sum of the speed's noise grows without end. Forget it just fast enough to bound it.
+            forgotten = self.speed_m2_per_s2 * gap_s**2 / (2 * (_WANDER_SHARE * self.limits.barrier_m) ** 2)
+            self.mismatch_m += added_m - min(1.0, forgotten) * self.smooth_m
+        self.smooth_m += min(1.0, gap_s / _SMOOTHING_S) * (self.mismatch_m - self.smooth_m)
+        self.earlier_m += min(1.0, gap_s / _RECENT_S) * (self.mismatch_m - self.earlier_m)

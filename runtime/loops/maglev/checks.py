@@ -1,0 +1,158 @@
+"""The checks that look back over many ticks. They run once the command is out, and act in the next tick."""
+
+from math import copysign, sqrt
+
+from railloop.runtime.core.loop import Trip
+from railloop.runtime.core.memory import Composite, Part
+from railloop.runtime.loops.maglev.agreement import Agreement, SpeedZero
+from railloop.runtime.loops.maglev.forces import Motor, UnseenMotion, Weighing
+from railloop.runtime.loops.maglev.journeys import Reference, RouteJourney
+from railloop.runtime.loops.maglev.rig import Measured
+from railloop.runtime.loops.maglev.settings import Limits
+
+RULES = ("sensor_mismatch", "overrun")
+_WARNING_SHARE = 0.25  # these are of the barrier
+_SURE_SHARE = 1 / 3  # noise never adds up to this
+_STOP_SHARE = 0.7
+_UNSEEN_SHARE = 0.25
+_SUSPECT_SHARE = 0.02
+
+
+class SensorChecks(Composite):
+    """Position against speed. This is all that the benchmark allows, as its forces are unknown."""
+
+    def __init__(self, limits: Limits) -> None:
+        self._limits = limits
+        self._zero = SpeedZero(limits)
+        self._agreement = Agreement(limits, self._zero)
+        self._parts: dict[str, Part] = {"agreement": self._agreement, "speed_zero": self._zero}
+
+    @property
+    def load(self) -> float:
+        """The most that the true mass can be, over the configured one."""
+        return 1.0
+
+    @property
+    def lost_position(self) -> bool:
+        return self._agreement.doubt_m > _STOP_SHARE * self._limits.barrier_m
+
+    def reset(self) -> None:
+        for part in self._parts.values():
+            part.reset()
+
+    def begin(self, position_m: float) -> None:
+        self.reset()  # the benchmark has been put back
+
+    def watch_stop(self, measured: Measured, at_rest: bool) -> None:
+        """Take usable samples while the brake is on."""
+
+    def watch_run(
+        self, measured: Measured, reference: Reference, error_m: float, force_n: float, now_s: float
+    ) -> Trip | None:
+        """Take usable samples and the command while the reference is followed. Return a reason to stop."""
+        self._agreement.update(measured, braked=False)
+        doubt_m = self._agreement.doubt_m
+        barrier_m = self._limits.barrier_m
+        if doubt_m > _SURE_SHARE * barrier_m and doubt_m + abs(error_m) > _STOP_SHARE * barrier_m:
+            return self.mismatch()
+        return None
+
+    def suspect(self, measured: Measured) -> Trip | None:
+        """Return why a sensor, and not the policy, may be the cause of an error in this tick."""
+        detail = self._agreement.recent_fault(measured)
+        return Trip("jumping_sample", detail) if detail else None
+
+    def warnings(self) -> list[Trip]:
+        found = []
+        if self._agreement.doubt_m > _WARNING_SHARE * self._limits.barrier_m:
+            found.append(self.mismatch())
+        if zero := self._zero.value_m_per_s:
+            detail = f"speed reads {zero * 1e3:+.1f} mm/s against position. This is taken as its zero"
+            found.append(Trip("speed_zero", detail))
+        return found
+
+    def mismatch(self) -> Trip:
+        agreement = self._agreement
+        apart = f"position and speed disagree by {abs(agreement.smooth_m) * 1e3:.0f} mm"
+        return Trip(
+            "sensor_mismatch", apart if agreement.change_m_per_s else f"speed repeats one value: {apart}"
+        )
+
+
+class TrainChecks(SensorChecks):
+    """Also motion against force, and speed against what the brake can stop."""
+
+    def __init__(self, limits: Limits, journey: RouteJourney, tick_s: float) -> None:
+        super().__init__(limits)
+        train = journey.capability.train
+        self._journey = journey
+        self._reaction_s = (train.delay_ticks + 2) * tick_s  # a finding acts in the next tick
+        self._motor = Motor(train)
+        self._weighing = Weighing(train)
+        self._unseen = UnseenMotion(train)
+        self._parts |= {"motor": self._motor, "weighing": self._weighing, "unseen_motion": self._unseen}
+
+    @property
+    def load(self) -> float:
+        return self._weighing.load
+
+    def begin(self, position_m: float) -> None:
+        """The mismatch stays: a position that has gone wrong is still wrong in the next run."""
+        self._zero.begin(self._agreement.smooth_m)
+        self._motor.reset()
+        self._weighing.reset()
+        self._unseen.begin(self._journey.capability.gravity_m_per_s2(position_m))
+
+    def watch_stop(self, measured: Measured, at_rest: bool) -> None:
+        self._agreement.update(measured, braked=at_rest)
+
+    def watch_run(
+        self, measured: Measured, reference: Reference, error_m: float, force_n: float, now_s: float
+    ) -> Trip | None:
+        agreement = self._agreement
+        journey = self._journey
+        reference_m, _, planned = reference
+        speed = measured.speed_m_per_s
+        gap_s = max(0.0, measured.speed_at_s - agreement.at_s)
+        change = speed - agreement.speed_m_per_s if gap_s else 0.0
+        disagreement = super().watch_run(measured, reference, error_m, force_n, now_s)
+        self._motor.update(force_n, measured.force_n, gap_s)
+        self._unseen.update(measured, self._motor.force_n, change, sqrt(agreement.speed_m2_per_s2), gap_s)
+        if now_s == journey.departs_s:  # the load may have changed at the stop
+            self._weighing.reset()
+        if journey.wants_load:
+            gravity = journey.capability.gravity_m_per_s2(reference_m)
+            self._weighing.update(self._motor.force_n, speed, change, gravity, planned, gap_s)
+            journey.offer_load(self.load, now_s)
+        if trip := self._frozen(_UNSEEN_SHARE) or disagreement:
+            return trip
+        if overrun := self._overrun(reference_m + error_m, speed):
+            return self.suspect(measured) or overrun
+        return None
+
+    def suspect(self, measured: Measured) -> Trip | None:
+        return self._frozen(_SUSPECT_SHARE) or super().suspect(measured)
+
+    def warnings(self) -> list[Trip]:
+        found = super().warnings()
+        if self._motor.disagrees:
+            found.append(Trip("drive_mismatch", "the drive does not report the force that it is asked for"))
+        return found
+
+    def _frozen(self, share: float) -> Trip | None:
+        if (possible_m := self._unseen.possible_m) > share * self._limits.barrier_m:
+            detail = f"position repeats one value, while the train may have moved {possible_m * 1e3:.0f} mm"
+            return Trip("frozen_sample", detail)
+        return None
+
+    def _overrun(self, position_m: float, speed: float) -> Trip | None:
+        journey = self._journey
+        way = copysign(1.0, speed)
+        end_m = journey.hop[-1][1]
+        if way * (end_m - journey.hop[0][1]) < 0:  # against the hop, so the barrier is nearer than any end
+            return None
+        speed = abs(speed)
+        braking_m = speed * (speed / 2 + self._motor.run_on_m_per_s(way)) / journey.braking_m_per_s2
+        if braking_m + speed * self._reaction_s > way * (end_m - position_m) + self._limits.barrier_m:
+            return Trip("overrun", f"at {speed:.2f} m/s, the brake can only just stop it at {end_m:g} m")
+        return None
