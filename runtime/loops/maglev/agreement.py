@@ -100,16 +100,25 @@ class Agreement(Stateful):
 
     def recent_fault(self, measured: Measured) -> str | None:
         """Return what has been wrong with the sensors just now. Call it before `update`."""
-        travel_m, speed, gap_s = self._read(measured)
+        _, speed, gap_s = self._read(measured)
         if self._leaps(speed - self.speed_m_per_s, gap_s) or self.at_s - self.leapt_at_s < _RECENT_S:
             return "speed changed faster than the train can"
         if gap_s and speed == self.speed_m_per_s and not self.change_m_per_s:
             return "speed repeats one value"
-        step_m = abs(self.mismatch_m + self._surprise_m(travel_m, speed, gap_s) - self.earlier_m)
-        noise_m = max(sqrt(self.position_m2), self.limits.position_noise_m)
-        if step_m > _LEAST_STEP_M + _SURE_SIGMAS * noise_m:
+        if (step_m := abs(self._step_m(measured))) > _LEAST_STEP_M + _SURE_SIGMAS * self._noise_m:
             return f"position and speed disagree by {step_m * 1e3:.0f} mm"
         return None
+
+    def speed_may_mislead(self, measured: Measured, way: float) -> bool:
+        """Tell whether the position has just moved less in this direction than the speed says."""
+        return -way * self._step_m(measured) > _LEAST_STEP_M / 3 + self._noise_m
+
+    @property
+    def _noise_m(self) -> float:
+        return max(sqrt(self.position_m2), self.limits.position_noise_m)
+
+    def _step_m(self, measured: Measured) -> float:
+        return self.mismatch_m + self._surprise_m(*self._read(measured)) - self.earlier_m
 
     def _read(self, measured: Measured) -> tuple[float, float, float]:
         """The travel is taken at the speed's time stamp: at 50 m/s, 2 ms would be a whole barrier."""

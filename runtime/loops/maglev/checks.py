@@ -62,6 +62,9 @@ class SensorChecks(Composite):
         detail = self._agreement.recent_fault(measured)
         return Trip("jumping_sample", detail) if detail else None
 
+    def speed_may_mislead(self, measured: Measured, ahead_m: float) -> bool:
+        return self._agreement.speed_may_mislead(measured, copysign(1.0, ahead_m))
+
     def warnings(self) -> list[Trip]:
         found = []
         if self._agreement.doubt_m > _WARNING_SHARE * self._limits.barrier_m:

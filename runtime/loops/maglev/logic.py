@@ -170,6 +170,8 @@ class MaglevLogic(Composite):
         if suspect := self._checks.suspect(self._measured):  # the fallback would be misled as well
             self._stop_next_tick(suspect)
             return None
+        if self._checks.speed_may_mislead(self._measured, ahead_m):  # the next ticks will tell
+            return None
         return Trip("tracking_limit", f"the error is heading for {abs(ahead_m) * 1e3:.0f} mm")
 
     def actuate(self, requested: Sequence[float], state: State) -> Actuation:

@@ -139,7 +139,7 @@ def test_a_position_that_stands_while_the_speed_says_otherwise_is_frozen():
     loop = running(hand_over_share=1)
     loop.tick(speed_m_per_s=0.19, ticks=12)
     assert not loop.fault
-    loop.tick(speed_m_per_s=0.19, ticks=30)
+    loop.tick(speed_m_per_s=0.19, ticks=45)
     assert loop.fault.startswith(("frozen_sample", "sensor_mismatch"))
     loop = running(hand_over_share=1)
     loop.tick(speed_m_per_s=0.25), loop.tick(speed_m_per_s=0.5), loop.tick(speed_m_per_s=0.7, gap_s=0.1)
@@ -237,6 +237,14 @@ def test_the_rollback_on_a_climb_is_about_what_a_simulation_gives():
 
 def test_the_benchmark_is_not_weighed():
     assert SensorChecks(Limits.of(Safety(), Benchmark(), Route())).load == 1
+
+
+def test_a_speed_that_drifts_fast_is_blamed_and_not_the_policy():
+    loop = running()
+    for tick in range(30):
+        loop.tick(travel_m=1e-9 * tick, speed_m_per_s=0.008 * tick)
+    assert loop.fault.startswith("jumping_sample: position and speed disagree")
+    assert loop.controller.supervisor.fallback_rule is None
 
 
 def test_a_drive_that_reports_another_force_is_a_warning():
