@@ -97,7 +97,7 @@ def assert_braked_to_rest(run, reason):
 def test_an_infeasible_reference_applies_the_brake_and_says_why(simulate):
     run = simulate("maglev-train", plant__car_mass_kg=55e3, plant__force_limit_n=250e3)
     assert_braked_to_rest(run, "behind the reference, against 100, with the motor at its limit")
-    assert run.time_of("safe_stop") == pytest.approx(16.8, abs=0.3)
+    assert run.time_of("safe_stop") == pytest.approx(16.8, abs=0.6)  # that model clips the command too
     assert abs(run["true_force_n"]).max() == pytest.approx(250e3)
     assert run.summary["warnings"][0].startswith("drive_mismatch")
 

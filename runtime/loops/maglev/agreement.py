@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from math import inf, isnan, nan, sqrt
 
+from railloop.runtime.core.loop import Trip
 from railloop.runtime.core.memory import Stateful, remembered
 from railloop.runtime.loops.maglev.rig import Measured
 from railloop.runtime.loops.maglev.settings import SIGMAS, Limits
@@ -98,15 +99,15 @@ class Agreement(Stateful):
         self.travel_m = travel_m
         self.speed_m_per_s = speed
 
-    def recent_fault(self, measured: Measured) -> str | None:
+    def recent_fault(self, measured: Measured) -> Trip | None:
         """Return what has been wrong with the sensors just now. Call it before `update`."""
         _, speed, gap_s = self._read(measured)
         if self._leaps(speed - self.speed_m_per_s, gap_s) or self.at_s - self.leapt_at_s < _RECENT_S:
-            return "speed changed faster than the train can"
+            return Trip("jumping_sample", "speed changed faster than the train can")
         if gap_s and speed == self.speed_m_per_s and not self.change_m_per_s:
-            return "speed repeats one value"
+            return Trip("frozen_sample", "speed repeats one value")
         if (step_m := abs(self._step_m(measured))) > _LEAST_STEP_M + _SURE_SIGMAS * self._noise_m:
-            return f"position and speed disagree by {step_m * 1e3:.0f} mm"
+            return Trip("jumping_sample", f"position and speed disagree by {step_m * 1e3:.0f} mm")
         return None
 
     def speed_may_mislead(self, measured: Measured, way: float) -> bool:

@@ -59,8 +59,7 @@ class SensorChecks(Composite):
 
     def suspect(self, measured: Measured) -> Trip | None:
         """Return why a sensor, and not the policy, may be the cause of an error in this tick."""
-        detail = self._agreement.recent_fault(measured)
-        return Trip("jumping_sample", detail) if detail else None
+        return self._agreement.recent_fault(measured)
 
     def speed_may_mislead(self, measured: Measured, ahead_m: float) -> bool:
         return self._agreement.speed_may_mislead(measured, copysign(1.0, ahead_m))
