@@ -1,6 +1,6 @@
 """Seeded hydraulic scenarios on varied machines, judged by the plant's truth and not by the harm monitor.
 
-Full size: python -m tests.railloop.hydraulic_campaign [faults|single|healthy] [COUNT] [FIRST_SEED]
+Full size: python -m tests.railloop.hydraulic_campaign [CAMPAIGN] [COUNT] [FIRST_SEED]
 """
 
 import sys
@@ -18,11 +18,12 @@ from railloop.runtime.core.journal import Listener
 from railloop.runtime.core.verdict import verdict_of
 from railloop.sim_hal.faults import STREAM_KINDS
 
-CAMPAIGNS = ("faults", "single", "healthy")
+CAMPAIGNS = ("faults", "single", "mismatched", "healthy")
+FAULTLESS = CAMPAIGNS[2:]
 NOISE_SHARE = 0.002
 USUAL = Hydraulics()
 AREAS = ("area_a_m2", "area_b_m2", "area_c_m2", "area_d_m2")
-# How far the plant of a healthy run may be from what is believed, as a share.
+# How far the plant of a mismatched run may be from what is believed, as a share.
 MISMATCH = {
     "spool_gain_m2_per_s": 0.15,
     "spool_overlap_m": 0.025,
@@ -113,12 +114,13 @@ def scenario(campaign, seed):
         "seed": seed,
         "policy": str(random.choice(["greedy"] * 3 + ["strongest"])),
     }
-    if campaign == "healthy":
-        tree["simulation"]["noise_share"] = 3 * NOISE_SHARE
+    if campaign == "mismatched":
         tree["plant"] = {
             key: getattr(machine, key) * (1 + random.uniform(-share, share))
             for key, share in MISMATCH.items()
         }
+    if campaign in FAULTLESS:
+        tree["simulation"]["noise_share"] = 3 * NOISE_SHARE
         return tree
     tree["simulation"]["noise_share"] = NOISE_SHARE * int(random.integers(2))
     sensors = [*PRESSURES, *["position"] * 5, "emergency_stop"]
@@ -203,7 +205,7 @@ def play(campaign, seed):
 
 
 def is_failure(campaign, result):
-    if campaign == "healthy" and result.summary:
+    if campaign in FAULTLESS and result.summary:
         summary = result.summary
         return bool(result.harms or {"reason", "fallback", "harms"} & summary.keys())
     damage = result.harms - {"off target"}  # which must fail the run, but harms no machine

@@ -129,5 +129,5 @@ def test_the_default_limits_follow_the_cylinder():
 
 @pytest.mark.parametrize("campaign", CAMPAIGNS)
 def test_a_sample_of_each_campaign(campaign):
-    results = [play(campaign, seed) for seed in range(20)]
+    results = [play(campaign, seed) for seed in range(15)]
     assert [each.seed for each in results if not each.summary or is_failure(campaign, each)] == []

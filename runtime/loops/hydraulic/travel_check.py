@@ -24,7 +24,7 @@ _SHORTEST_S = 2.0  # of a segment that ends because its gain is known
 _KNOWN_M = 0.5e-3
 _LOAD_CHANGE = 0.03  # more than this is another load, which says nothing of travel
 _MEMORY_STROKES = 20  # of travel, so that the model's small errors cannot add up without end
-_KEPT_SHARE = 0.4  # of the margin to an end stop, which no error may use
+_KEPT_SHARE = 0.35  # of the margin to an end stop, which no error may use
 _LEAST_ERROR_M = 2e-3
 _DEVIATIONS = 2.0  # an error is real beyond this many standard deviations
 
@@ -154,7 +154,8 @@ class TravelCheck(Stateful):
         middle_m = self.start_m - self.earlier_error_m + believed_slope * fit.sum_x / fit.count
         load_n_per_m = fit.sum_y / fit.count / (self._doubling_m + middle_m)
         retracted_n = load_n_per_m * self._doubling_m
-        if abs(self.load.mean_n - retracted_n) >= _LOAD_CHANGE * retracted_n + sqrt(self.load.variance_n2):
+        change_n = abs(self.load.mean_n - retracted_n) - sqrt(self.load.variance_n2)
+        if retracted_n <= 0 or change_n > _LOAD_CHANGE * retracted_n:
             return _Error(0.0, 0.0, 0.0)
         slope, variance = fit.slope()
         unknown = 1.0 if variance == inf else variance / (variance + (usual * load_n_per_m) ** 2)

@@ -15,7 +15,7 @@ from railloop.runtime.loops.hydraulic.settings import Safety
 
 RULES = ("load_drops", "speed_error", "sensor_frozen", "pressures_disagree")
 _LOW_SAMPLES = 6  # in a row, which noise does not give
-_LIFTING_DROP_SHARE = 0.7  # of the limit: a load that sinks against the spool is stopped before it counts
+_LIFTING_DROP_SHARE = 0.5  # of the limit: a load that sinks against the spool is stopped before it counts
 _SURVEY_S = 0.1
 _DISAGREEING_S = 0.4  # outlasts the ringing after a change of mode
 

@@ -152,3 +152,13 @@ def test_the_position_is_unknown_as_soon_as_its_sample_is_stale():
     bench = Bench(faults=fault("position", "silent")).run(0.55)
     assert bench.logic.status()[1] == pytest.approx(bench.plant.position_m)
     assert isnan(bench.run(0.01).logic.status()[1])
+
+
+@pytest.mark.parametrize("joystick", [0.45, 1])
+@pytest.mark.parametrize(("device", "size"), [("pressure_a", -11e5), ("pressure_c", -35e5)])
+def test_a_load_that_reads_too_light_for_a_weak_mode_is_not_dropped(device, size, joystick):
+    job = Lift(load_kg=110, start_m=0.2, other_load_pressure_pa=130e5)
+    faults = fault(device, "offset", size, at_s=0)
+    bench = Bench(Asks(6), job, scripted=False, extra=["joystick"], faults=faults).run(0.1)
+    bench.world.joystick = joystick
+    assert bench.run(4).supervisor.fault and bench.metrics["max_load_drop_mm"] < 10
