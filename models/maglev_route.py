@@ -1,8 +1,10 @@
 """A maglev line as users describe it, and the jerk-limited reference from one place on it to another."""
 
+from bisect import bisect_right
 from collections.abc import Iterable, Sequence
 from itertools import accumulate, pairwise
 from math import copysign, sqrt
+from operator import itemgetter
 
 from pydantic import Field, model_validator
 
@@ -10,6 +12,7 @@ from railloop.models.settings import Settings
 
 MAX_ENTRIES = 10_000
 _BISECTIONS = 45
+_START = itemgetter(0)  # of a phase
 _CURVE_M = 0.6  # Eq. 8: over the radius, it is a share of the weight
 _TUNNEL_PER_M = 0.13e-6  # Eq. 9: times the tunnel's length, likewise
 
@@ -153,11 +156,12 @@ def plan_hop(
 
 def reference_at(hop: Hop, time_s: float) -> tuple[float, float, float]:
     """Return position, speed and acceleration. Before its start, a hop is at rest there."""
-    for start_s, position_m, speed, acceleration, jerk in reversed(hop):
-        if (since_s := time_s - start_s) >= 0.0:
-            return (
-                position_m + since_s * (speed + since_s * (acceleration / 2 + since_s * jerk / 6)),
-                speed + since_s * (acceleration + since_s * jerk / 2),
-                acceleration + since_s * jerk,
-            )
-    return hop[0][1], 0.0, 0.0
+    if not (begun := bisect_right(hop, time_s, key=_START)):
+        return hop[0][1], 0.0, 0.0
+    start_s, position_m, speed, acceleration, jerk = hop[begun - 1]
+    since_s = time_s - start_s
+    return (
+        position_m + since_s * (speed + since_s * (acceleration / 2.0 + since_s * jerk / 6.0)),
+        speed + since_s * (acceleration + since_s * jerk / 2.0),
+        acceleration + since_s * jerk,
+    )

@@ -59,7 +59,9 @@ class _Law(Policy):
     def _force(self, error_m: float, speed_error: float, ahead_m_per_s2: float) -> Floats:
         """`ahead_m_per_s2` is the reference's acceleration less the estimate of f."""
         k1, k2, kappa, _ = self.gains
-        room_m2 = max(self._barrier_m2 - error_m * error_m, _FLOOR * self._barrier_m2)
+        room_m2 = self._barrier_m2 - error_m * error_m
+        if room_m2 < _FLOOR * self._barrier_m2:  # quicker than a call of max
+            room_m2 = _FLOOR * self._barrier_m2
         feedback = k1 * speed_error + k2 * (speed_error + k1 * error_m) + kappa * error_m / room_m2
         self._out[0] = (ahead_m_per_s2 - feedback) * self._mass_kg
         return self._out

@@ -101,7 +101,7 @@ class MaglevLogic(Composite):
         progress, journey, limits = self._progress, self._journey, self._limits
         tracking, gap_s = _STANDBY < state < _STOPPING, now_s - progress.now_s
         trip = self._screen.flaw(measured, now_s, tracking or state == _STOPPING)
-        if self._screen.lost_count:
+        if trip and self._screen.lost_count:
             journey.lose_position()
         travel_m, travel_at_s, speed, speed_at_s, _, enabled, faulted, pressed, _ = self._measured = measured
         position_m = journey.origin_m + travel_m + speed * (now_s - travel_at_s)

@@ -61,8 +61,8 @@ class Screen(Stateful):
         if not (gap_s > limits.age_s or (moving and gap_s == gap_s)):
             self.drift_m = 0.0
             return None
-        kept = max(0.0, 1 - gap_s / _FORGETTING_S)
-        self.drift_m = drift_m = kept * self.drift_m + step_m - gap_s * (speed - change / 2)
+        kept = 1.0 - gap_s / _FORGETTING_S if gap_s < _FORGETTING_S else 0.0
+        self.drift_m = drift_m = kept * self.drift_m + step_m - gap_s * (speed - change / 2.0)
         if abs(drift_m) > limits.drift_m:
             if not (step_m and change):
                 return Trip("frozen_sample", f"{'speed' if step_m else 'position'} repeats one value")
