@@ -145,3 +145,7 @@ def test_a_sample_of_each_campaign(campaign, seeds):
     words = maglev_campaign.outcomes(campaign, seeds)
     assert {seed: word for seed, word in words.items() if word.isupper()} == {}
     assert list(words.values()).count("refused") <= 0.05 * len(words)
+
+
+def test_a_noisy_position_does_not_draw_out_a_stop():
+    assert maglev_campaign.outcomes("healthy", [987]) == {987: "completed"}

@@ -73,7 +73,7 @@ class Limits:
             acceleration_m_per_s2=2 * (machine.force_limit_n + machine.brake_n) / machine.mass_kg,
             braking_m_per_s2=machine.brake_n / machine.mass_kg - GRAVITY_M_PER_S2 * route.steepest,
             gravity_m_per_s2=GRAVITY_M_PER_S2 * route.steepest,
-            rest_m=2e-3 + SIGMAS * machine.position_noise_m,
+            rest_m=2e-3 + 2 * SIGMAS * machine.position_noise_m,  # between two samples
             rest_m_per_s=0.01 + SIGMAS * machine.speed_noise_m_per_s,
         )
 
