@@ -15,6 +15,7 @@ from railloop.models.track import Track
 from railloop.models.vehicle import Vehicle
 from railloop.sim_hal.devices import AngleDistortion, SimulatedDrive, SimulatedSensor
 from railloop.sim_hal.faults import Fault, faults_of
+from railloop.sim_hal.steering.devices import FEEDBACK_KINDS, WheelDrive
 from railloop.sim_hal.steering.miswiring import Miswiring
 from railloop.sim_hal.steering.plant import SteeringPlant
 from railloop.sim_hal.steering.scanner import Scanner
@@ -30,6 +31,7 @@ class SteeringWorld:
         "position_m",
         "speed_m_per_s",
         *(f"{wheel}_slide_m_per_s" for wheel in WHEELS),
+        "flange_contacts",
     )
 
     def __init__(
@@ -80,10 +82,10 @@ class SteeringWorld:
             SimulatedSensor(faults_of(faults, name), step_s, partial(self._distort_scan, index))
             for index, name in enumerate(PROFILERS)
         ]
-        self.drives = [SimulatedDrive(faults_of(faults, name), step_s) for name in WHEELS]
-        # An encoder is its drive's, and shares that drive's faults.
+        self.drives = [WheelDrive(faults_of(faults, name), step_s) for name in WHEELS]
+        at_encoders = [each for each in faults if each.device in ENCODERS or each.kind not in FEEDBACK_KINDS]
         self.encoders = [
-            SimulatedSensor(faults_of(faults, *names), step_s, AngleDistortion(vehicle.wheel_radius_m))
+            SimulatedSensor(faults_of(at_encoders, *names), step_s, AngleDistortion(vehicle.wheel_radius_m))
             for names in zip(WHEELS, ENCODERS, strict=True)
         ]
         self.devices: dict[str, Any] = dict(
@@ -158,7 +160,8 @@ class SteeringWorld:
     def truth(self) -> list[float]:
         plant = self.plant
         pose = [*plant.y_m.tolist(), *plant.yaw_rad.tolist()]
-        return [*pose, plant.position_m, plant.speed_m_per_s, *plant.slide_m_per_s.tolist()]
+        slides = plant.slide_m_per_s.tolist()
+        return [*pose, plant.position_m, plant.speed_m_per_s, *slides, plant.flange_contacts]
 
     def next_episode(self) -> bool:
         if len(self._scores) + 1 == self._episodes:

@@ -243,7 +243,7 @@ def test_a_stop_that_lost_the_speed_also_loses_the_position(serve):
     def script(operator):
         yield from operator.until(State.STOPPED)
         yield from operator.wait(2)
-        assert operator.row["status_position_m"] < operator.plant.position_m
+        assert np.isnan(operator.row["status_position_m"])
         yield from operator.order("reset")
         assert "position is unknown" in (yield from operator.order("start"))
 
@@ -267,7 +267,8 @@ def test_encoders_frozen_from_rest_do_not_pass_for_rest(simulate, frozen, stop_a
     trace = simulate(faults=faults, prepare=at({stop_at: Order("stop")}), **AT_REST)
     assert_at_rest(trace)
     assert 0.05 < trace["true_speed_m_per_s"].max() < 0.6
-    assert trace.summary["outcome"] == ("completed" if stop_at else "safe_stop")
+    unnoticed = stop_at and frozen == 4  # they agree, and the stop comes before traction shows them up
+    assert trace.summary["outcome"] == ("completed" if unnoticed else "safe_stop")
 
 
 def test_rolling_back_is_a_stop(simulate):

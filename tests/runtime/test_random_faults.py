@@ -71,6 +71,8 @@ def scenario(seed):
         device = pick(random, FAULT_KINDS)
         fault = {"at_s": random.uniform(0, 6), "device": device, "kind": pick(random, FAULT_KINDS[device])}
         fault |= {"for_s": pick(random, [None, None, 0.01, 0.03, 0.05, 0.2, 1.0])}
+        if fault["kind"] == "gain":
+            fault["size"] = random.uniform(-1, 3)
         faults.append(fault | {"size_m": random.uniform(-0.01, 0.01), "delay_s": random.uniform(0.01, 0.2)})
     orders = [{"at_s": random.uniform(0, 6), "kind": pick(random, ["stop", "estop"])}] * (
         random.random() < 0.2

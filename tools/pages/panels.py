@@ -94,7 +94,8 @@ def _measured_poses(config: "SteeringConfig") -> Callable[[Columns], Columns]:
     def derive(ticks: Columns) -> Columns:
         front_m = ticks["status_position_m"] % track.lap_m if track.closed else ticks["status_position_m"]
         return {
-            f"{axle}_{name}": ticks[f"input_{axle}_{name}"] - np.interp(at_m, places_m, reading)
+            f"{axle}_{name}": ticks[f"input_{axle}_{name}"]
+            - np.nan_to_num(np.interp(at_m, places_m, reading))
             for axle, at_m in zip(
                 AXLES, (front_m, front_m - 2 * config.vehicle.half_wheelbase_m), strict=True
             )

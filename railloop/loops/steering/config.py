@@ -8,6 +8,7 @@ from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from railloop.calibration.rail_fit import RailFitSettings
 from railloop.config import TICK_S, CanConfig, Expectations, overlaid_on
+from railloop.drivers.canopen.settings import Cia402
 from railloop.hal.names import ENCODERS, PROFILERS, WHEELS
 from railloop.models.settings import Settings
 from railloop.models.track import Track
@@ -143,6 +144,35 @@ class SteeringConfig(CanConfig):
                 "track.sections: missing. Real drives need the track stated, to stop before its end"
             )
         return self
+
+    def require_safe(self) -> None:
+        vehicle = self.vehicle
+        for name, device in self.devices.items():
+            if isinstance(device, Cia402):
+                most_nm = device.rated_torque_nm * device.peak_ratio * device.gear_ratio
+                if vehicle.torque_limit_nm > most_nm * 1.001:
+                    raise ValueError(
+                        f"vehicle.torque_limit_nm: {vehicle.torque_limit_nm:g} is above the "
+                        f"{most_nm:.4g} N·m that {name} gives at its wheel. Lower it, or raise "
+                        f"devices.{name}.peak_ratio if the motor allows that"
+                    )
+        lateral_m = self.limits.hand_over_y_m
+        usual_m = Limits.of(Safety(), vehicle, self.track, TICK_S, centreline=self.centreline).hand_over_y_m
+        if lateral_m >= vehicle.flange_clearance_m and lateral_m > usual_m:
+            raise ValueError(
+                f"safety.lateral_limit_m: {lateral_m:g} cannot protect a flange that is "
+                f"{vehicle.flange_clearance_m:g} m from the centre. "
+                f"Lower it, or leave it out for {usual_m:.3g}"
+            )
+        for index, section in enumerate(self.track.sections):
+            needed_nm = vehicle.curve_torque_nm(abs(section.curvature_per_m))
+            if section.radius_m and needed_nm > vehicle.torque_limit_nm and not self.passive:
+                least_m = section.radius_m * needed_nm / vehicle.torque_limit_nm
+                raise ValueError(
+                    f"track.sections.{index}.radius_m: steering through {section.radius_m:g} m takes "
+                    f"{needed_nm:.4g} N·m, and vehicle.torque_limit_nm is {vehicle.torque_limit_nm:g}. "
+                    f"Use a radius above {least_m:.3g} m, or `policy: passive` to run on the flanges"
+                )
 
     @property
     def roles(self) -> Mapping[str, tuple[str, ...]]:

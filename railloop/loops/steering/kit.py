@@ -17,6 +17,8 @@ from railloop.models.kernel import Floats
 from railloop.models.track import Track
 from railloop.runtime.core.journal import Listener
 from railloop.runtime.core.loop import Order
+from railloop.runtime.loops.steering.curvature import CurvatureMap
+from railloop.runtime.loops.steering.harms import SteeringHarms
 from railloop.runtime.loops.steering.journey import Journey
 from railloop.runtime.loops.steering.logic import SteeringLogic
 from railloop.runtime.loops.steering.measured import Measured
@@ -76,13 +78,17 @@ class SteeringKit(Kit[SteeringConfig]):
         return load_calibration(self.config)
 
     def logic(self, calibration: Calibration | None) -> SteeringLogic:
+        from railloop.models.geometry import track_pieces
+
         config = self.config
+        pieces = track_pieces(config.track, config.vehicle)[:, :3].tolist()
         journey = Journey(config.limits, config.track.length_m, config.run_out_m)
         journey.cruise_m_per_s, journey.passive = config.speed_m_per_s, config.passive
         return SteeringLogic(
             config.vehicle,
             config.limits,
             journey,
+            CurvatureMap(pieces, config.track.lap_m if config.track.closed else None),
             acceleration_m_per_s2=config.acceleration_m_per_s2,
             point_sensors=config.point_sensors,
             tick_s=TICK_S,
@@ -115,6 +121,16 @@ class SteeringKit(Kit[SteeringConfig]):
         from railloop.runtime.loops.steering.measured_score import MeasuredScore
 
         return MeasuredScore(columns, self.config.vehicle, self.config.track, self.config.speed_m_per_s)
+
+    def harm_monitor(self, columns: Sequence[str]) -> SteeringHarms:
+        config = self.config
+        return SteeringHarms(
+            columns,
+            config.limits,
+            end_m=config.track.length_m + config.run_out_m,
+            simulated=not config.real_devices,
+            passive=config.passive,
+        )
 
     def listeners(
         self, columns: Sequence[str], world: "SteeringWorld | None", remote: Remote | None

@@ -1,7 +1,7 @@
 """What the operator has asked of the vehicle, and where it is. This outlasts a reset."""
 
 from dataclasses import dataclass
-from math import copysign, inf
+from math import copysign, inf, nan, sqrt
 
 from railloop.runtime.core.loop import Order, Trip
 from railloop.runtime.core.memory import Stateful, remembered
@@ -10,6 +10,8 @@ from railloop.runtime.loops.steering.settings import Limits
 
 JOG_M_PER_S = 0.2
 _MAX_BACKWARD_M_PER_S = 0.5  # nothing steers then
+_ODOMETER_SHARE = 0.02  # of the distance, by which creep and the wheels' radius may put the position off
+_CRAWL_M_PER_S = 0.3  # a stop from this is too short to reach the flange, even with no steering
 
 
 @dataclass
@@ -25,10 +27,45 @@ class Journey(Stateful):
     passive: bool = remembered(
         "passive", False
     )  # the baseline that runs on its flanges, so reaching them is no fault
+    # These two count from the last zero.
+    travel_m: float = remembered("travel_m", 0.0)
+    encoder_error_m: float = remembered("encoder_error_m", 0.0)  # of the position, if one encoder is wrong
 
     @property
     def target_m_per_s(self) -> float:
-        return self.jog_m_per_s or self.cruise_m_per_s
+        if self.jog_m_per_s or self.limits.arrival_m_per_s2 == inf:
+            return self.jog_m_per_s or self.cruise_m_per_s
+        # A tight curve leaves little torque for braking, so the vehicle slows down early for the end.
+        ahead_m = self._ahead_m
+        left_m = ahead_m + self.run_out_m - abs(self.encoder_error_m) if ahead_m > 0 else 0.0
+        arrival_m_per_s = sqrt(2 * self.limits.arrival_m_per_s2 * max(left_m, 0.0))
+        return min(self.cruise_m_per_s, max(arrival_m_per_s, _CRAWL_M_PER_S / 2))
+
+    @property
+    def known_position_m(self) -> float:
+        return self.position_m if self.position_known else nan
+
+    @property
+    def position_doubt_m(self) -> float:
+        return _ODOMETER_SHARE * self.travel_m + abs(self.encoder_error_m) if self.position_known else inf
+
+    @property
+    def flanges_guide(self) -> bool:
+        return self.passive or self.jog_m_per_s < 0
+
+    @property
+    def _ahead_m(self) -> float:
+        return self.length_m - self.position_m if self.position_known else inf
+
+    def advance(self, step_m: float) -> None:
+        self.position_m += step_m
+        self.travel_m += abs(step_m)
+
+    def add_encoder_error(self, error_m: float) -> None:
+        self.encoder_error_m += error_m
+
+    def lose_position(self) -> None:
+        self.position_known = False
 
     @property
     def backward(self) -> bool:
@@ -58,8 +95,10 @@ class Journey(Stateful):
             self.cruise_m_per_s = order.value
         elif order.kind in ("zero", "episode"):
             self.position_m, self.position_known = order.value, True
+            self.travel_m = 0.0
+            self.encoder_error_m = 0.0
         elif order.kind == "forget_position":
-            self.position_known = False
+            self.lose_position()
         elif order.kind in ("start", "reset"):
             self.jog_m_per_s = 0.0
         elif order.kind == "jog":
@@ -77,9 +116,13 @@ class Journey(Stateful):
                 or rules.wrong_way(-speed_m_per_s)
                 or rules.start_of_track(self.position_m - self.jog_floor_m)
             )
-        ahead_m = self.length_m - self.position_m if self.position_known else inf
+        ahead_m = self._ahead_m
+        run_out_m = self.run_out_m - abs(self.encoder_error_m)
+        if ahead_m <= 0 and limits.arrival_m_per_s2 < inf and speed_m_per_s > _CRAWL_M_PER_S:
+            ahead_m += run_out_m  # it slows down on the run-out
+            run_out_m = 0.0
         return (
             rules.speed_limit(speed_m_per_s, limits.speed_m_per_s)
             or rules.wrong_way(speed_m_per_s)
-            or rules.end_of_track(ahead_m, self.run_out_m, speed_m_per_s, limits)
+            or rules.end_of_track(ahead_m, run_out_m, speed_m_per_s, limits)
         )

@@ -10,7 +10,15 @@ from railloop.models.vehicle import Vehicle
 from railloop.runtime.core.loop import Actuation, Order, State, Trip
 from railloop.runtime.core.memory import Composite, Stateful, remembered
 from railloop.runtime.core.rules import reset_refusal
-from railloop.runtime.loops.steering import rules, screens, slip, steering_torque
+from railloop.runtime.loops.steering import (
+    fallback_watch,
+    rules,
+    screens,
+    sensor_checks,
+    slip,
+    steering_torque,
+)
+from railloop.runtime.loops.steering.curvature import Curvature, CurvatureMap
 from railloop.runtime.loops.steering.guidance import Guidance
 from railloop.runtime.loops.steering.journey import Journey
 from railloop.runtime.loops.steering.measured import Measured
@@ -19,6 +27,7 @@ from railloop.runtime.loops.steering.observer import SPEED, Observer, Tachometer
 from railloop.runtime.loops.steering.probe import Probe
 from railloop.runtime.loops.steering.settings import Limits
 from railloop.runtime.loops.steering.steering_torque import share
+from railloop.runtime.loops.steering.stop_distance import StopDistance
 from railloop.runtime.loops.steering.sweep import Sweep
 from railloop.runtime.loops.steering.traction import Traction
 
@@ -35,14 +44,30 @@ class _Readiness(Stateful):
 
 
 class SteeringLogic(Composite):
-    rules: tuple[str, ...] = (*screens.RULES, *rules.RULES, *steering_torque.RULES, "quick_stop", slip.RULE)
-    status_columns: tuple[str, ...] = ("position_m", "slip", "torque_limit_nm", "probe", "probe_tick")
+    rules: tuple[str, ...] = (
+        *screens.RULES,
+        *rules.RULES,
+        *steering_torque.RULES,
+        "quick_stop",
+        slip.RULE,
+        *sensor_checks.RULES,
+        fallback_watch.RULE,
+    )
+    status_columns: tuple[str, ...] = (
+        "position_m",
+        "slip",
+        "torque_limit_nm",
+        "probe",
+        "probe_tick",
+        "flanges_guide",
+    )
 
     def __init__(
         self,
         vehicle: Vehicle,
         limits: Limits,
         journey: Journey,
+        curvatures: CurvatureMap,
         *,
         acceleration_m_per_s2: float,
         point_sensors: Sequence[str],
@@ -64,6 +89,12 @@ class SteeringLogic(Composite):
         self._guard = slip.SlipGuard(vehicle, limits.sharpest_curvature_per_m)
         self._probe = Probe(vehicle.wheel_load_n * vehicle.wheel_radius_m, always=probing)
         self._sweep = Sweep(vehicle, limits, tick_s, enabled=sweeping)
+        self._checks = sensor_checks.SensorChecks(vehicle, limits)
+        self._fallback = fallback_watch.FallbackWatch(limits)
+        self._stop_distance = StopDistance(limits)
+        self._curvatures = curvatures
+        self._wheelbase_m = 2 * vehicle.half_wheelbase_m
+        self._profiler_reach_m = vehicle.profiler_spacing_m / 2
         self._screens = (self._drives, self._encoders, self._profilers)
         self._parts = {
             "drives": self._drives,
@@ -79,6 +110,9 @@ class SteeringLogic(Composite):
             "motion_request": journey,
             "slip_guard": self._guard,
             "probe": self._probe,
+            "sensor_checks": self._checks,
+            "fallback_watch": self._fallback,
+            "stop_distance": self._stop_distance,
             **({"sweep": self._sweep} if sweeping else {}),
         }
 
@@ -99,6 +133,9 @@ class SteeringLogic(Composite):
         motion, readiness, moving = self._motion, self._readiness, state in _MOVING
         offsets_m = self._profilers.screen(measured, now_s, moving, motion.speed_m_per_s)
         speeds = self._tachometer.update(measured.angle_rad, measured.angle_at_s)
+        if (findings := self._checks.findings).fault:
+            offsets_m = sensor_checks.without(offsets_m, findings.lost_profilers)
+            speeds = sensor_checks.without(speeds, findings.lost_encoders)
         last_m_per_s = motion.speed_m_per_s if moving and motion.speed_at_s > -inf else nan
         guard, quick_stop = self._guard, motion.quick_stop_at_s < inf
         if moving and self._limits.slip_guard:
@@ -115,10 +152,10 @@ class SteeringLogic(Composite):
         self._spins_rad_per_s = speeds
         readiness.stop_pressed = any(measured.emergency_stop)
         self._guidance.update(inputs, moving)
-        self._journey.position_m += motion.update(inputs[SPEED], now_s)
+        self._journey.advance(motion.update(inputs[SPEED], now_s))
         skidding = quick_stop and guard.slipping
         if (motion.speed_lost or skidding) and state == State.STOPPING and motion.may_be_moving:
-            self._journey.position_known = False
+            self._journey.lose_position()
         return inputs
 
     def arm(self) -> bool:
@@ -128,7 +165,8 @@ class SteeringLogic(Composite):
         return self._sighted and healthy and all(measured.drive_enabled)
 
     def warnings(self) -> Sequence[Trip]:
-        return ()
+        doubts = self._checks.findings.doubts
+        return [Trip(rule, detail) for rule, detail in doubts] if doubts else ()
 
     def reason_to_stop(self) -> Trip | None:
         motion, readiness, journey = self._motion, self._readiness, self._journey
@@ -140,19 +178,50 @@ class SteeringLogic(Composite):
                 if readiness.driven
                 else rules.drive_not_enabled(self._measured, motion.now_s - readiness.arming_since_s)
             )
-            or (None if journey.passive or journey.backward else self._guidance.flange_reached(self._inputs))
+            or self._checks.trip()
+            or (self._guidance.flange_reached(self._inputs) if self._steered else None)
+            or self._fallback.trip()
             or journey.reason_to_stop(motion.speed_m_per_s)
             or self._sweep.reason_to_stop()
         )
 
     def reason_to_hand_over(self, requested: Sequence[float]) -> Trip | None:
-        if self._journey.passive or self._journey.backward or self._sweep.open_loop(self._inputs):
+        if not self._steered or self._sweep.open_loop(self._inputs):
             return None
-        if self._guard.cut_nm:  # a sound law swings too, while its wheels slip and its torque is cut
-            self._guidance.requested_nm = requested
-        return self._guidance.lateral_limit(self._inputs) or self._guidance.oscillation(requested)
+        if self._checks.findings.doubts:  # straying is then the sensor's fault, and its check ends the run
+            return self._checks.trip() or self._oscillation(requested)
+        return self._guidance.lateral_limit(self._inputs) or self._oscillation(requested)
+
+    def check_afterwards(self, applied: Sequence[float]) -> None:
+        """Check the sensors and the fallback, and look up the curve for the next tick."""
+        state, requested = self._decided
+        guidance = self._guidance
+        gap_s = self._motion.gap_s
+        curves = self._curves()
+        if state in _MOVING:
+            seen = sensor_checks.Evidence(
+                self._inputs,
+                self._spins_rad_per_s,
+                self._measured.torque_nm,
+                gap_s,
+                curves,
+                guidance.offsets_m(self._inputs),
+                guidance.headings_m(self._inputs),
+                slipping=self._guard.slip_ticks if self._guard.slipping else (),
+                slippery=self._guard.cut_nm > 0 or self._motion.quick_stop_at_s < inf,
+                uneven=self._probe.tick >= 0 or any(self._drives.flaws),
+                steered=self._steered,
+            )
+            lost_encoders = self._checks.findings.lost_encoders
+            self._checks.review(seen)
+            if self._checks.findings.lost_encoders != lost_encoders:
+                self._guard.reset()  # it may have cut the torque for a slip that never was
+            self._journey.add_encoder_error(self._checks.speed_error_m_per_s * gap_s)
+            self._review_fallback(state, requested, seen)
+        guidance.expect(curves, self._checks.imperfections)
 
     def actuate(self, requested: Sequence[float], state: State) -> Actuation:
+        self._decided = state, requested
         motion, readiness, stopping = self._motion, self._readiness, state == State.STOPPING
         self._probe.permit(state == State.RUNNING and not any(self._drives.flaws), motion.speed_m_per_s)
         if stopping:
@@ -170,6 +239,8 @@ class SteeringLogic(Composite):
         if self._sweep.ordered:
             change_nm = self._guidance.mean_change_nm
             requested = self._sweep.excite(requested, self._inputs, change_nm, state, motion.now_s)
+        if self._fallback.failure:
+            requested = self._steering.fade_out()
         return self._drive(_NO_TORQUE if self._journey.backward else requested, stopping)
 
     def is_safe(self) -> bool:
@@ -183,18 +254,68 @@ class SteeringLogic(Composite):
     def status(self) -> list[float]:
         guard, probe = self._guard, self._probe
         limit_nm = self._limits.torque_nm - guard.cut_nm
-        return [self._journey.position_m, float(guard.slipping), limit_nm, probe.demand, probe.tick]
+        journey = self._journey
+        return [
+            journey.known_position_m,
+            float(guard.slipping),
+            limit_nm,
+            probe.demand,
+            probe.tick,
+            float(journey.flanges_guide),
+        ]
 
     def reset(self) -> None:
         for part in self._parts.values():
             if part is not self._journey:
                 part.reset()
 
+    @property
+    def _steered(self) -> bool:
+        """Tell whether a law is meant to keep the wheelsets off their flanges."""
+        return not (
+            self._journey.flanges_guide or self._stop_distance.braking_first or self._fallback.failure
+        )
+
+    def _oscillation(self, requested: Sequence[float]) -> Trip | None:
+        if self._guard.cut_nm:  # a sound law swings too, while its wheels slip and its torque is cut
+            self._guidance.excuse(requested)
+        return self._guidance.oscillation(requested)
+
+    def _curves(self) -> tuple[Curvature, Curvature]:
+        """Return the curvature under each wheelset's profilers, from now until the next tick."""
+        front_m = self._journey.position_m
+        step_m = abs(self._motion.speed_m_per_s) * self.tick_s
+        reach_m = self._profiler_reach_m + step_m + self._journey.position_doubt_m
+        return self._curvatures.near(front_m, reach_m), self._curvatures.near(
+            front_m - self._wheelbase_m, reach_m
+        )
+
+    def _review_fallback(
+        self, state: State, requested: Sequence[float], seen: sensor_checks.Evidence
+    ) -> None:
+        fallback = self._fallback
+        if state == State.RUNNING:
+            fallback.stand_by()
+        elif (state == State.DEGRADED or fallback.steering_s) and seen.steered and self._sighted:
+            fallback.watch_torque(self._oscillation(requested) is not None, seen.gap_s)
+            if state == State.DEGRADED and not self._checks.findings.doubts:
+                fallback.watch_offset(seen.offsets_m, seen.headings_m, abs(seen.inputs[SPEED]) * seen.gap_s)
+
     def _lasting_fault(self) -> Trip | None:
         for screen in self._screens:
             if any(screen.flaws) and (trip := screen.lasting_fault(self._motion.now_s)):
                 return trip
         return None
+
+    def _least_braking_nm(self, most_nm: float) -> float:
+        motion = self._motion
+        late_nm = self._limits.braking_nm * (most_nm / self._limits.torque_nm) if motion.stop_is_late else 0.0
+        if motion.slippery_s:  # no torque can keep such a stop to its distance
+            return late_nm
+        one_axle = any(self._drives.flaws)
+        return max(
+            late_nm, self._stop_distance.least_braking_nm(motion.speed_m_per_s, motion.gap_s, one_axle)
+        )
 
     def _drive(self, requested: Sequence[float], stopping: bool) -> Actuation:
         motion, steering, traction = self._motion, self._steering, self._traction
@@ -218,15 +339,14 @@ class SteeringLogic(Composite):
             front_nm, rear_nm = steering.give_way(most_nm, [])
         if stopping:
             common_nm = traction.brake_nm(motion.speed_m_per_s)
-            if motion.stop_is_late:
-                braking_nm = min(self._limits.braking_nm * (most_nm / self._limits.torque_nm), abs(common_nm))
+            if braking_nm := min(self._least_braking_nm(most_nm), abs(common_nm)):
                 front_nm, rear_nm = steering.give_way(most_nm - braking_nm, overrides)
         else:
             target_m_per_s = self._sweep.speed_m_per_s(self._journey.target_m_per_s)
             common_nm = traction.cruise_nm(target_m_per_s, motion.speed_m_per_s)
             # Torque that only holds the vehicle at rest is not meant to turn a wheel.
             if not motion.speed_m_per_s and traction.reference_m_per_s:
-                motion.unseen_m_per_s += traction.gain_m_per_s(common_nm)
+                motion.add_unseen(traction.gain_m_per_s(common_nm))
         front_common_nm = rear_common_nm = common_nm
         if steering.caps_nm or any(self._drives.flaws):
             # One wheel that drives or brakes alone steers its axle into the flange.

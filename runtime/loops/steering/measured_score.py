@@ -44,7 +44,7 @@ class MeasuredScore(Listener):
 
     def tick(self, row: Sequence[float]) -> None:
         state, position_m, front_m, rear_m, yaw_rad, left_nm, right_nm = self._pick(row)
-        if state == State.RUNNING and not self._started:
+        if state == State.RUNNING and not self._started and isfinite(position_m):
             self._score["from_m"] += position_m
             self._started = True
         if State.STANDBY < state < State.STOPPED and isfinite(front_m + rear_m + left_nm + right_nm):
@@ -57,6 +57,9 @@ class MeasuredScore(Listener):
         self, position_m: float, front_m: float, rear_m: float, yaw_rad: float, torque_nm: float
     ) -> None:
         vehicle = self._vehicle
+        if not isfinite(position_m):  # only flange contacts count then
+            add_sample(self._score, self._pieces, -1.0, (front_m, rear_m), 0.0, 0.0, 0.0)
+            return
         at_m = position_m % self._lap_m if self._lap_m else position_m
         front_chord_m, chord_yaw_rad = self._centred(at_m)
         y_m = front_m - front_chord_m, rear_m - self._centred(at_m - 2 * vehicle.half_wheelbase_m)[0]

@@ -53,6 +53,9 @@ class Motion(Stateful):
         self.speed_lost = now_s - self.speed_at_s >= self.limits.outage_s
         return 0.0 if self.speed_lost else self.speed_m_per_s * self.gap_s
 
+    def add_unseen(self, gain_m_per_s: float) -> None:
+        self.unseen_m_per_s += gain_m_per_s
+
     @property
     def may_be_moving(self) -> bool:
         return self._most_m_per_s > _REST_M_PER_S

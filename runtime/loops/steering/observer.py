@@ -10,6 +10,7 @@ from railloop.runtime.core.memory import Stateful, remembered
 
 # Where each quantity stands among the inputs.
 FRONT_Y, FRONT_YAW, REAR_Y, REAR_YAW, SPEED = 0, 1, 6, 7, 12
+POSES = (FRONT_Y, FRONT_YAW), (REAR_Y, REAR_YAW)
 
 
 @dataclass

@@ -23,6 +23,7 @@ _ROLLING_BACK_M_PER_S = 0.05
 # From the last sample to full braking, with room for the ease-off near rest.
 _REACTION_S = 0.1
 _END_MARGIN_M = 0.05
+_MOST_GRACE_M = 1e-3
 
 
 def emergency_stop(measured: Measured) -> Trip | None:
@@ -82,12 +83,12 @@ def off_centre(
 ) -> Trip | None:
     """A wheelset that was put down off centre may come in, but not go much further out."""
     for axle in (0, 1):
-        if abs(y_m[axle]) > limit_m and abs(y_m[axle]) > nearest_m[axle] + 1e-3:
+        if abs(y_m[axle]) > limit_m and abs(y_m[axle]) > nearest_m[axle] + min(_MOST_GRACE_M, limit_m / 2):
             return Trip(rule, f"the {AXLES[axle]} wheelset is going {abs(y_m[axle]) * 1e3:.1f} mm off centre")
     return None
 
 
-def policy_oscillates(mean_change_nm: float, limits: Limits) -> Trip | None:
-    if mean_change_nm > limits.oscillation_nm:
+def policy_oscillates(mean_change_nm: float, limits: Limits, allowance: float = 1.0) -> Trip | None:
+    if mean_change_nm > limits.oscillation_nm * allowance:
         return Trip("policy_oscillates", f"its torque changes by {mean_change_nm:.2g} N·m a tick")
     return None

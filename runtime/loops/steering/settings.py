@@ -1,12 +1,18 @@
 """The steering loop's safety limits."""
 
 from dataclasses import dataclass
+from math import inf
 
 from pydantic import Field
 
 from railloop.models.settings import Settings
 from railloop.models.track import Track
 from railloop.models.vehicle import GRAVITY_M_PER_S2, Vehicle
+
+PLANNED_BRAKING = (
+    0.5  # of full braking: a stop is planned with this much, and takes it from steering if it must
+)
+_PROFILER_TOLERANCE_RAD = 4e-3  # of false yaw: well above lateral creep, runout and rail joints
 
 
 class Safety(Settings):
@@ -23,8 +29,8 @@ class Safety(Settings):
         None,
         gt=0,
         le=0.05,
-        description="beyond it the fallback takes over; by default 2 mm at 1:5, and at full size 8, "
-        "or 11 from a misaligned rail",
+        description="beyond it the fallback takes over; by default half the clearance, and at most 2 mm "
+        "at 1:5. A misaligned full-size track gets more",
     )
     max_dropout_s: float = Field(
         0.05, ge=0, le=0.2, description="a device may be out this long before a stop"
@@ -40,7 +46,7 @@ class Limits:
     torque_nm: float
     torque_step_nm: float
     speed_m_per_s: float
-    hand_over_y_m: float
+    hand_over_y_m: float  # from the centre, as is the next but one
     oscillation_nm: float  # the mean change of requested torque in a tick
     stop_y_m: float
     offset_jump_m: float
@@ -51,6 +57,12 @@ class Limits:
     braking_m_per_s2: float
     sharpest_curvature_per_m: float
     slip_guard: bool
+    full_braking_nm: float  # at each wheel, with no steering
+    full_braking_m_per_s2: float
+    arrival_m_per_s2: float  # of slowing down for the end; infinite if a stop can steer through every curve
+    chord_m2: float  # times the curvature, what a centred wheelset's profilers read (Eq. 30)
+    cant_m_per_s2: float  # the most that cant pulls sideways
+    profiler_tolerance_m: float
 
     @classmethod
     def of(
@@ -58,28 +70,47 @@ class Limits:
     ) -> "Limits":
         full_size = vehicle.size == "full"
         curvature_per_m = track.sharpest_curvature_per_m
-        chord_m = curvature_per_m * vehicle.profiler_spacing_m**2 / 8  # Eq. 30 reads this much when centred
+        clearance_m = vehicle.flange_clearance_m
         # At speed, a healthy law needs nearly all of the clearance and torque to follow such a rail.
         rough = full_size and track.irregularity != "none" and not centreline
-        lateral_m = safety.lateral_limit_m or (11e-3 if rough else 8e-3 if full_size else 2e-3)
+        if not full_size:
+            lateral_m = min(clearance_m / 2, 2e-3)
+        elif track.irregularity == "none":
+            lateral_m = clearance_m / 2
+        else:
+            lateral_m = clearance_m * (1.2 if rough else 0.87)
         # Plan for one axle, with what torque and grip are left beside steering the sharpest curve.
         grip_nm = vehicle.friction * vehicle.mass_kg * GRAVITY_M_PER_S2 / 4 * vehicle.wheel_radius_m
         usable_nm = min(vehicle.torque_limit_nm, grip_nm)
-        spare_nm = usable_nm * min(max(1 - vehicle.curve_torque_nm(curvature_per_m) / usable_nm, 0.25), 0.75)
+        spare = 1 - vehicle.curve_torque_nm(curvature_per_m) / usable_nm
+        spare_nm = usable_nm * min(max(spare, 0.25), 0.75)
+        full_m_per_s2 = 4 * usable_nm / (vehicle.wheel_radius_m * vehicle.rolling_mass_kg)
+        braking_m_per_s2 = full_m_per_s2 * spare_nm / usable_nm / 2
+        arrival_m_per_s2 = 0.7 * min(max(spare, 0.05) * full_m_per_s2, braking_m_per_s2)
+        cant_rad = max(section.cant_m for section in track.sections) / (2 * vehicle.half_gauge_m)
+        tolerance_m = min(
+            _PROFILER_TOLERANCE_RAD * vehicle.profiler_spacing_m, clearance_m / (2 if rough else 4)
+        )
         return cls(
             torque_nm=vehicle.torque_limit_nm,
             torque_step_nm=safety.max_torque_step_nm or vehicle.torque_limit_nm / 3,
             speed_m_per_s=safety.max_speed_m_per_s or (34.0 if full_size else 2.0),
-            hand_over_y_m=lateral_m + (0.0 if centreline else chord_m),
+            hand_over_y_m=safety.lateral_limit_m or lateral_m,
             oscillation_nm=vehicle.torque_limit_nm * (0.25 if rough else 0.15),
-            stop_y_m=vehicle.flange_clearance_m,
+            stop_y_m=clearance_m,
             offset_jump_m=0.8e-3 + 10 * vehicle.profiler_noise_m,
             # The longest dropout, then the tick on which the next good sample is due.
             outage_s=safety.max_dropout_s + 0.999 * tick_s,
             tick_gap_s=safety.max_tick_gap_s,
             look_ahead_m=vehicle.half_wheelbase_m,
             braking_nm=spare_nm,
-            braking_m_per_s2=2 * spare_nm / (vehicle.wheel_radius_m * vehicle.rolling_mass_kg),
+            braking_m_per_s2=braking_m_per_s2,
             sharpest_curvature_per_m=curvature_per_m,
             slip_guard=safety.slip_guard,
+            full_braking_nm=usable_nm,
+            full_braking_m_per_s2=full_m_per_s2,
+            arrival_m_per_s2=arrival_m_per_s2 if spare < 1.1 * PLANNED_BRAKING else inf,
+            chord_m2=0.0 if centreline else vehicle.profiler_spacing_m**2 / 8,
+            cant_m_per_s2=GRAVITY_M_PER_S2 * cant_rad,
+            profiler_tolerance_m=tolerance_m,
         )

@@ -31,6 +31,10 @@ class SteeringTorque(Stateful):
     def fade_in(self) -> None:
         self.held_nm, self.held_share, self.fade_s = self.last_nm, 1.0, _START_FADE_S
 
+    def fade_out(self) -> Sequence[float]:
+        """Return a request that takes the torque to zero, from the limit within a start's fade."""
+        return _nearest((0.0, 0.0), self.last_nm, self.limits.torque_nm * self.tick_s / _START_FADE_S)
+
     def follow(self, requested_nm: Sequence[float], overrides: list[str]) -> Sequence[float]:
         """Return the nearest allowed torques, and add the rules that acted to `overrides`."""
         most_nm, step_nm = self.limits.torque_nm, self.limits.torque_step_nm

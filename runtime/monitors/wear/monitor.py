@@ -76,7 +76,7 @@ class WearMonitor(Monitor):
         travel_m = _known(np.where(abs(speed_m_per_s) > _REST_M_PER_S, abs(speed_m_per_s), 0) * gaps_s)
         front_m = position_m % settings["lap_m"] if settings["lap_m"] else position_m
         chord_rad = np.interp([front_m, front_m - settings["wheelbase_m"]], *self._chord)
-        yaw_rad = _known(np.array(rest[:2]) - chord_rad).repeat(2, axis=0)
+        yaw_rad = _known(np.array(rest[:2]) - _known(chord_rad)).repeat(2, axis=0)
         force_n = _known(np.array(rest[2:])) / settings["wheel_radius_m"]
         work_j = wear_number_n(force_n, yaw_rad, *settings["contact_n"]) @ travel_m
         distance_m = np.full_like(work_j, travel_m.sum())

@@ -1,5 +1,7 @@
 """Round limits and hand-made readings."""
 
+from math import inf
+
 from railloop.runtime.loops.steering.measured import Measured
 from railloop.runtime.loops.steering.settings import Limits
 
@@ -19,6 +21,12 @@ LIMITS = Limits(
     braking_m_per_s2=0.8,
     sharpest_curvature_per_m=1 / 15,
     slip_guard=True,
+    full_braking_nm=6.0,
+    full_braking_m_per_s2=2.5,
+    arrival_m_per_s2=inf,
+    chord_m2=0.25**2 / 8,
+    cant_m_per_s2=0.0,
+    profiler_tolerance_m=1e-3,
 )
 
 

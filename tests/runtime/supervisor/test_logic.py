@@ -6,6 +6,7 @@ import pytest
 from railloop.hal.devices import DriveMode
 from railloop.models.vehicle import Vehicle
 from railloop.runtime.core.loop import Order, State
+from railloop.runtime.loops.steering.curvature import CurvatureMap
 from railloop.runtime.loops.steering.journey import Journey
 from railloop.runtime.loops.steering.logic import SteeringLogic
 
@@ -29,6 +30,7 @@ class Stand:
             vehicle,
             limits,
             self.journey,
+            CurvatureMap([(0.0, 0.0, 0.0)]),
             acceleration_m_per_s2=0.5,
             point_sensors=point_sensors,
             tick_s=TICK_S,
@@ -264,7 +266,7 @@ def test_holding_still_on_a_slope_is_no_frozen_encoder():
 @pytest.mark.parametrize(("speed", "known"), [(1.0, False), (0.0, True)])
 def test_the_position_is_lost_with_the_speed_of_a_moving_vehicle(speed, known):
     stand = steering(0, 0, speed=speed)
-    assert stand.logic.status() == [pytest.approx(0.12 * speed), 0, 6, 0, -1]
+    assert stand.logic.status() == [pytest.approx(0.12 * speed), 0, 6, 0, -1, 0]
     stand.tick(STOPPING, ticks=5, angle_rad=nan)
     assert stand.journey.position_known
     stand.tick(STOPPING, angle_rad=nan)
@@ -286,7 +288,7 @@ def test_a_reset_forgets_the_run_but_not_the_journey():
     stand.logic.reset()
     assert stand.tick(STANDBY, ticks=2).command[4] == DriveMode.OFF
     assert stand.logic.arm()
-    assert stand.logic.status() == [pytest.approx(0.14), 0, 6, 0, -1]
+    assert stand.logic.status() == [pytest.approx(0.14), 0, 6, 0, -1, 0]
     fresh.restore(json.loads(saved))
     assert json.dumps(fresh.snapshot()) == saved
-    assert fresh.status() == [pytest.approx(0.13), 0, 6, 0, -1]
+    assert fresh.status() == [pytest.approx(0.13), 0, 6, 0, -1, 0]

@@ -22,7 +22,13 @@ def test_the_defaults_at_scale():
             "torque_nm": 6,
             "torque_step_nm": 2,
             "speed_m_per_s": 2,
-            "hand_over_y_m": 2e-3 + 0.25**2 / (8 * 15),
+            "hand_over_y_m": 2e-3,
+            "chord_m2": 0.25**2 / 8,
+            "full_braking_nm": 6,
+            "full_braking_m_per_s2": 4 * 6 / 0.086 / 111.29,
+            "arrival_m_per_s2": float("inf"),
+            "cant_m_per_s2": 0,
+            "profiler_tolerance_m": 1e-3,
             "oscillation_nm": 0.9,
             "stop_y_m": 9.2e-3,
             "offset_jump_m": 1e-3,
@@ -38,16 +44,16 @@ def test_the_defaults_at_scale():
 
 def test_the_defaults_at_full_size():
     full = limits(None, size="full")
-    assert (full.speed_m_per_s, full.hand_over_y_m) == (34, 8e-3)
+    assert (full.speed_m_per_s, full.hand_over_y_m) == (34, 4.6e-3)
 
 
 @pytest.mark.parametrize(
     ("size", "irregularity", "centreline", "hand_over_mm", "oscillation_nm"),
     [
-        ("full", "aar5", False, 11 + 2.790, 300),
-        ("full", "aar5", True, 8, 180),
-        ("full", "none", False, 8 + 2.790, 180),
-        ("scale", "aar5", False, 2 + 0.1116, 0.9),
+        ("full", "aar5", False, 11.04, 300),
+        ("full", "aar5", True, 8.004, 180),
+        ("full", "none", False, 4.6, 180),
+        ("scale", "aar5", False, 2, 0.9),
     ],
 )
 def test_only_a_full_size_law_that_follows_a_misaligned_rail_gets_more_room(

@@ -116,7 +116,7 @@ def skid(stand, state, requested=(0.0, 0.0), ticks=4):
 def test_a_slip_lowers_every_torque_with_steering_first_and_is_no_fault():
     stand = steering(2, 0.5, speed=2.0)
     command, applied, overrides = skid(stand, State.RUNNING, (2, 0.5), ticks=3)
-    _, slipping, limit_nm, _, _ = stand.logic.status()
+    _, slipping, limit_nm, *_ = stand.logic.status()
     assert (slipping, limit_nm) == (1, pytest.approx(1.12, abs=0.01))
     assert (list(applied), list(command[:2])) == ([limit_nm, 0.5], [limit_nm, -limit_nm])
     assert (overrides, stand.rule) == (["slip_guard"], None)
@@ -156,12 +156,12 @@ def test_a_probe_is_refused_unless_it_can_run_and_ends_with_the_fallback():
     assert stand.logic.refusal(Order("probe")) is None
     stand.logic.obey(Order("probe"))
     stand.tick(ticks=17)
-    assert stand.logic.status()[3:] == [pytest.approx(0.015, rel=1e-3), 16]
+    assert stand.logic.status()[3:5] == [pytest.approx(0.015, rel=1e-3), 16]
     front_nm, _, rear_nm, _, _ = stand.tick(ticks=63).command
     assert (front_nm - rear_nm) / 2 == pytest.approx(3.315, abs=0.01)
     for state in (State.DEGRADED, State.RUNNING):
         stand.tick(state)
-        assert stand.logic.status()[3:] == [0, -1]
+        assert stand.logic.status()[3:5] == [0, -1]
 
 
 def test_steering_waits_for_the_probes_skid_to_end():

@@ -1,0 +1,153 @@
+"""Finds sensors whose samples look sound but are wrong. It warns, and stops once an error threatens."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import nan
+from typing import NamedTuple
+
+from railloop.hal.names import ENCODERS, PROFILERS
+from railloop.models.vehicle import Vehicle
+from railloop.runtime.core.loop import Trip
+from railloop.runtime.core.memory import Composite, Stateful, remembered
+from railloop.runtime.loops.steering.curvature import Curvature
+from railloop.runtime.loops.steering.encoder_check import EncoderCheck, MotionCheck
+from railloop.runtime.loops.steering.guidance import Imperfections
+from railloop.runtime.loops.steering.observer import POSES, SPEED
+from railloop.runtime.loops.steering.profiler_check import ProfilerCheck
+from railloop.runtime.loops.steering.settings import Limits
+
+RULES = ("profilers_disagree", "encoders_disagree", "motion_mismatch")
+_THREAT = 0.5  # of the clearance. The stop needs the rest
+_ON_FLANGE = 0.85  # of the clearance, as the offset is measured only roughly
+
+
+class Evidence(NamedTuple):
+    """What one tick showed. Pairs are front, then rear."""
+
+    inputs: Sequence[float]
+    spins_rad_per_s: Sequence[float]
+    torques_nm: Sequence[float]  # as the drives report them
+    gap_s: float
+    curves: Sequence[Curvature]
+    offsets_m: Sequence[float]  # from the centre, as measured
+    headings_m: Sequence[float]  # the same, a little further on
+    slipping: Sequence[float]  # not zero for each wheel that the slip guard flags; empty with no slip
+    slippery: bool  # the slip guard has cut the torque
+    uneven: bool  # the axles get unequal traction, from the probe or for want of a drive
+    steered: bool  # or else the flanges guide
+
+
+@dataclass
+class _Findings(Stateful):
+    doubts: Sequence[Sequence[str]] = remembered("doubts", ())  # each is a rule and a sentence
+    fault: Sequence[str] = remembered("fault", ())  # the first doubt that became a threat
+    # Sensors that are too wrong to steer or brake by.
+    lost_profilers: Sequence[int] = remembered("lost_profilers", ())
+    lost_encoders: Sequence[int] = remembered("lost_encoders", ())
+
+
+class SensorChecks(Composite):
+    """It works after the command is out, so its findings are one tick old."""
+
+    def __init__(self, vehicle: Vehicle, limits: Limits) -> None:
+        self._clearance_m = limits.stop_y_m
+        self._profilers = ProfilerCheck(vehicle, limits), ProfilerCheck(vehicle, limits)
+        self._encoders = EncoderCheck(vehicle)
+        self._motion = MotionCheck(vehicle)
+        self.findings = _Findings()
+        self._parts = {
+            "front_profilers": self._profilers[0],
+            "rear_profilers": self._profilers[1],
+            "encoders": self._encoders,
+            "motion": self._motion,
+            "findings": self.findings,
+        }
+
+    @property
+    def imperfections(self) -> Imperfections:
+        front, rear = self._profilers
+        quieter = front if front.noise_ratio < rear.noise_ratio else rear  # as the other's may be a fault
+        return Imperfections((front.zero_rad, rear.zero_rad), quieter.noise_ratio, quieter.extra_noise_m)
+
+    @property
+    def speed_error_m_per_s(self) -> float:
+        """The speed is the mean of four encoders, so it has a quarter of one's error."""
+        return 0.0 if self.findings.lost_encoders else self._encoders.error_m_per_s / 4
+
+    def reset(self) -> None:
+        for part in self._parts.values():
+            part.reset()
+
+    def review(self, seen: Evidence) -> None:
+        self.findings.doubts = ()
+        for axle in (0, 1):
+            self._review_profilers(axle, seen)
+        self._review_encoders(seen)
+        motion = self._motion
+        motion.update(seen.inputs[SPEED], sum(seen.torques_nm), seen.gap_s, seen.slippery)
+        if motion.failed:
+            detail = (
+                f"the encoders show {motion.measured_m_per_s2:.1f} m/s², "
+                f"and the drives' torque should give {motion.driven_m_per_s2:.1f}"
+            )
+            self._doubt("motion_mismatch", detail, threatens=True)
+
+    def trip(self) -> Trip | None:
+        fault = self.findings.fault
+        return Trip(fault[0], fault[1]) if fault else None
+
+    def _review_profilers(self, axle: int, seen: Evidence) -> None:
+        check = self._profilers[axle]
+        y_at, yaw_at = POSES[axle]
+        inputs = seen.inputs
+        flange_m = _ON_FLANGE * self._clearance_m
+        sliding = seen.slippery or max(seen.offsets_m) > flange_m
+        # A wheelset that its flange holds does not follow its yaw at all.
+        yaw_rad = nan if seen.offsets_m[axle] > flange_m else inputs[yaw_at]
+        check.update(inputs[y_at], yaw_rad, inputs[SPEED], seen.gap_s, seen.curves[axle], sliding)
+        if not check.suspect:
+            return
+        pair = 2 * axle, 2 * axle + 1
+        detail = (
+            f"{PROFILERS[pair[0]]} or {PROFILERS[pair[1]]} is about {check.error_m * 1e3:.1f} mm wrong: "
+            "the wheelset does not go where they say that it points"
+        )
+        # Only half of the error is in the offset, but the estimate lags one that grows.
+        possible_m = max(seen.offsets_m[axle] + check.error_m, *seen.headings_m)
+        self._doubt("profilers_disagree", detail, seen.steered and possible_m > _THREAT * self._clearance_m)
+        if seen.steered and check.error_m > self._clearance_m:
+            self.findings.lost_profilers = sorted({*self.findings.lost_profilers, *pair})
+
+    def _review_encoders(self, seen: Evidence) -> None:
+        check = self._encoders
+        if self.findings.lost_encoders:
+            return
+        if seen.slipping:
+            suspect = threatens = check.slip_is_false(seen.spins_rad_per_s, seen.slipping, seen.gap_s)
+        else:
+            twist_rad = seen.inputs[POSES[0][1]] - seen.inputs[POSES[1][1]]
+            check.update(seen.spins_rad_per_s, twist_rad, seen.gap_s, seen.slippery, seen.uneven)
+            suspect = check.suspect
+            threatens = check.gross or (seen.steered and max(seen.headings_m) > _THREAT * self._clearance_m)
+        if not suspect:
+            return
+        pair = check.side, check.side + 2
+        detail = (
+            f"{ENCODERS[pair[0]]} and {ENCODERS[pair[1]]} differ by {abs(check.error_m_per_s):.2f} m/s, "
+            "though they roll on one rail"
+        )
+        self._doubt("encoders_disagree", detail, threatens)
+        if threatens:
+            # If the other side stands, it may be the frozen one. The drives then brake by themselves.
+            others_turn = all(seen.spins_rad_per_s[wheel ^ 1] for wheel in pair)
+            self.findings.lost_encoders = pair if others_turn else (0, 1, 2, 3)
+
+    def _doubt(self, rule: str, detail: str, threatens: bool) -> None:
+        findings = self.findings
+        findings.doubts = (*findings.doubts, (rule, detail))
+        if threatens and not findings.fault:
+            findings.fault = rule, detail
+
+
+def without(values: Sequence[float], lost: Sequence[int]) -> list[float]:
+    return [nan if index in lost else value for index, value in enumerate(values)]

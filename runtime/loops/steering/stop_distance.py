@@ -1,0 +1,41 @@
+"""Keeps a stop within its planned distance, however much torque the curve would take for steering."""
+
+from dataclasses import dataclass
+from math import isnan, nan
+
+from railloop.runtime.core.memory import Stateful, remembered
+from railloop.runtime.loops.steering.settings import PLANNED_BRAKING, Limits
+
+_ONE_AXLE_STRETCH = 4 / 3  # so that the last axle has something left to steer with
+_DELAY_S = 0.02  # from a command to its torque
+# The ease-off near rest decides a slow stop's distance.
+_EASE_OFF_M = 0.05
+_EASE_OFF_S = 0.1
+# Of full braking. Steering late and braking hard leaves the shortest stretch with no steering.
+_LAST_CHANCE = 0.8
+
+
+@dataclass
+class StopDistance(Stateful):
+    """The plan is the distance that half of full braking takes."""
+
+    limits: Limits
+    planned_m: float = remembered("planned_m", nan)
+    gone_m: float = remembered("gone_m", 0.0)
+    braking_first: bool = remembered("braking_first", False)
+
+    def least_braking_nm(self, speed_m_per_s: float, gap_s: float, one_axle: bool) -> float:
+        """Call on each tick of a stop. Return the torque that steering must leave to each wheel's brake."""
+        speed_m_per_s = abs(speed_m_per_s)
+        full_m_per_s2 = self.limits.full_braking_m_per_s2
+        if isnan(self.planned_m):
+            braking_m = speed_m_per_s**2 / (2 * PLANNED_BRAKING * full_m_per_s2) + speed_m_per_s * _DELAY_S
+            self.planned_m = max(braking_m, _EASE_OFF_M + speed_m_per_s * _EASE_OFF_S)
+        else:
+            self.gone_m += speed_m_per_s * gap_s
+        planned_m = self.planned_m * (_ONE_AXLE_STRETCH if one_axle else 1)
+        left_m = planned_m - self.gone_m - speed_m_per_s * _DELAY_S
+        shortest_m = speed_m_per_s**2 / (2 * full_m_per_s2) * (2 if one_axle else 1)
+        share = shortest_m / left_m if left_m > shortest_m else 1.0
+        self.braking_first = self.braking_first or share >= _LAST_CHANCE
+        return share * self.limits.full_braking_nm if self.braking_first else 0.0

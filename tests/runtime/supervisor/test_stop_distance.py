@@ -1,0 +1,50 @@
+from dataclasses import replace
+
+import pytest
+
+from railloop.runtime.core.loop import Order
+from railloop.runtime.loops.steering.journey import Journey
+from railloop.runtime.loops.steering.stop_distance import StopDistance
+
+from .kit import LIMITS, TICK_S, rule_of
+
+
+@pytest.mark.parametrize(("one_axle", "most_m"), [(False, 1.65), (True, 2.2)])
+@pytest.mark.parametrize("spare_nm", [0, 1, 2.5])
+def test_a_stop_keeps_to_its_distance_whatever_steering_leaves(spare_nm, one_axle, most_m):
+    plan, speed, gone_m = StopDistance(LIMITS), 2.0, 0.0
+    while speed > 0.05:
+        torque_nm = max(spare_nm, plan.least_braking_nm(speed, TICK_S, one_axle))
+        gone_m += speed * TICK_S
+        speed -= torque_nm / 6 * (1.25 if one_axle else 2.5) * TICK_S
+    assert most_m - 0.1 < gone_m < most_m + 0.02
+
+
+def test_a_stop_that_keeps_up_takes_nothing_from_steering():
+    plan = StopDistance(LIMITS)
+    assert not any(plan.least_braking_nm(2 - 1.6 * tick * TICK_S, TICK_S, False) for tick in range(125))
+
+
+def arriving(position_m, run_out_m):
+    journey = Journey(replace(LIMITS, arrival_m_per_s2=0.1), 20.0, run_out_m)
+    for order in (Order("speed", 2), Order("zero", position_m)):
+        journey.obey(order)
+    return journey
+
+
+@pytest.mark.parametrize(("at_m", "run_out_m", "target"), [(15, 0, 1), (15, 30, 2), (20, 30, 0.15)])
+def test_with_a_tight_curve_the_vehicle_slows_down_for_the_end(at_m, run_out_m, target):
+    assert arriving(at_m, run_out_m).target_m_per_s == pytest.approx(target)
+
+
+@pytest.mark.parametrize(("run_out_m", "speed", "stops"), [(30, 2, False), (30, 0.3, True), (2, 2, True)])
+def test_on_the_run_out_it_stops_once_it_crawls_or_must(run_out_m, speed, stops):
+    assert rule_of(arriving(20, run_out_m).reason_to_stop(speed)) == ("end_of_track" if stops else None)
+
+
+def test_a_possible_error_of_the_position_brings_the_stop_forward():
+    journey = Journey(LIMITS, 20.0, 0.0)
+    journey.advance(19.5)
+    assert journey.reason_to_stop(0.1) is None
+    journey.add_encoder_error(-0.45)
+    assert rule_of(journey.reason_to_stop(0.1)) == "end_of_track"
