@@ -249,7 +249,8 @@ class SteeringLogic(Composite):
         if motion.may_be_skidding and self._limits.slip_guard:
             feedback = zip(self._measured.torque_nm, self._drives.flaws, strict=True)
             return motion.at_rest and not self._guard.could_skid(nm for nm, flaw in feedback if not flaw)
-        return motion.at_rest and not (self._guard.slipping and not motion.speed_lost)
+        slipping = self._guard.slipping and not motion.speed_lost
+        return (motion.at_rest and not slipping) or motion.quick_stop_overdue
 
     def status(self) -> list[float]:
         guard, probe = self._guard, self._probe

@@ -1,7 +1,7 @@
 """What is known of the vehicle's speed, and so whether a stop is on time, and over."""
 
 from dataclasses import dataclass
-from math import inf, isfinite
+from math import inf, isfinite, nan
 
 from railloop.runtime.core.memory import Stateful, remembered
 from railloop.runtime.loops.steering.settings import Limits
@@ -11,6 +11,7 @@ _REST_S = 0.03
 _GRIP_M_PER_S2 = 6.0  # no steel wheel speeds a vehicle up or down faster
 _STOP_MARGIN_S = 0.5
 _LOCKED_M_PER_S2 = 0.14  # locked wheels on the most slippery rail
+_COASTING_M_PER_S2 = 0.01  # half of what rolling resistance alone gives
 _BRAKING_DELAY_S = 0.08  # over a bus, braking shows in the measured speed some four ticks late
 
 
@@ -33,6 +34,7 @@ class Motion(Stateful):
     quick_stop_at_s: float = remembered(
         "quick_stop_at_s", inf
     )  # since then the drives have been left to brake by themselves
+    quick_stop_from_m_per_s: float = remembered("quick_stop_from_m_per_s", nan)
 
     def update(self, speed_m_per_s: float, now_s: float) -> float:
         """Take a speed, or NaN. Return the distance gone since the last tick, as far as it is known."""
@@ -76,14 +78,23 @@ class Motion(Stateful):
         """A quick stop locks the wheels on a slippery rail, and then takes far longer."""
         return 0 <= self.now_s - self.quick_stop_at_s < self.limits.speed_m_per_s / _LOCKED_M_PER_S2
 
+    @property
+    def quick_stop_overdue(self) -> bool:
+        """A speed that falls more slowly than in coasting is an encoder's error, so waiting will not help."""
+        slowed_m_per_s = self.quick_stop_from_m_per_s - abs(self.speed_m_per_s)
+        coasted_m_per_s = _COASTING_M_PER_S2 * (self.now_s - self.quick_stop_at_s)
+        return slowed_m_per_s < coasted_m_per_s and not self.may_be_skidding
+
     def watch_the_stop(self, can_brake: bool, slippery: bool = False) -> None:
         """Leave the braking to the drives if the speed is unknown, or is not coming down for all the grip."""
         self.slippery_s += self.gap_s * slippery
         rest_by_s = self.now_s + self._braking_s
         if self.stop_due_s == inf:
             self.stop_due_s = rest_by_s
-        if self.speed_lost or rest_by_s > self.stop_due_s + self.slippery_s + _STOP_MARGIN_S or not can_brake:
-            self.quick_stop_at_s = min(self.quick_stop_at_s, self.now_s)
+        late = rest_by_s > self.stop_due_s + self.slippery_s + _STOP_MARGIN_S
+        if (self.speed_lost or late or not can_brake) and self.quick_stop_at_s == inf:
+            self.quick_stop_at_s = self.now_s
+            self.quick_stop_from_m_per_s = abs(self.speed_m_per_s)
 
     @property
     def _most_m_per_s(self) -> float:

@@ -292,3 +292,11 @@ def test_a_reset_forgets_the_run_but_not_the_journey():
     fresh.restore(json.loads(saved))
     assert json.dumps(fresh.snapshot()) == saved
     assert fresh.status() == [pytest.approx(0.13), 0, 6, 0, -1, 0]
+
+
+def test_a_quick_stop_ends_even_if_the_encoders_never_show_rest():
+    stand = steering(0, 0, speed=0.06)
+    assert stand.tick(STOPPING, ticks=1400) == QUICK_STOP
+    assert not stand.logic.is_safe()
+    stand.tick(STOPPING, ticks=100)
+    assert stand.logic.is_safe()

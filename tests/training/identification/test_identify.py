@@ -52,7 +52,8 @@ def assert_found(twin, plant):
 
 def curve_offset_mm(vehicle, plant):
     config = load_config("steering-scale", {"policy": "lqg", "vehicle": vehicle, "plant": plant})
-    return Run(config, fast=True).execute()["metrics"]["curve_max_y_mm"]
+    offset_mm = Run(config, fast=True).execute()["metrics"]["curve_max_y_mm"]
+    return np.inf if offset_mm is None else offset_mm  # a law that fails is stopped before the curve
 
 
 @pytest.fixture(scope="module")
