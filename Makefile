@@ -6,12 +6,12 @@ INSTALL = $(BIN)/python -m compileall -q railloop $(FOLDERS) &&\
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 FOLDERS := calibration drivers formats hal models policies runtime sim_hal systemd tools training
 SUPERVISOR := $(addprefix runtime/core/,controller.py rules.py shadow.py supervisor.py) $(addprefix runtime/loops/steering/,\
-	guidance.py journey.py logic.py motion.py probe.py rules.py screens.py settings.py slip.py steering_torque.py\
+	policy_watchdog.py motion_request.py logic.py motion.py probe.py rules.py validation.py settings.py slip.py steering_torque.py\
 	sweep.py traction.py curvature.py encoder_check.py fallback_watch.py profiler_check.py sensor_checks.py\
 	stop_distance.py)
 SUPERVISOR += $(wildcard runtime/loops/hydraulic/*.py)
-SUPERVISOR += $(addprefix runtime/loops/maglev/,agreement.py capability.py checks.py forces.py journeys.py\
-	logic.py screens.py settings.py)
+SUPERVISOR += $(addprefix runtime/loops/maglev/,agreement.py capability.py checks.py forces.py references.py\
+	logic.py validation.py settings.py)
 
 .PHONY: supervisor-coverage mutation run test test-system lint docs links clean
 

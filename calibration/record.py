@@ -9,7 +9,7 @@ from typing import Annotated, Literal, TypeVar
 import numpy as np
 from pydantic import AfterValidator, Field, ValidationError
 
-from railloop.calibration.rail_fit import RailFit, RailFitSettings, RailFitter, make_rail_fit
+from railloop.calibration.rail_fit.fit import RailFit, RailFitSettings, RailFitter, make_rail_fit
 from railloop.hal.errors import InputError
 from railloop.hal.samples import Points
 from railloop.models.settings import Settings

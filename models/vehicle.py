@@ -4,8 +4,8 @@ from typing import Any, Literal
 
 from pydantic import Field, model_validator
 
-from railloop.models.contact import contact_ellipse_m, creep_stiffness_n
 from railloop.models.settings import Settings
+from railloop.models.steering.contact import contact_ellipse_m, creep_stiffness_n
 
 GRAVITY_M_PER_S2 = 9.81
 ROLLING_RESISTANCE = 0.002  # of the weight

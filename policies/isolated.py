@@ -15,7 +15,7 @@ from railloop.hal.errors import InputError
 from railloop.hal.processes import start_helper
 from railloop.models.kernel import Floats
 from railloop.policies.policy import Policy, PolicyLate
-from railloop.policies.subjects.subject import Subject
+from railloop.policies.target import PolicyTarget
 
 _LOADING_S = 120.0
 _ENDING_S = 5.0
@@ -25,9 +25,9 @@ _MAX_UNANSWERED = 16  # far fewer than the socket holds, so that sending never w
 class IsolatedPolicy(Policy):
     """The worker takes every step in order, even one whose answer comes too late to be used."""
 
-    rehearsable = False
+    can_warm_up = False
 
-    def __init__(self, name: str, engine: str, subject: Subject, deadline_s: float) -> None:
+    def __init__(self, name: str, engine: str, subject: PolicyTarget, deadline_s: float) -> None:
         ours, theirs = socket.socketpair()
         with theirs:
             # Its prints go to standard error, as standard output may be JSON.

@@ -14,8 +14,8 @@ from railloop.policies.policy import Policy
 from railloop.policies.python_policy import PythonPolicy
 from railloop.policies.reading import read_file
 from railloop.policies.signals import SIGNALS, STEERING
-from railloop.policies.subjects import loop_that_ships, subject_class
-from railloop.policies.subjects.subject import Subject
+from railloop.policies.target import PolicyTarget
+from railloop.policies.targets import loop_that_ships, target_class
 
 if TYPE_CHECKING:
     from railloop.policies.networks import BareNetwork, PolicyFile
@@ -23,19 +23,19 @@ if TYPE_CHECKING:
 
 def shipped_names(loop: str | None = None) -> list[str]:
     """Those of one loop, or of all."""
-    return [name for each in ([loop] if loop else LOOPS) for name in subject_class(each).names()]
+    return [name for each in ([loop] if loop else LOOPS) for name in target_class(each).names()]
 
 
 def is_network(name: str) -> bool:
     loop = loop_that_ships(name)
-    return name in subject_class(loop).networks if loop else not is_python_class(name)
+    return name in target_class(loop).networks if loop else not is_python_class(name)
 
 
 def load_policy(
     name_or_path: str | PathLike[str],
     engine: str = "auto",
     *,
-    subject: Subject | None = None,
+    subject: PolicyTarget | None = None,
     vehicle: Vehicle | None = None,
     top_speed_m_per_s: float | None = None,
 ) -> Policy:
@@ -52,7 +52,7 @@ def load_policy(
             raise InputError("Give a subject, or else a vehicle and its top speed, but not both.")
         if vehicle or not is_network(name):
             steering = {"vehicle": vehicle or Vehicle(), "top_speed_m_per_s": top_speed_m_per_s}
-            subject = subject_class("steering").model_validate(steering, strict=False)
+            subject = target_class("steering").model_validate(steering, strict=False)
     if is_python_class(name):
         return PythonPolicy(_path(file_of(name)), class_of(name), subject.signals if subject else STEERING)
     if (owner := _owner(name, subject)) and name in owner.laws:
@@ -65,7 +65,7 @@ def load_policy(
         return NetworkPolicy(name, network, engine, SIGNALS[network.contract.loop])
 
 
-def read_policy_file(name: str, subject: Subject | None = None) -> "PolicyFile":
+def read_policy_file(name: str, subject: PolicyTarget | None = None) -> "PolicyFile":
     """Read a shipped network or a policy file, and refuse one that does not fit its loop or `subject`."""
     from railloop.policies.networks import PolicyFile
 
@@ -82,14 +82,14 @@ def read_policy_file(name: str, subject: Subject | None = None) -> "PolicyFile":
     return file
 
 
-def _owner(name: str, subject: Subject | None) -> Subject | None:
+def _owner(name: str, subject: PolicyTarget | None) -> PolicyTarget | None:
     """Return the machine for which a shipped name stands, or None for any other name."""
     if subject and name in subject.names():
         return subject
     if not (loop := loop_that_ships(name)):
         return None
     if not subject:
-        return subject_class(loop)()
+        return target_class(loop)()
     if _path(name).is_file():
         return None
     raise _other_loop(name, loop, subject.signals.loop)

@@ -30,7 +30,7 @@ class Column(Signal):
     offset: float = Field(description="the SI value of the network's 0")
 
 
-class Card(Settings):
+class ModelMetadata(Settings):
     format: int = Field(ge=1, le=FORMAT, description="the version of this layout")
     task: str = Field(description="what the network is for")
     inputs: list[Column] = Field(description="in the order of the network's input")
@@ -94,13 +94,13 @@ class MonitorNetwork(ScaledNetwork):
             raise InputError(f"{path} cannot be used: {cause}. {remedy}") from error
 
 
-def _card_of(path: Path, model: onnx.ModelProto) -> Card:
+def _card_of(path: Path, model: onnx.ModelProto) -> ModelMetadata:
     text = next((entry.value for entry in model.metadata_props if entry.key == METADATA_KEY), "")
     if not text:
         raise ValueError(f"its metadata lacks {METADATA_KEY}, so its inputs and their scaling are unknown")
     if external_weights(model):
         raise ValueError("it keeps its weights in another file")
-    return Card.model_validate(stored_fields(path, text, "format", FORMAT))
+    return ModelMetadata.model_validate(stored_fields(path, text, "format", FORMAT))
 
 
 def monitor_content(
@@ -119,7 +119,7 @@ def monitor_content(
     rows = network.input_offsets + network.input_scales * draws
     pairs = zip(rows.tolist(), network(rows).tolist(), strict=True)
     references = [Reference(inputs=row, outputs=answer) for row, answer in pairs]
-    card = Card(
+    card = ModelMetadata(
         format=FORMAT,
         task=task,
         inputs=inputs,

@@ -1,5 +1,9 @@
 """A policy is given as a shipped name, a policy file or `file.py:Class`."""
 
+from pathlib import Path
+
+SHIPPED_MONITORS = Path(__file__).with_name("shipped")
+
 
 def looks_like_a_path(name: str) -> bool:
     return "." in name or "/" in name

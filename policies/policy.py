@@ -37,7 +37,7 @@ class Policy(ABC):
     name: str
     engine: str
     signals: Signals
-    rehearsable = True  # False where `act` runs code that may have effects
+    can_warm_up = True  # False where `act` runs code that may have effects
     source: bytes | None = None  # the file that the policy came from, for the log
 
     @abstractmethod

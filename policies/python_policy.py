@@ -17,7 +17,7 @@ from railloop.policies.reading import one_line, read_file
 
 class PythonPolicy(Policy):
     engine = "python"
-    rehearsable = False
+    can_warm_up = False
 
     def __init__(self, path: Path, class_name: str, signals: Signals) -> None:
         self.name = f"{path}:{class_name}"

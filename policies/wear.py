@@ -51,9 +51,9 @@ class WearNetwork:
 
     def load(self, models: Path | None = None) -> Callable[[ArrayLike], Floats]:
         from railloop.policies.monitor_network import MonitorNetwork
-        from railloop.policies.subjects.subject import SHIPPED
+        from railloop.policies.naming import SHIPPED_MONITORS
 
-        path = (models or SHIPPED / "wear") / self.file_name
+        path = (models or SHIPPED_MONITORS / "wear") / self.file_name
         return MonitorNetwork(path, self.task, self.inputs, self.outputs)
 
 

@@ -12,11 +12,11 @@ import numpy as np
 
 from railloop.hal.errors import InputError
 from railloop.policies.loading import load_policy
-from railloop.policies.subjects.subject import Subject
+from railloop.policies.target import PolicyTarget
 
 
 class _Worker:
-    def load(self, name: str, engine: str, subject: Subject) -> Any:
+    def load(self, name: str, engine: str, subject: PolicyTarget) -> Any:
         self.policy = policy = load_policy(name, engine, subject=subject)
         self.inputs = np.zeros(len(policy.signals.inputs))
         gc.freeze()

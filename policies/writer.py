@@ -29,8 +29,8 @@ from railloop.policies.networks import start_policy_engine
 from railloop.policies.policy import Signals
 from railloop.policies.reading import require_size
 from railloop.policies.recurrence import Recurrence
-from railloop.policies.subjects.steering import SteeringSubject
-from railloop.policies.subjects.subject import Subject
+from railloop.policies.steering.target import SteeringTarget
+from railloop.policies.target import PolicyTarget
 
 IR_VERSION = 7  # the newest that TensorRT 8.2, on a Jetson Nano, reads
 
@@ -91,7 +91,7 @@ def write_policy(
     input_scales: ArrayLike,
     output_scales: ArrayLike,
     made_by: Mapping[str, Any],
-    subject: Subject | None = None,
+    subject: PolicyTarget | None = None,
     vehicle: Vehicle | None = None,
     signals: Signals | None = None,
     state_size: int = 0,
@@ -103,7 +103,7 @@ def write_policy(
     follow each, and are carried from one step to the next. `made_by` is any JSON data on how it was made.
     """
     if vehicle and not subject:
-        subject = SteeringSubject(vehicle=vehicle)
+        subject = SteeringTarget(vehicle=vehicle)
     elif vehicle or not subject:
         raise InputError(f"{path} was not written: give either a subject or, for steering, a vehicle.")
     content = policy_content(
@@ -131,7 +131,7 @@ def policy_content(
     signals: Signals,
     input_scales: ArrayLike,
     output_scales: ArrayLike,
-    subject: Subject,
+    subject: PolicyTarget,
     made_by: Mapping[str, Any],
     state_size: int,
     typical_inputs: ArrayLike = 0.0,

@@ -8,26 +8,26 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from railloop.config import TICK_S, Config
-from railloop.devices import Devices
-from railloop.glance import Glance
+from railloop.config.model import TICK_S, Config
+from railloop.devices.opened import Devices
 from railloop.hal.clock import Clock
 from railloop.hal.errors import InputError
-from railloop.loops import kit_of
-from railloop.policy_keeper import PolicyKeeper, load_here
+from railloop.plugin.registry import factory_of
+from railloop.running.live_snapshot import LiveSnapshot
+from railloop.running.policy_loader import PolicyLoader, load_here
+from railloop.running.service import Priority
 from railloop.runtime.core.clocks import MonotonicClock, SimulatedClock
 from railloop.runtime.core.control.feed import Feed
 from railloop.runtime.core.controller import Controller
-from railloop.runtime.core.journal import Listener, Summary
+from railloop.runtime.core.listeners import Listener, Summary
+from railloop.runtime.core.log.recorder import InFolder, Recorder
+from railloop.runtime.core.log.scan_ring import ScanRing
 from railloop.runtime.core.loop import Order
-from railloop.runtime.core.recorder import InFolder, Recorder
 from railloop.runtime.core.runner import Runner
-from railloop.runtime.core.scan_ring import ScanRing
 from railloop.runtime.core.script import Script
 from railloop.runtime.core.shadow import Shadow
 from railloop.runtime.core.ticker import Ticker
 from railloop.runtime.monitors.hosts import InlineMonitors, SidecarMonitors
-from railloop.service import Priority
 from railloop.sim_hal.emulators.remote import Remote
 from railloop.sim_hal.faults import faults_of
 from railloop.sim_hal.faulty_policy import FaultyPolicy
@@ -69,13 +69,15 @@ class Run:
         if fast and not clock and (real := config.real_devices):
             raise InputError(f"--fast needs every device simulated, and {real[0]} is not. Leave it out.")
         self.config = config
-        self.kit = kit = kit_of(config)
-        self._calibration = kit.load_calibration()
+        self.factory = factory = factory_of(config)
+        self._calibration = factory.load_calibration()
         clock = clock or (SimulatedClock() if fast else MonotonicClock())
         with ExitStack() as stack:
-            self._policies = stack.enter_context(closing(PolicyKeeper(config, paced=clock.paced)))
+            self._policies = stack.enter_context(closing(PolicyLoader(config, paced=clock.paced)))
             policy = self._policies.load(config.policy)
-            controller = Controller(kit.logic(self._calibration), policy, load_here(config, kit.fallback))
+            controller = Controller(
+                factory.logic(self._calibration), policy, load_here(config, factory.fallback)
+            )
             if faults := faults_of(config.faults, "policy"):
                 controller.policy = FaultyPolicy(controller.policy, faults, lambda: self.ticker.time_s)
             shadow = Shadow(self._policies.load(config.shadow, shadow=True)) if config.shadow else None
@@ -83,35 +85,37 @@ class Run:
             self.devices = stack.enter_context(Devices(config, clock))
             self.world = self.devices.world
             if self.world and clock.paced:
-                kit.prepare_for_orders(self.world)
+                factory.prepare_for_orders(self.world)
             self.devices.require_calibrated(self._calibration)
-            rig = kit.rig(self.devices, self._calibration)
+            io = factory.io(self.devices, self._calibration)
             if remote:  # only now that the devices are ours, and not another loop's
                 remote.send("put_back")
-            self._scans = ScanRing(partial(kit.scans, rig), config.log, TICK_S)
-            self.ticker: Ticker[Any] = Ticker(controller, rig, clock, self.world, shadow)
+            self._scans = ScanRing(partial(factory.scans, io), config.log, TICK_S)
+            self.ticker: Ticker[Any] = Ticker(controller, io, clock, self.world, shadow)
             self.ticker.inboxes.append(partial(self._policies.ready, controller))
             if config.orders:
                 self.ticker.inboxes.append(Script(config.orders, lambda: self.ticker.time_s))
             self._runner = Runner(
-                self.ticker, config.duration_s, all_simulated=not config.real_devices, one_job=kit.one_job
+                self.ticker, config.duration_s, all_simulated=not config.real_devices, one_job=factory.one_job
             )
             columns = self.ticker.columns
             self._listeners = [
-                *kit.listeners(columns, self.world, remote),
+                *factory.listeners(columns, self.world, remote),
                 _Results(config, self.devices, shadow),
-                kit.harm_monitor(columns),
+                factory.harm_monitor(columns),
                 _Verdict(config),
             ]
             if config.real_devices:
-                self._listeners.insert(0, kit.measured_score(columns))
+                self._listeners.insert(0, factory.measured_score(columns))
             host = None
-            if recipes := kit.monitors():
+            if recipes := factory.monitors():
                 host = (SidecarMonitors if clock.paced else InlineMonitors)(
                     recipes, columns, self.ticker.notices
                 )
                 self._listeners.append(stack.enter_context(closing(host)))
-            self._glance = Glance(kit, rig, self.devices, lambda: host.findings if host else {})
+            self._live_snapshot = LiveSnapshot(
+                factory, io, self.devices, lambda: host.findings if host else {}
+            )
             self._priority = Priority(config.realtime, self.ticker)
             self._listeners.append(self._priority)
             if config.real_devices:
@@ -127,7 +131,7 @@ class Run:
 
     def feed(self) -> Feed:
         """Return what a control port shows to `railloop watch`."""
-        return Feed(self._header, self._glance)
+        return Feed(self._header, self._live_snapshot)
 
     def start(self) -> None:
         """Let the vehicle move once `execute` is called. A simulation needs no such order."""
@@ -152,7 +156,7 @@ class Run:
         """Take runs as the operator starts them, until `quit`."""
         self._priority.ask()
         if self.config.real_devices:
-            self.ticker.orders.extendleft(self.kit.restart_orders())
+            self.ticker.orders.extendleft(self.factory.restart_orders())
         with self._open, self._recording(InFolder(), listeners) as recorder:
             self._runner.serve([*self._listeners, recorder, *listeners], label)
 
@@ -181,8 +185,8 @@ class Run:
             "calibration": self._calibration and self._calibration.model_dump(),
             "devices": {name: self.devices.identity(name) for name in self.config.roles},
             "real_devices": self.config.real_devices,
-            **self.kit.header(),
-            "scanners": self.kit.scanners,
+            **self.factory.header(),
+            "scanners": self.factory.scanners,
             "paced": self.ticker.clock.paced,
             "tick_s": TICK_S,
             "columns": self.ticker.columns,

@@ -6,16 +6,16 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from railloop.config import Config, LoggedDevices
-from railloop.config_changes import Model, Tree, checked_settings, merged
+from railloop.config.changes import Model, Tree, checked_settings, merged
+from railloop.config.model import Config, LoggedDevices
 from railloop.formats.yaml_text import MAX_BYTES, parse_yaml
 from railloop.hal.errors import InputError
 from railloop.hal.names import LOOPS
-from railloop.loops import config_model
+from railloop.plugin.registry import config_model
 from railloop.policies.naming import looks_like_a_path
 
 DEFAULT_PRESET = "steering-scale"
-_PRESETS = Path(__file__).with_name("presets")
+_PRESETS = Path(__file__).with_name("loops")
 _MAX_EXTENDS = 8
 _FILE_KEYS = ("calibration", "monitors.adhesion.model")
 _POLICY_KEYS = ("policy", "shadow")
@@ -23,7 +23,7 @@ VEHICLE_KEYS = ("vehicle", "plant")
 
 
 def presets() -> dict[str, Path]:
-    return {path.stem: path for path in sorted(_PRESETS.glob("*.yaml"))}
+    return {path.stem: path for path in sorted(_PRESETS.glob("*/presets/*.yaml"))}
 
 
 def load_config(source: str | Path = DEFAULT_PRESET, changes: Mapping[str, Any] | None = None) -> Config:

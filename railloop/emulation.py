@@ -11,11 +11,11 @@ from itertools import count
 from math import inf
 from typing import Any
 
-from railloop.config import TICK_S, Config
+from railloop.config.model import TICK_S, Config
+from railloop.devices.emulators import DeviceEmulators, is_on_the_wire
 from railloop.hal.errors import InputError
-from railloop.hal.names import PROFILERS
-from railloop.loops import kit_of
-from railloop.rack import Rack, is_on_the_wire
+from railloop.models.steering.devices import PROFILERS
+from railloop.plugin.registry import factory_of
 from railloop.sim_hal.emulators.emulator import STEP_S, Network
 from railloop.sim_hal.emulators.remote import RemoteEnd
 
@@ -64,16 +64,16 @@ class Bench:
             )
         self._on_event = on_event
         in_the_plant = [fault for fault in config.faults if not is_on_the_wire(fault, config, self.served)]
-        kit = kit_of(config.model_copy(update={"faults": in_the_plant}))
-        self.world: Any = kit.world(config.roles, round(TICK_S / STEP_S))
+        factory = factory_of(config.model_copy(update={"faults": in_the_plant}))
+        self.world: Any = factory.world(config.roles, round(TICK_S / STEP_S))
         self.world.script_origin_s = inf
-        self.hands = kit.hands(self.world, self.served)
+        self.emulator_control = factory.emulator_control(self.world, self.served)
         self._steps, self._now_s = 0, 0.0
         self.world.advance_to(0, 0.0)
         with ExitStack() as stack:
             door = config.emulator and RemoteEnd(network.listen_on, config.emulator.port)
             self._remote = door and stack.enter_context(closing(door))
-            self.rack = Rack(config, self.world, self.served, network, on_event, stack)
+            self.device_emulators = DeviceEmulators(config, self.world, self.served, network, on_event, stack)
             self._open = stack.pop_all()
 
     def step(self, now_s: float) -> None:
@@ -81,11 +81,11 @@ class Bench:
         self._advance(now_s, 1)
         self._service(now_s)
 
-    def obey(self, action: Any, values: list[float]) -> None:
+    def apply_order(self, action: Any, values: list[float]) -> None:
         """Carry out a request from the side door. Hands move only a machine that stands."""
-        may_touch = self.hands.at_rest or not self._is_driven()
+        may_touch = self.emulator_control.at_rest or not self._is_driven()
         if action != "put_back":
-            self.hands.obey(action, values, self._now_s, may_touch=may_touch)
+            self.emulator_control.apply_order(action, values, self._now_s, may_touch=may_touch)
         elif may_touch:
             self.world.put_back()
             self.world.script_origin_s = inf
@@ -95,7 +95,9 @@ class Bench:
         """Run in real time. A bus is answered at once, so that positions belong to their SYNC."""
         stepped_s = time.monotonic()
         while not done():
-            select.select(self.rack.filenos(), [], [], max(0.0, stepped_s + STEP_S - time.monotonic()))
+            select.select(
+                self.device_emulators.filenos(), [], [], max(0.0, stepped_s + STEP_S - time.monotonic())
+            )
             now_s = time.monotonic()
             if steps := int((now_s - stepped_s) / STEP_S):
                 stepped_s += steps * STEP_S
@@ -110,17 +112,17 @@ class Bench:
         self.world.advance_to(self._steps, now_s)
 
     def _service(self, now_s: float) -> None:
-        for emulator in self.rack.emulators:
+        for emulator in self.device_emulators.emulators:
             emulator.service(now_s)
         for action, values in self._remote.received() if self._remote else ():
-            self.obey(action, values)
-        self.hands.service(now_s)
+            self.apply_order(action, values)
+        self.emulator_control.service(now_s)
         if self.world.script_origin_s == inf and self._is_driven():
             self.world.script_origin_s = self._steps * STEP_S
-            self._on_event("watchdog armed" if self.rack.couplers else "drives enabled")
+            self._on_event("watchdog armed" if self.device_emulators.couplers else "drives enabled")
 
     def _is_driven(self) -> bool:
-        if couplers := self.rack.couplers.values():
+        if couplers := self.device_emulators.couplers.values():
             return any(coupler.is_driven for coupler in couplers)
-        buses = self.rack.buses.values()
-        return any(bus.any_enabled for bus in buses) if buses else self.hands.driving
+        buses = self.device_emulators.buses.values()
+        return any(bus.any_enabled for bus in buses) if buses else self.emulator_control.driving

@@ -9,8 +9,8 @@ from xml.etree import ElementTree
 from railloop.assembly import Run
 from railloop.config_file import load_config
 from railloop.hal.errors import InputError
-from railloop.runtime.core.journal import Summary
-from railloop.runtime.core.log_format import to_json
+from railloop.runtime.core.listeners import Summary
+from railloop.runtime.core.log.layout import to_json
 from railloop.runtime.core.verdict import verdict_of
 
 

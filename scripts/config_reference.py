@@ -7,9 +7,9 @@ from typing import Any
 
 import yaml
 
+from railloop.config.drivers import driver_models
 from railloop.hal.names import LOOPS
-from railloop.loops import config_model
-from railloop.registry import driver_models
+from railloop.plugin.registry import config_model
 from railloop.tools.schema import Schema, model_schema
 
 HEAD = """\

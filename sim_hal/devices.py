@@ -24,7 +24,7 @@ class SimulatedSensor(Generic[Sample]):
     def read(self) -> Sample | None:
         return self.sample
 
-    def spoil(self, time_s: float) -> None:
+    def inject_faults(self, time_s: float) -> None:
         """Apply the scripted faults to the sample."""
         assert self.faults and self.sample
         # The scanner reuses its arrays, and a fault may keep a sample for long.

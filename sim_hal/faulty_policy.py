@@ -15,7 +15,7 @@ def _distort(answer: list[float], fault: Fault, time_s: float) -> list[float]:
 
 
 class FaultyPolicy(Policy):
-    rehearsable = False
+    can_warm_up = False
 
     def __init__(self, policy: Policy, faults: Sequence[Fault], time_s: Callable[[], float]) -> None:
         self.name, self.engine, self.signals, self.source = (

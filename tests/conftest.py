@@ -17,7 +17,7 @@ from hypothesis import HealthCheck, settings
 
 from railloop.assembly import Run
 from railloop.config_file import load_config
-from railloop.runtime.core.journal import Listener
+from railloop.runtime.core.listeners import Listener
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=50, suppress_health_check=list(HealthCheck)

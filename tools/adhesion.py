@@ -10,7 +10,7 @@ from railloop.hal.errors import InputError
 from railloop.logs.logged_config import logged_config
 from railloop.loops.steering.adhesion import adhesion_recipe
 from railloop.loops.steering.config import SteeringConfig
-from railloop.runtime.core.log_format import to_json
+from railloop.runtime.core.log.layout import to_json
 from railloop.runtime.core.log_reader import Log
 from railloop.runtime.monitors.adhesion.probe import COLUMNS, ProbeReader
 from railloop.runtime.monitors.adhesion.table import table_windows

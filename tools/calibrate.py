@@ -7,14 +7,14 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from railloop.actuators import moves_real_machine
 from railloop.calibrating.operators import Command, Operator, Person
 from railloop.calibrating.store import destination, save
-from railloop.calibration.hydraulic import HydraulicCalibration
+from railloop.calibration.hydraulic.record import HydraulicCalibration
 from railloop.calibration.record import Calibration, Record
-from railloop.config import Config
-from railloop.config_changes import parse_changes
+from railloop.config.changes import parse_changes
+from railloop.config.model import Config
 from railloop.config_file import load_config
+from railloop.devices.actuators import moves_real_machine
 from railloop.hal.clock import Clock
 from railloop.hal.errors import DeviceError, InputError
 from railloop.loops.hydraulic.calibrating import procedure as hydraulic
@@ -22,7 +22,7 @@ from railloop.loops.hydraulic.config import HydraulicConfig
 from railloop.loops.steering.calibrating.procedure import Amounts, calibrate
 from railloop.loops.steering.config import SteeringConfig
 from railloop.runtime.core.clocks import MonotonicClock, SimulatedClock
-from railloop.runtime.core.log_format import to_json
+from railloop.runtime.core.log.layout import to_json
 from railloop.tools.common.text import printable
 from railloop.tools.ctl.terminal import LinkRule
 
@@ -30,7 +30,7 @@ _BASELINES = {"profilers": {"__all__": {"baseline_x_m", "baseline_z_m"}}}
 _DEFAULT_REFERENCES = hydraulic.References()
 
 
-class Attendance(NamedTuple):
+class PromptOptions(NamedTuple):
     no_prompts: bool
     allow_torque: bool
     command: str | None
@@ -58,15 +58,15 @@ def calibrate_command(
     assignments: Sequence[str],
     out: Path | None,
     amounts: Amounts,
-    attendance: Attendance,
+    prompt_options: PromptOptions,
     *,
     as_json: bool,
     references: hydraulic.References = _DEFAULT_REFERENCES,
 ) -> None:
     config = load_config(source, parse_changes(assignments))
     job = _job(config, source, amounts, references)
-    path, operator = destination(config.calibration, out, job.record), _operator(config, attendance, job)
-    if moves_real_machine(config) and not attendance.unattended:
+    path, operator = destination(config.calibration, out, job.record), _operator(config, prompt_options, job)
+    if moves_real_machine(config) and not prompt_options.unattended:
         _require_watched_link(operator)
     waits = config.real_devices or isinstance(operator, Person | Command)
     for number in (signal.SIGINT, signal.SIGTERM):
@@ -112,8 +112,8 @@ def _job(config: Config, source: str, amounts: Amounts, references: hydraulic.Re
     return _Job(HydraulicCalibration, run, _hydraulic_findings, "moves the piston", "--allow-motion")
 
 
-def _operator(config: Config, attendance: Attendance, job: _Job) -> Operator:
-    no_prompts, allow_torque, command, pause_s, _ = attendance
+def _operator(config: Config, prompt_options: PromptOptions, job: _Job) -> Operator:
+    no_prompts, allow_torque, command, pause_s, _ = prompt_options
     if command is not None and pause_s is not None:
         raise InputError("--operator and --pause are two ways to make the same moves. Give one.")
     if not no_prompts and command is None and pause_s is None and sys.stdin and sys.stdin.isatty():

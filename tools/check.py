@@ -6,10 +6,10 @@ from rich.console import Console
 from rich.text import Text
 
 from railloop.checks.all import check
-from railloop.config_changes import parse_changes
+from railloop.config.changes import parse_changes
 from railloop.config_file import load_config
 from railloop.runtime.core.clocks import MonotonicClock
-from railloop.runtime.core.log_format import to_json
+from railloop.runtime.core.log.layout import to_json
 from railloop.tools.common.text import printable
 
 _COLOURS = {"ok": "green", "warn": "yellow", "fail": "bold red"}

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Sequence
 from contextlib import closing
 
-from railloop.config_changes import parse_changes
+from railloop.config.changes import parse_changes
 from railloop.config_file import load_config
 from railloop.emulation import Bench
 from railloop.hal.processes import STOP_SIGNALS
@@ -19,7 +19,7 @@ def emulate_command(source: str, assignments: Sequence[str], only: Sequence[str]
     config = load_config(source, parse_changes(assignments))
 
     def tell(event: str) -> None:
-        print(f"{bench.hands.describe()}  {event}", flush=True)
+        print(f"{bench.emulator_control.describe()}  {event}", flush=True)
 
     with closing(Bench(config, network, only, tell)) as bench:
         done = threading.Event()

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic_core import to_json as fast_json
 
-from railloop.runtime.core.log_format import to_json
+from railloop.runtime.core.log.layout import to_json
 from railloop.runtime.core.log_reader import Log
 from railloop.tools.common.outputs import check_output, output_file
 from railloop.tools.common.text import as_text, printable

@@ -5,11 +5,11 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from railloop.hal.errors import InputError
-from railloop.runtime.core.log_format import to_json
+from railloop.runtime.core.log.layout import to_json
 from railloop.tools.common.outputs import check_output, write_output
 from railloop.tools.common.plots import check_plot, save_figure
 from railloop.tools.common.text import aligned, one_line
-from railloop.training.identification.twin import CHANNELS, Twin, identify
+from railloop.training.steering.identification.twin import CHANNELS, Twin, identify
 
 _MAX_LOGS = 100
 _MOST_INERTIA_RATIO = 1.5
@@ -31,7 +31,7 @@ def identify_command(
     if out:
         write_output(out, twin.vehicle_file().encode(), replace=replace)
     if plot:
-        from railloop.training.identification.plot import draw
+        from railloop.training.steering.identification.plot import draw
 
         save_figure(plot, draw(twin), replace=replace)
     if as_json:

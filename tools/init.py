@@ -7,7 +7,7 @@ import yaml
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
-from railloop.config import Config
+from railloop.config.model import Config
 from railloop.config_file import load_config, presets, read_tree
 from railloop.hal.errors import InputError
 from railloop.tools.common.text import aligned

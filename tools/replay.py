@@ -6,9 +6,9 @@ from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
-from railloop.config_changes import parse_changes
+from railloop.config.changes import parse_changes
 from railloop.logs.replaying import replay
-from railloop.runtime.core.log_format import to_json
+from railloop.runtime.core.log.layout import to_json
 from railloop.tools.common.text import printable
 
 

@@ -7,14 +7,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from railloop.config import Config
-from railloop.extras import PAGE, require_extra
+from railloop.config.model import Config
 from railloop.hal.errors import InputError
+from railloop.hal.extras import PAGE, require_extra
 from railloop.logs.logged_config import logged_config
 from railloop.logs.parts import WholeLog, whole_logs
 from railloop.logs.summary import logged_summary
-from railloop.runtime.core.log_folder import is_own_page, sealed
-from railloop.runtime.core.log_format import to_json
+from railloop.runtime.core.log.folder import is_own_page, sealed
+from railloop.runtime.core.log.layout import to_json
 from railloop.runtime.core.log_reader import Log
 from railloop.tools.common.inputs import is_log
 from railloop.tools.common.outputs import check_output, write_output

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from railloop.config_changes import parse_changes
-from railloop.runtime.core.log_format import to_json
+from railloop.config.changes import parse_changes
+from railloop.runtime.core.log.layout import to_json
 from railloop.runtime.core.verdict import verdict_of
 from railloop.scenarios import Outcome, junit_xml, try_scenario
 from railloop.tools.common.outputs import check_output, write_output

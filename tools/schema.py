@@ -5,11 +5,11 @@ from typing import Any
 from pydantic import BaseModel
 from pydantic.json_schema import GenerateJsonSchema, NoDefault
 
+from railloop.config.drivers import Simulated, driver_models
 from railloop.config_file import VEHICLE_KEYS, presets, read_tree
 from railloop.hal.errors import InputError
 from railloop.hal.names import LOOPS
-from railloop.loops import config_model
-from railloop.registry import Simulated, driver_models
+from railloop.plugin.registry import config_model
 
 Schema = dict[str, Any]
 

@@ -5,11 +5,11 @@ import sys
 from pathlib import Path
 
 import railloop
-from railloop.config import Config
+from railloop.config.model import Config
 from railloop.config_file import load_config, presets
 from railloop.drivers.canopen.settings import CanBus
 from railloop.hal.errors import InputError
-from railloop.loops import kit_of
+from railloop.plugin.registry import factory_of
 from railloop.policies.loading import shipped_names
 from railloop.policies.naming import is_python_class
 from railloop.systemd import install
@@ -28,13 +28,13 @@ def install_command(source: str, root: Path | None, *, only_print: bool, force: 
     source = source if source in presets() else str(Path(source).absolute())
     config = load_config(source)
     files = _files(source, config)
-    kit = kit_of(config)
-    kit.load_calibration()
+    factory = factory_of(config)
+    factory.load_calibration()
     log_folder = Path(os.path.normpath(STATE / config.log.folder))
     units = render_units(
         [sys.executable, "-m", "railloop", "run", source, "--service"],
         _bitrates(source, config),
-        braking_s=kit.stopping_s,
+        braking_s=factory.stopping_s,
         groups=install.device_groups(),
         log_folder=log_folder,
     )

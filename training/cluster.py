@@ -12,8 +12,8 @@ from contextlib import contextmanager, suppress
 from multiprocessing.connection import Connection
 from typing import Any
 
-from railloop.extras import require_extra
 from railloop.hal.errors import InputError
+from railloop.hal.extras import require_extra
 
 _ANSWER_TIMEOUT_S = 5.0
 

@@ -15,9 +15,9 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from railloop.models.settings import Settings
-from railloop.training.learning.network import Network, random_layers
-from railloop.training.learning.replay import Replay
-from railloop.training.learning.task import Layers, forward
+from railloop.training.steering.learning.network import Network, random_layers
+from railloop.training.steering.learning.replay import Replay
+from railloop.training.steering.learning.task import Layers, forward
 
 Values = NDArray[np.float32]
 Mask = NDArray[np.bool_]

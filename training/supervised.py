@@ -27,7 +27,7 @@ class Fitted:
 
 
 @dataclass(frozen=True)
-class Recipe:
+class Hyperparameters:
     widths: tuple[int, ...]
     epochs: int
     batch: int = 256

@@ -15,14 +15,22 @@ from railloop.policies.graph import Graph
 from railloop.policies.importing.builder import Builder, Tensor
 from railloop.policies.importing.network import Network, cpu_session
 from railloop.policies.importing.normaliser import Normaliser, found_normaliser, given_normaliser
-from railloop.policies.importing.recipe import LAST_ACTION, Recipe, bounds, numbers, stacking, taken, terms
+from railloop.policies.importing.recipe import (
+    LAST_ACTION,
+    ImportOptions,
+    bounds,
+    numbers,
+    stacking,
+    taken,
+    terms,
+)
 from railloop.policies.policy import Signals
 
 
 class Adapter:
     """A frame is one step's inputs, as the trainer ordered them."""
 
-    def __init__(self, graph: Graph, signals: Signals, recipe: Recipe) -> None:
+    def __init__(self, graph: Graph, signals: Signals, recipe: ImportOptions) -> None:
         self.signals, self.recipe = signals, recipe
         self._read_frame()
         self.network = Network(graph, recipe, len(self.stack))
@@ -150,7 +158,7 @@ class Adapter:
         scales = np.append(self.input_scales, np.ones(len(self.take)))[self.places]
         frame = first if self.places == list(range(first.shape[1])) else op.pick(first, self.places)
         observation = frame = _normalise(op, _affine(op, frame, scales / self.units), each_frame)
-        remembered = []
+        state_field = []
         if past:
             size, earlier = len(self.places), op.pick(first, past)
             if started:
@@ -158,7 +166,7 @@ class Adapter:
                 earlier = op("Add", earlier, op("Mul", op.join([frame] * (len(past) // size)), fresh))
             frames = op.join([frame, earlier])  # by age
             observation = op.pick(frames, [age * size + place for age, place in self.stack])
-            remembered = [op.pick(frames, range(len(past))), *([op("Max", fresh, 1.0)] if started else [])]
+            state_field = [op.pick(frames, range(len(past))), *([op("Max", fresh, 1.0)] if started else [])]
         feeds = {name: op.pick(first, places) for name, places in zip(network.state, own, strict=True)}
         feeds[network.observation.name] = _normalise(op, observation, whole)
         action, *state = op.run(network, feeds, [network.action, *network.state.values()])
@@ -170,7 +178,7 @@ class Adapter:
             op, _clip(op, action, self.clip), np.sign(self.gains), self.offsets / np.abs(self.gains)
         )
         command = command if self.sorting == sorted(self.sorting) else op.pick(command, self.sorting)
-        last = op.join([command, *[action] * self.feeds_back, *remembered, *state])
+        last = op.join([command, *[action] * self.feeds_back, *state_field, *state])
         return op.model(first, Tensor(last.name, (1, len(self.take) + self.state_size)), network.model)
 
     def original_answers(self, original: onnx.ModelProto, rows: Floats) -> Iterator[Floats]:

@@ -21,11 +21,11 @@ from railloop.policies.graph import (
     portability_problem,
 )
 from railloop.policies.importing.adapter import Adapter
-from railloop.policies.importing.recipe import Recipe
+from railloop.policies.importing.recipe import ImportOptions
 from railloop.policies.importing.scores import expose_scores
 from railloop.policies.networks import REFERENCE_TOLERANCE, NetworkPolicy, PolicyFile, relative_errors
 from railloop.policies.reading import one_line, read_file
-from railloop.policies.subjects.subject import Subject
+from railloop.policies.target import PolicyTarget
 from railloop.policies.writer import oldest_ir, policy_content, write_content
 
 _CHECKED_STEPS = 64
@@ -42,7 +42,7 @@ class Imported:
 
 
 def import_policy(
-    source: Path, out: Path, subject: Subject, recipe: Recipe, *, replace: bool = False
+    source: Path, out: Path, subject: PolicyTarget, recipe: ImportOptions, *, replace: bool = False
 ) -> Imported:
     signals = subject.signals
     if recipe.rate is not None and recipe.rate != signals.rate_hz:
@@ -67,7 +67,9 @@ def import_policy(
     made_by = {
         "method": "railloop policy import",
         "sha256": {file.name: hashlib.sha256(file.read_bytes()).hexdigest() for file in files},
-        "options": {key: value for key, value in asdict(recipe).items() if value != getattr(Recipe, key)},
+        "options": {
+            key: value for key, value in asdict(recipe).items() if value != getattr(ImportOptions, key)
+        },
     }
     content = policy_content(
         out,

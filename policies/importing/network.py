@@ -13,7 +13,7 @@ from onnx import numpy_helper
 from railloop.hal.errors import InputError
 from railloop.policies.engines.onnx_runtime import open_session
 from railloop.policies.graph import Graph, GraphInput, reads
-from railloop.policies.importing.recipe import Recipe
+from railloop.policies.importing.recipe import ImportOptions
 from railloop.policies.reading import one_line
 
 PASSING = ("Identity", "Cast", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Concat")
@@ -46,7 +46,7 @@ def cpu_session(path: Path, model: onnx.ModelProto) -> Any:
 class Network:
     """`nodes` are those that the action and the state need, once all constants and shapes are known."""
 
-    def __init__(self, graph: Graph, recipe: Recipe, input_size: int) -> None:
+    def __init__(self, graph: Graph, recipe: ImportOptions, input_size: int) -> None:
         self.path, self.model = graph.path, graph.model
         self.inputs = {value.name: value for value in graph.inputs}
         self._outputs: list[str] = [value.name for value in graph.model.graph.output]

@@ -15,7 +15,7 @@ from railloop.hal.errors import InputError
 from railloop.models.kernel import Floats
 from railloop.policies.graph import attributes_of
 from railloop.policies.importing.network import PASSING, Network
-from railloop.policies.importing.recipe import Recipe, bounds, numbers
+from railloop.policies.importing.recipe import ImportOptions, bounds, numbers
 from railloop.policies.reading import one_line, read_file, require_size
 
 _KEYS = ("mean", "var", "std", "epsilon", "clip", "clip_obs", "count")
@@ -39,7 +39,7 @@ class Normaliser:
         return max(self.mean.size, self.std.size)
 
 
-def given_normaliser(recipe: Recipe, sizes: tuple[int, int]) -> Normaliser | None:
+def given_normaliser(recipe: ImportOptions, sizes: tuple[int, int]) -> Normaliser | None:
     moments, ranged = (recipe.mean, recipe.std) != (None, None), (recipe.low, recipe.high) != (None, None)
     if bool(recipe.normaliser) + moments + ranged > 1 or (
         recipe.normaliser and recipe.input_clip is not None

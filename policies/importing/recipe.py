@@ -35,7 +35,7 @@ _UNITS = {  # by the end of a signal's name
 
 
 @dataclass(frozen=True)
-class Recipe:
+class ImportOptions:
     """Each field is the option of `railloop policy import` of that name, as typed."""
 
     input: str | None = None
@@ -119,7 +119,7 @@ def _entry(option: str, text: str, known: Sequence[str]) -> tuple[str, float]:
     return name, size
 
 
-def stacking(recipe: Recipe, term_sizes: Sequence[int]) -> list[tuple[int, int]]:
+def stacking(recipe: ImportOptions, term_sizes: Sequence[int]) -> list[tuple[int, int]]:
     """Return, for each value that the network takes, its age in steps and its place in one step's inputs."""
     if not 1 <= recipe.history <= MAX_HISTORY:
         raise InputError(f"--history {recipe.history}: give 1 to {MAX_HISTORY} steps.")

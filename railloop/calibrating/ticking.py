@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterable
 from math import inf
 from typing import Any
 
-from railloop.calibration.estimates import CalibrationError
-from railloop.config import TICK_S
-from railloop.devices import Devices
+from railloop.calibration.steering.estimates import CalibrationError
+from railloop.config.model import TICK_S
+from railloop.devices.opened import Devices
 from railloop.runtime.core.scheduler import Scheduler
 from railloop.sim_hal.emulators.remote import Remote
 

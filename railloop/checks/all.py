@@ -12,11 +12,11 @@ from railloop.checks.finding import Finding
 from railloop.checks.host import judge_host
 from railloop.checks.jetson import judge_engine, judge_jetson
 from railloop.checks.survey import Survey, survey
-from railloop.config import TICK_S, Config
-from railloop.devices import Devices
+from railloop.config.model import TICK_S, Config
+from railloop.devices.opened import Devices
 from railloop.hal.clock import Clock
 from railloop.hal.errors import DeviceError, InputError
-from railloop.loops import kit_of
+from railloop.plugin.registry import factory_of
 from railloop.systemd.realtime import Realtime
 
 
@@ -26,7 +26,7 @@ def check(config: Config, clock: Clock, only: Sequence[str] = (), seconds: float
         raise InputError(
             f"--device {min(strangers)}: no such device. The names are {', '.join(config.roles)}."
         )
-    judge, complaint = kit_of(config).judge(), None
+    judge, complaint = factory_of(config).judge(), None
     try:
         calibration = judge.calibration()
     except InputError as error:
@@ -62,7 +62,7 @@ def check(config: Config, clock: Clock, only: Sequence[str] = (), seconds: float
         age_ticks = _age_ticks(seen, opened.keys() & found)
         yield from judge_engine(config)
         yield judge.policy("policy", config.policy, age_ticks)
-        yield judge.policy("fallback", judge.kit.fallback, age_ticks)
+        yield judge.policy("fallback", judge.factory.fallback, age_ticks)
         yield judge_host(config, seen, realtime.granted)
         yield from judge_jetson()
 

@@ -5,16 +5,18 @@ from typing import Any
 import numpy as np
 
 from railloop.checks.finding import Finding
-from railloop.checks.judge import MIN_GOOD_SHARE, Judge
+from railloop.checks.preflight import MIN_GOOD_SHARE, PreflightChecks
 from railloop.checks.survey import Survey
-from railloop.config import TICK_S
-from railloop.devices import Devices
+from railloop.config.model import TICK_S
+from railloop.devices.opened import Devices
 from railloop.hal.samples import DriveSample
 
 _MIN_RATE_SHARE = 0.9  # of the ticks that ran
 
 
-def judge_device(name: str, judge: Judge[Any], devices: Devices, seen: Survey, calibration: Any) -> Finding:
+def judge_device(
+    name: str, judge: PreflightChecks[Any], devices: Devices, seen: Survey, calibration: Any
+) -> Finding:
     if name not in devices.real:
         return Finding(name, "ok", "simulated")
     device, ages_s, rate_hz = devices.real[name], np.array(seen.ages_s(name)), seen.rates_hz[name]

@@ -7,7 +7,7 @@ import numpy as np
 
 from railloop.checks.finding import Finding
 from railloop.checks.survey import Survey
-from railloop.config import Config
+from railloop.config.model import Config
 from railloop.drivers.canopen.settings import CanBus
 from railloop.systemd.realtime import describe
 

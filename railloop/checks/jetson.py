@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from railloop.checks.finding import Finding
-from railloop.config import Config
+from railloop.config.model import Config
 from railloop.hal.errors import InputError
 from railloop.policies.engines.names import GPU_ENGINES
 from railloop.policies.engines.tensorrt_process import WorkerScope

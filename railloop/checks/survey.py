@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from railloop.config import TICK_S
-from railloop.devices import Devices
+from railloop.config.model import TICK_S
+from railloop.devices.opened import Devices
 from railloop.hal.devices import DriveMode
 from railloop.hal.samples import Scan
 from railloop.runtime.core.scheduler import Scheduler

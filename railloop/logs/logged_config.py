@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
-from railloop.config import Config, LoggedDevices
-from railloop.config_changes import checked_settings
+from railloop.config.changes import checked_settings
+from railloop.config.model import Config, LoggedDevices
 from railloop.config_file import checked_config
 from railloop.hal.errors import InputError
-from railloop.loops import kit_of
+from railloop.plugin.registry import factory_of
 from railloop.runtime.core.log_reader import Log
 
 _REPLAYED = ("policy", "engine", "faults")
@@ -27,7 +27,7 @@ def header_config(header: Mapping[str, Any], source: str, changes: Mapping[str, 
     config = checked_config(tree, {}, source, devices)
     if not changes:
         return config
-    replayed = (*_REPLAYED, *kit_of(config).replayed)
+    replayed = (*_REPLAYED, *factory_of(config).replayed)
     if idle := [key for key in changes if key.partition(".")[0] not in replayed]:
         raise InputError(
             f"--set {idle[0]}: a replay takes the measurements from the log, so this changes nothing. "

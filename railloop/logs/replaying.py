@@ -6,39 +6,39 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from railloop.logs.cast import Cast
 from railloop.logs.logged_config import logged_config
 from railloop.logs.migrations import controller_snapshot
-from railloop.loops import kit_of
+from railloop.logs.replay_policies import ReplayPolicies
+from railloop.plugin.registry import factory_of
 from railloop.policies.policy import Policy, PolicyLate
-from railloop.policy_keeper import load_here
+from railloop.running.policy_loader import load_here
 from railloop.runtime.core.controller import Controller
 from railloop.runtime.core.log_reader import Block, Log, Message
 from railloop.runtime.core.replay import AsLogged, Playhead, Replay
 from railloop.sim_hal.faulty_policy import FaultyPolicy
 
 
-class _Stage:
+class _ReplayContext:
     def __init__(self, log: Log, policies: Sequence[str], changes: Mapping[str, Any]) -> None:
         self._log = log
         changes = dict(changes)
         policies = [*policies, *([str(changes.pop("policy"))] if "policy" in changes else [])]
         self._logged, self._config = logged, config = logged_config(log), logged_config(log, changes)
         self.changed = {key for key, value in config if value != getattr(logged, key)} - {"engine"}
-        self.cast = Cast(log, config, policies, config.engine if "engine" in changes else None)
-        self._kit = kit = kit_of(config)
-        self.refit = kit.remeasured(log, logged, {key.partition(".")[0] for key in changes})
+        self.cast = ReplayPolicies(log, config, policies, config.engine if "engine" in changes else None)
+        self._factory = factory = factory_of(config)
+        self.refit = factory.remeasured(log, logged, {key.partition(".")[0] for key in changes})
         self.changed -= {"calibration"}
         if self.refit and self.refit.recalibrated:
             self.changed.add("calibration")
-        fallback = load_here(config, kit.fallback)  # it is the policy too, until the log's first state
-        self.controller = Controller(kit.logic(kit.logged_calibration(log)), fallback, fallback)
+        fallback = load_here(config, factory.fallback)  # it is the policy too, until the log's first state
+        self.controller = Controller(factory.logic(factory.logged_calibration(log)), fallback, fallback)
         self.playhead = Playhead()
         self._measured = log.index([name for name in log.columns if name.startswith("measured_")])
 
     def measurements(self, block: Block) -> Sequence[Any]:
         ticks = self.refit.apply(block.ticks) if self.refit else block.ticks
-        return self._kit.measurements(ticks[:, self._measured])
+        return self._factory.measurements(ticks[:, self._measured])
 
     def policy(self, state: Message) -> Policy:
         loaded, self._is_logged = self.cast.load(state)
@@ -52,10 +52,10 @@ class _Stage:
     def restore(self, snapshot: dict[str, Any]) -> None:
         controller = self.controller
         controller.restore(controller_snapshot(self._log, snapshot["controller"]))
-        for order in self._kit.changed_orders(self.changed):
-            controller.logic.obey(order)
+        for order in self._factory.changed_orders(self.changed):
+            controller.logic.apply_order(order)
         # A law's memory means nothing to another law, or for another machine.
-        if self._kit.machine not in self.changed:
+        if self._factory.machine not in self.changed:
             controller.fallback.restore(snapshot["fallback"])
             if self._is_logged and (self._swapped or "faults" not in self.changed):
                 controller.policy.restore(snapshot["policy"])
@@ -73,8 +73,8 @@ def replay(
 ) -> dict[str, Any]:
     """Recompute a log's commands. The result's `changed` lists what was not as logged."""
     log = Log(path)
-    stage = _Stage(log, policies, changes or {})
-    with closing(stage.cast.keeper):
+    stage = _ReplayContext(log, policies, changes or {})
+    with closing(stage.cast.loader):
         result = {"log": str(path)} | Replay(log, stage, stage.playhead).run()
     logged_by = log.header["versions"]["railloop"]
     release = set() if logged_by == version("railloop") else {"release"}

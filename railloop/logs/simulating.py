@@ -4,12 +4,12 @@ from pathlib import Path
 from typing import Any
 
 from railloop.assembly import Run
-from railloop.config import Config
+from railloop.config.model import Config
 from railloop.config_file import checked_config
 from railloop.hal.errors import InputError
-from railloop.logs.cast import unpacked_policy
 from railloop.logs.logged_config import OF_THAT_COMPUTER
-from railloop.loops import kit_of
+from railloop.logs.replay_policies import unpacked_policy
+from railloop.plugin.registry import factory_of
 from railloop.policies.naming import class_of
 from railloop.runtime.core.log_reader import Log, Message
 from railloop.runtime.core.loop import State
@@ -45,7 +45,7 @@ def simulate(log: Log, config: Config, policy: str | None, out: Path) -> Log:
         changes["duration_s"] = end_s - start_s + log.header["tick_s"]
     if config.real_devices:
         tree["faults"] = [fault.model_dump() for fault in config.faults]
-        changes |= kit_of(config).real_start
+        changes |= factory_of(config).real_start
     run = Run(checked_config(tree, changes, f"{log.path}, to be simulated"), fast=True)
     run.execute(out, label=log.header.get("label", ""))
     return Log(out)

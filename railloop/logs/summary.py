@@ -4,10 +4,10 @@ from collections import Counter
 
 import numpy as np
 
-from railloop.config import Config
-from railloop.loops import kit_of
+from railloop.config.model import Config
+from railloop.plugin.registry import factory_of
 from railloop.runtime.core.histogram import Histogram
-from railloop.runtime.core.journal import Summary
+from railloop.runtime.core.listeners import Summary
 from railloop.runtime.core.log_reader import Block, Log
 
 
@@ -63,10 +63,10 @@ def logged_summary(log: Log, config: Config) -> Summary:
     """With no stored summary, it has `cut_off`, or `next_part` if the run goes on in another file."""
     if log.summary and log.format_version > 1:
         return log.summary | {"log": str(log.path)}
-    kit = kit_of(config)
-    harms = kit.harm_monitor(log.columns)
+    factory = factory_of(config)
+    harms = factory.harm_monitor(log.columns)
     # Format 1 has no harms in its summary, so they are looked for as in a log that was cut off.
-    listeners = [harms] if log.summary else [kit.logged_score(log), harms]
+    listeners = [harms] if log.summary else [factory.logged_score(log), harms]
     tally = _Tally(log)
     for block in log.blocks():
         tally.add(block)

@@ -18,7 +18,7 @@ from railloop.runtime.core.loop import (
     TimesDecisions,
     Trip,
 )
-from railloop.runtime.core.memory import Composite, Stateful, remembered
+from railloop.runtime.core.snapshot import Composite, Stateful, state_field
 from railloop.runtime.core.supervisor import Event, Supervisor
 
 _RULES = (
@@ -48,13 +48,13 @@ class Step(NamedTuple):
 class _Decisions(Stateful):
     """A policy may decide less often than the loop ticks. Its request holds in between."""
 
-    request: Sequence[float] = remembered("request", ())
-    ticks_left: int = remembered("ticks_left", 0)
-    late: int = remembered("late", 0)
+    request: Sequence[float] = state_field("request", ())
+    ticks_left: int = state_field("ticks_left", 0)
+    late: int = state_field("late", 0)
 
 
 class Controller(Composite, Generic[Measured]):
-    """A snapshot has all state but the policies' own, which only `settle` and orders change."""
+    """A snapshot has all state but the policies' own, which only `advance_policies` and orders change."""
 
     def __init__(self, logic: Logic[Measured], policy: Policy, fallback: Policy) -> None:
         self.logic, self.policy, self.fallback = logic, policy, fallback
@@ -71,7 +71,7 @@ class Controller(Composite, Generic[Measured]):
         self._check_afterwards = logic.check_afterwards if isinstance(logic, ChecksAfterwards) else None
 
     def step(self, measured: Measured, now_s: float, orders: Sequence[Order] = ()) -> Step:
-        """Turn measurements into a command. Call `settle` once the command is out."""
+        """Turn measurements into a command. Call `advance_policies` once the command is out."""
         supervisor, logic = self.supervisor, self.logic
         supervisor.events, self._asked = (), False
         overrides: list[str] = []
@@ -100,7 +100,7 @@ class Controller(Composite, Generic[Measured]):
         overrides += limited
         return Step(supervisor.state, inputs, requested, applied, command, overrides, supervisor.events, due)
 
-    def settle(self, step: Step) -> None:
+    def advance_policies(self, step: Step) -> None:
         """Let the policies learn what was applied. This is outside the latency window."""
         self._inputs[:] = step.inputs
         self.fallback.advance(self._inputs, step.applied)
@@ -109,11 +109,11 @@ class Controller(Composite, Generic[Measured]):
         if self._check_afterwards:
             self._check_afterwards(step.applied)
 
-    def rehearse(self, snapshot: dict[str, Any], measured: Measured, now_s: float) -> None:
+    def warm_up(self, snapshot: dict[str, Any], measured: Measured, now_s: float) -> None:
         """Take a past step again from its snapshot, to warm the caches. Nothing is left of it."""
         present, policy = self.snapshot(), self.policy
         self.restore(snapshot)
-        self.policy = policy if policy.rehearsable else self.fallback
+        self.policy = policy if policy.can_warm_up else self.fallback
         self.step(measured, now_s)
         self.policy = policy
         self.restore(present)
@@ -124,7 +124,7 @@ class Controller(Composite, Generic[Measured]):
 
     def _take(self, order: Order, now_s: float, overrides: list[str]) -> None:
         supervisor, refusal = self.supervisor, self.refusal(order)
-        supervisor.tell(
+        supervisor.emit(
             "order", "warning" if refusal else "debug", **order._replace(refused=refusal)._asdict()
         )
         if refusal:
@@ -147,7 +147,7 @@ class Controller(Composite, Generic[Measured]):
             supervisor.hand_back(order.label)
         if order.lease_s and order.kind in (*STARTS, "renew"):
             supervisor.renew(now_s + order.lease_s)
-        self.logic.obey(order)
+        self.logic.apply_order(order)
 
     def _stop(self, trip: Trip, overrides: list[str]) -> None:
         if self.supervisor.stop(trip) and trip.is_fault:

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from railloop.runtime.core.journal import Listener, Summary
+from railloop.runtime.core.listeners import Listener, Summary
 
 Harm = Literal[
     "flange_contact",

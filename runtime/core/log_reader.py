@@ -22,7 +22,7 @@ from numpy.typing import NDArray
 
 from railloop.hal.errors import InputError
 from railloop.hal.samples import Points
-from railloop.runtime.core import log_format as log
+from railloop.runtime.core.log import layout as log
 
 _RECORD = struct.Struct("<BQ")
 _CHUNK = struct.Struct("<16xQII")  # size and checksum of the content, and length of the compression's name

@@ -59,7 +59,7 @@ class Logic(Protocol[Measured_in]):
     def refusal(self, order: Order) -> str | None:
         """Return why an order cannot be obeyed now."""
 
-    def obey(self, order: Order) -> None:
+    def apply_order(self, order: Order) -> None:
         """Take note of any order that was not refused."""
 
     def observe(self, measured: Measured_in, now_s: float, state: State) -> list[float]:
@@ -108,7 +108,7 @@ class ChecksAfterwards(Protocol):
         """Called last in each tick. What it finds acts in the next one."""
 
 
-class Rig(Protocol[Measured]):
+class LoopIO(Protocol[Measured]):
     """A loop's devices, real or simulated."""
 
     measured_columns: tuple[str, ...]

@@ -14,12 +14,12 @@ from railloop.hal.errors import InputError
 from railloop.models.kernel import Floats
 from railloop.policies.policy import Policy, PolicyLate
 from railloop.runtime.core.controller import Controller
-from railloop.runtime.core.journal import Journal
+from railloop.runtime.core.listeners import EventDispatcher
 from railloop.runtime.core.log_reader import Block, Log, Message
 from railloop.runtime.core.loop import Measured, Order
 
 
-class Stage(Protocol[Measured]):
+class ReplayContext(Protocol[Measured]):
     """What a replay needs of the loop that was logged."""
 
     controller: Controller[Measured]
@@ -82,9 +82,9 @@ def _order(event: Message) -> Order:
 
 
 class Replay(Generic[Measured]):
-    def __init__(self, log: Log, stage: Stage[Measured], playhead: Playhead) -> None:
+    def __init__(self, log: Log, stage: ReplayContext[Measured], playhead: Playhead) -> None:
         self._log, self._stage, self._playhead = log, stage, playhead
-        self._journal = Journal((), stage.controller.rules)
+        self._dispatcher = EventDispatcher((), stage.controller.rules)
         self._commands = [name for name in log.columns if name.startswith("computed_")]
         self._request = next(name for name in log.columns if name.startswith("requested_"))
         self._ticks = self._differing = 0
@@ -103,8 +103,8 @@ class Replay(Generic[Measured]):
             "differing_ticks": self._differing,
             "first_difference_s": self._first_difference_s,
             "differences": dict(zip(names, self._largest.tolist(), strict=True)),
-            "overrides": dict(self._journal.overrides),
-            "fallback": self._journal.fallback,
+            "overrides": dict(self._dispatcher.overrides),
+            "fallback": self._dispatcher.fallback,
             "fault": self._stage.controller.supervisor.fault,
             "cut_off": self._log.cut_off,
         }
@@ -124,9 +124,9 @@ class Replay(Generic[Measured]):
             for state in states.get(index, ()):
                 self._take(state)
             step = controller.step(measured, now_s, orders.get(index, ()))
-            controller.settle(step)
+            controller.advance_policies(step)
             commands.append(step.command)
-            self._journal.note(playhead.time_s, step)
+            self._dispatcher.note(playhead.time_s, step)
         return commands
 
     def _take(self, state: Message) -> None:

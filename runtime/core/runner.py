@@ -7,7 +7,7 @@ from math import inf
 from typing import Any
 
 from railloop.runtime.core.histogram import Histogram
-from railloop.runtime.core.journal import Journal, Listener, Summary
+from railloop.runtime.core.listeners import EventDispatcher, Listener, Summary
 from railloop.runtime.core.loop import STARTS, Order, State
 from railloop.runtime.core.ticker import Ticker
 
@@ -30,44 +30,44 @@ class Runner:
 
     def run(self, listeners: Sequence[Listener], label: str = "") -> Summary:
         """Take one run, with its standby and all its episodes."""
-        journal = Journal(listeners, self._ticker.controller.rules)
+        dispatcher = EventDispatcher(listeners, self._ticker.controller.rules)
         self._start_if_simulated(label)
         with self._ticker.ticking():
-            return self._run(journal, label, alone=True)
+            return self._run(dispatcher, label, alone=True)
 
     def serve(self, listeners: Sequence[Listener], label: str = "") -> None:
         """Stay up until `quit`. After a fault, only an operator's reset leads back to standby."""
         ticker, supervisor = self._ticker, self._supervisor
-        journal = Journal(listeners, ticker.controller.rules)
+        dispatcher = EventDispatcher(listeners, ticker.controller.rules)
         self._start_if_simulated(label)
         with ticker.ticking():
             while not (self._quitting and not supervisor.moving):
                 if supervisor.state == State.STOPPED and not supervisor.fault:
                     ticker.orders.appendleft(Order("reset", source="the service"))
-                ticker.tick(journal, hold_starts=True)
+                ticker.tick(dispatcher, hold_starts=True)
                 if ticker.orders and (first := ticker.orders[0]).kind in STARTS:
                     if refusal := ticker.controller.refusal(first):
                         ticker.orders[0] = first._replace(refused=refusal)
-                        ticker.tick(journal)
+                        ticker.tick(dispatcher)
                     elif not self._quitting:
-                        self._run(journal, first.label, alone=False)
+                        self._run(dispatcher, first.label, alone=False)
 
     def _start_if_simulated(self, label: str) -> None:
         if self._all_simulated and not any(order.kind == "start" for order in self._ticker.orders):
             self._ticker.orders.appendleft(Order("start", source="simulation", label=label))
 
-    def _run(self, journal: Journal, label: str, *, alone: bool) -> Summary:
+    def _run(self, dispatcher: EventDispatcher, label: str, *, alone: bool) -> Summary:
         ticker, supervisor = self._ticker, self._supervisor
         ticker.latency_us, ticker.wake_error_us = Histogram(), Histogram()
-        journal.overrides = Counter()
-        journal.fallback = None
-        journal.warnings = {}
+        dispatcher.overrides = Counter()
+        dispatcher.fallback = None
+        dispatcher.warnings = {}
         first_tick, ticks_before, started_s = ticker.next_tick, ticker.ticks, time.monotonic()
-        for listener in journal.listeners:
+        for listener in dispatcher.listeners:
             listener.begin(label)
         while True:
             since = first_tick if self._one_job else ticker.next_tick
-            called_off = self._episode(journal, since, cut_short=alone and self._all_simulated)
+            called_off = self._episode(dispatcher, since, cut_short=alone and self._all_simulated)
             goes_on = not called_off if self._one_job and not supervisor.jogging else alone
             if not goes_on or supervisor.fault or self._quitting or not self._go_on():
                 break
@@ -77,13 +77,13 @@ class Runner:
             "loop": policy.signals.loop,
             "outcome": "safe_stop" if supervisor.fault else "completed",
             **({"reason": supervisor.fault} if supervisor.fault else {}),
-            **({"fallback": journal.fallback} if journal.fallback else {}),
-            **({"warnings": list(journal.warnings.values())} if journal.warnings else {}),
+            **({"fallback": dispatcher.fallback} if dispatcher.fallback else {}),
+            **({"warnings": list(dispatcher.warnings.values())} if dispatcher.warnings else {}),
             **({"label": label} if label else {}),
             "ticks": ticks,
             "policy": policy.name,
             "engine": policy.engine,
-            "overrides": dict(journal.overrides),
+            "overrides": dict(dispatcher.overrides),
             "timing": {
                 "latency_us": ticker.latency_us.summary(),
                 "wake_error_us": ticker.wake_error_us.summary(),
@@ -91,7 +91,7 @@ class Runner:
                 "real_time_factor": round(slots * ticker.tick_s / (time.monotonic() - started_s), 4),
             },
         }
-        for listener in journal.listeners:
+        for listener in dispatcher.listeners:
             listener.end(summary)
         return summary
 
@@ -106,7 +106,7 @@ class Runner:
             return False
         return True
 
-    def _episode(self, journal: Journal, since: int, *, cut_short: bool) -> bool:
+    def _episode(self, dispatcher: EventDispatcher, since: int, *, cut_short: bool) -> bool:
         """Return whether the duration, which counts from the tick `since`, or a stop order ended it.
 
         With `cut_short`, the duration ends it with no braking, though a stop under way is seen through.
@@ -114,7 +114,7 @@ class Runner:
         ticker = self._ticker
         last_tick, waiting, told = since + self._episode_ticks, not self._all_simulated, False
         while True:
-            if (step := ticker.tick(journal)).events:
+            if (step := ticker.tick(dispatcher)).events:
                 told = told or any(event.get("kind") == "stop" for event in step.events)
             if (state := step.state) == State.STOPPED:
                 return told or ticker.next_tick >= last_tick

@@ -29,7 +29,7 @@ class Scheduler:
     def deadline_s(self, tick: int) -> float:
         return self._origin_s + _on_grid(tick * self._period_s)
 
-    def wait(self, tick: int, prepare: Callable[[int], None], rehearse: Callable[[], None]) -> int:
+    def wait(self, tick: int, prepare: Callable[[int], None], warm_up: Callable[[], None]) -> int:
         """Wait for a tick, or a later one if it is missed. Return that tick.
 
         `prepare` is told each tick that is waited for, shortly before its deadline.
@@ -39,7 +39,7 @@ class Scheduler:
             self._sleep_until(deadline_s - self._lead_s)
             prepare(tick)
             if self._clock.paced:
-                self._warm_up(deadline_s, rehearse)
+                self._warm_up(deadline_s, warm_up)
             late_s = self._clock.spin_until(deadline_s) - deadline_s
             # A tick later than this would crowd the next one.
             if late_s < self._period_s / 2:
@@ -55,11 +55,11 @@ class Scheduler:
             for link in self._links:
                 link.poll()
 
-    def _warm_up(self, deadline_s: float, rehearse: Callable[[], None]) -> None:
+    def _warm_up(self, deadline_s: float, warm_up: Callable[[], None]) -> None:
         # The first pass fills the caches, and the second trains the branch predictor.
         for spare in (0.25, 0.4):
             if self._clock.now_s() < deadline_s - spare * self._lead_s:
-                rehearse()
+                warm_up()
         # The lead settles where about one tick in 200 has less than a fifth of it to spare.
         tight = self._clock.now_s() > deadline_s - self._lead_s / 5
         lead_s = self._lead_s * (1.2 if tight else 0.999)

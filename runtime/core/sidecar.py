@@ -55,9 +55,9 @@ class Sidecar:
     def put(self, kind: bytes, payload: bytes) -> None:
         """Queue a frame, or drop it if the process is far behind."""
         if self.backlog_bytes < _MAX_BACKLOG_BYTES:
-            self.insist(kind, payload)
+            self.put_unbounded(kind, payload)
 
-    def insist(self, kind: bytes, payload: bytes) -> None:
+    def put_unbounded(self, kind: bytes, payload: bytes) -> None:
         """Queue a frame, however far behind the process is. The payload is not copied."""
         if self.alive:
             self._backlog.extend((_FRAME.pack(kind, len(payload)), payload))

@@ -6,7 +6,7 @@ from math import inf
 from typing import Any
 
 from railloop.runtime.core.loop import STARTS, Order, State, Trip
-from railloop.runtime.core.memory import Stateful, remembered
+from railloop.runtime.core.snapshot import Stateful, state_field
 
 Event = dict[str, Any]
 
@@ -17,20 +17,20 @@ _MOVING = frozenset((State.RUNNING, State.DEGRADED, State.STOPPING))
 class Supervisor(Stateful):
     """standby -> running <-> degraded -> stopping -> stopped. It starts at rest and latches faults."""
 
-    state: State = remembered("state", State.STANDBY)
-    start_pending: bool = remembered("start_pending", False)
-    jogging: bool = remembered("jogging", False)
-    lease_ends_s: float = remembered("lease_ends_s", inf)  # motion stops then, unless the operator renews it
-    fallback_rule: str | None = remembered("fallback_rule", None)
-    fault: str | None = remembered("fault", None)  # the first one, as "rule: detail"
-    warned_rules: Sequence[str] = remembered("warned_rules", ())
-    events: Sequence[Event] = remembered("events", ())
+    state: State = state_field("state", State.STANDBY)
+    start_pending: bool = state_field("start_pending", False)
+    jogging: bool = state_field("jogging", False)
+    lease_ends_s: float = state_field("lease_ends_s", inf)  # motion stops then, unless the operator renews it
+    fallback_rule: str | None = state_field("fallback_rule", None)
+    fault: str | None = state_field("fault", None)  # the first one, as "rule: detail"
+    warned_rules: Sequence[str] = state_field("warned_rules", ())
+    events: Sequence[Event] = state_field("events", ())
 
     @property
     def moving(self) -> bool:
         return self.state in _MOVING
 
-    def tell(self, event: str, level: str, **details: Any) -> None:
+    def emit(self, event: str, level: str, **details: Any) -> None:
         self.events = (*self.events, {"event": event, "level": level, **details})
 
     def refusal(self, order: Order) -> str | None:
@@ -62,17 +62,17 @@ class Supervisor(Stateful):
     def warn(self, trip: Trip) -> None:
         if trip.rule not in self.warned_rules:
             self.warned_rules = (*self.warned_rules, trip.rule)
-            self.tell("sensor_warning", "warning", rule=trip.rule, detail=trip.detail)
+            self.emit("sensor_warning", "warning", rule=trip.rule, detail=trip.detail)
 
     def hand_over(self, trip: Trip) -> None:
         self.fallback_rule = trip.rule
-        self.tell("fallback", "warning", rule=trip.rule, detail=trip.detail)
+        self.emit("fallback", "warning", rule=trip.rule, detail=trip.detail)
         if self.state == State.RUNNING:
             self._enter(State.DEGRADED)
 
     def hand_back(self, policy: str) -> None:
         self.fallback_rule = None
-        self.tell("policy", "info", detail=policy)
+        self.emit("policy", "info", detail=policy)
         if self.state == State.DEGRADED:
             self._enter(State.RUNNING)
 
@@ -84,9 +84,9 @@ class Supervisor(Stateful):
         self.start_pending = False
         if trip.is_fault:
             self.fault = f"{trip.rule}: {trip.detail}"
-            self.tell("safe_stop", "error", rule=trip.rule, detail=trip.detail)
+            self.emit("safe_stop", "error", rule=trip.rule, detail=trip.detail)
         else:
-            self.tell("stop", "info", rule=trip.rule, detail=trip.detail)
+            self.emit("stop", "info", rule=trip.rule, detail=trip.detail)
         if not under_way:
             self._enter(State.STOPPING)
         return True
@@ -103,4 +103,4 @@ class Supervisor(Stateful):
 
     def _enter(self, state: State) -> None:
         self.state = state
-        self.tell("state", "info", state=state.name.lower())
+        self.emit("state", "info", state=state.name.lower())

@@ -11,8 +11,8 @@ from railloop.hal.clock import Clock
 from railloop.hal.world import World
 from railloop.runtime.core.controller import Controller, Step
 from railloop.runtime.core.histogram import Histogram
-from railloop.runtime.core.journal import Journal
-from railloop.runtime.core.loop import STARTS, Measured, Order, Rig
+from railloop.runtime.core.listeners import EventDispatcher
+from railloop.runtime.core.loop import STARTS, LoopIO, Measured, Order
 from railloop.runtime.core.scheduler import Scheduler
 from railloop.runtime.core.shadow import Shadow
 from railloop.runtime.core.supervisor import Event
@@ -24,12 +24,12 @@ class Ticker(Generic[Measured]):
     def __init__(
         self,
         controller: Controller[Measured],
-        rig: Rig[Measured],
+        io: LoopIO[Measured],
         clock: Clock,
         world: World | None,
         shadow: Shadow | None = None,
     ) -> None:
-        self.controller, self.rig, self.clock, self.world, self.shadow = controller, rig, clock, world, shadow
+        self.controller, self.io, self.clock, self.world, self.shadow = controller, io, clock, world, shadow
         self.orders: deque[Order] = deque()  # safe to append to from a signal handler or a thread
         self.inboxes: list[Callable[[], Iterable[Order]]] = []  # each is emptied at the start of a tick
         self.notices: deque[Event] = deque()  # events from outside the controller, told with the next tick
@@ -47,12 +47,12 @@ class Ticker(Generic[Measured]):
         """The names of the values that listeners get for each tick."""
         signals = self.controller.policy.signals
         groups = {
-            "measured": self.rig.measured_columns,
+            "measured": self.io.measured_columns,
             "input": signals.inputs,
             "requested": signals.outputs,
             "applied": signals.outputs,
-            "command": self.rig.command_columns,
-            "computed": self.rig.command_columns,
+            "command": self.io.command_columns,
+            "computed": self.io.command_columns,
             "status": self.controller.logic.status_columns,
             "true": self.world.truth_columns if self.world else (),
             "shadow": signals.outputs if self.shadow else (),
@@ -68,19 +68,19 @@ class Ticker(Generic[Measured]):
         gc.freeze()  # so that the collections between ticks have little to look at
         try:
             with self.priority:
-                self._scheduler = Scheduler(self.clock, self.tick_s, self.rig.links)
+                self._scheduler = Scheduler(self.clock, self.tick_s, self.io.links)
                 yield
         except BaseException:
-            self.rig.make_safe()
+            self.io.make_safe()
             raise
         finally:
             gc.unfreeze()
             if collecting:
                 gc.enable()
 
-    def tick(self, journal: Journal, *, hold_starts: bool = False) -> Step:
+    def tick(self, dispatcher: EventDispatcher, *, hold_starts: bool = False) -> Step:
         """With `hold_starts`, a start and the orders behind it stay in the queue."""
-        tick = self._scheduler.wait(self.next_tick, self._prepare, self._rehearse)
+        tick = self._scheduler.wait(self.next_tick, self._prepare, self._warm_up)
         now_s, self.time_s = self._scheduler.deadline_s(tick), tick * self.tick_s
         for inbox in self.inboxes:
             self.orders.extend(inbox())
@@ -90,19 +90,19 @@ class Ticker(Generic[Measured]):
 
         late_us = (self.clock.now_s() - now_s) * 1e6
         sensed_ns = time.perf_counter_ns()
-        measured = self.rig.read()
+        measured = self.io.read()
         step = self.controller.step(measured, now_s, orders)
-        sent = self.rig.write(step.command)
+        sent = self.io.write(step.command)
         latency_us = (time.perf_counter_ns() - sensed_ns) / 1e3
 
-        self.controller.settle(step)
+        self.controller.advance_policies(step)
         if self._before_next:
             self._last_step = self._before_next, now_s
         self.next_tick, self.ticks = tick + 1, self.ticks + 1
         self.latency_us.add(latency_us)
         self.wake_error_us.add(late_us)
-        row = [self.time_s, now_s, step.state, journal.note(self.time_s, step), latency_us, late_us]
-        row += self.rig.flatten(measured)
+        row = [self.time_s, now_s, step.state, dispatcher.note(self.time_s, step), latency_us, late_us]
+        row += self.io.flatten(measured)
         row += (*step.inputs, *step.requested, *step.applied, *sent, *step.command)
         row += self.controller.logic.status()
         if self.world:
@@ -110,8 +110,8 @@ class Ticker(Generic[Measured]):
         if self.shadow:
             row += self.shadow.answer(step)
         while self.notices:
-            journal.tell(self.time_s, self.notices.popleft())
-        journal.tick(row)
+            dispatcher.emit(self.time_s, self.notices.popleft())
+        dispatcher.tick(row)
         if self.ticks % _TICKS_PER_COLLECTION == 0:
             gc.collect()
         return step
@@ -122,6 +122,6 @@ class Ticker(Generic[Measured]):
         if self.world:
             self.world.advance_to(tick, self._scheduler.deadline_s(tick))
 
-    def _rehearse(self) -> None:
+    def _warm_up(self) -> None:
         if self._last_step:
-            self.controller.rehearse(self._last_step[0], self.rig.reread(), self._last_step[1])
+            self.controller.warm_up(self._last_step[0], self.io.reread(), self._last_step[1])

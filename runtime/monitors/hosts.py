@@ -5,10 +5,10 @@ from collections import deque
 from collections.abc import Sequence
 from struct import Struct
 
-from railloop.runtime.core.journal import Listener, Summary
+from railloop.runtime.core.listeners import Listener, Summary
 from railloop.runtime.core.sidecar import Sidecar
 from railloop.runtime.core.supervisor import Event
-from railloop.runtime.monitors.monitor import Findings, Recipe, Team, failure_event
+from railloop.runtime.monitors.monitor import Findings, MonitorGroup, MonitorSpec, failure_event
 from railloop.runtime.monitors.process import BEGIN, END, SETUP, TICKS
 
 _PACED_BATCH_TICKS = 10
@@ -19,8 +19,8 @@ _STALLED_BYTES = 8 << 20  # over a minute of ticks
 class InlineMonitors(Listener):
     """With no deadline to keep, their events come at the same tick in every run."""
 
-    def __init__(self, recipes: Sequence[Recipe], columns: Sequence[str], notices: deque[Event]) -> None:
-        self._team, self._notices = Team(recipes, columns), notices
+    def __init__(self, recipes: Sequence[MonitorSpec], columns: Sequence[str], notices: deque[Event]) -> None:
+        self._team, self._notices = MonitorGroup(recipes, columns), notices
         self._rows: list[Sequence[float]] = []
 
     @property
@@ -50,7 +50,7 @@ class InlineMonitors(Listener):
 class SidecarMonitors(Listener):
     """It never waits, so a summary holds what they had found a batch or two before the end."""
 
-    def __init__(self, recipes: Sequence[Recipe], columns: Sequence[str], notices: deque[Event]) -> None:
+    def __init__(self, recipes: Sequence[MonitorSpec], columns: Sequence[str], notices: deque[Event]) -> None:
         self._names, self._notices = [recipe.name for recipe in recipes], notices
         self._setup = json.dumps({"recipes": recipes, "columns": columns}).encode()
         self._pack = Struct(f"{len(columns)}d").pack
@@ -65,7 +65,7 @@ class SidecarMonitors(Listener):
             self._start()  # nothing moves yet
         self.findings = {name: {} for name in self._names}
         self._run, self._running = self._run + 1, True
-        self._process.insist(BEGIN, str(self._run).encode())
+        self._process.put_unbounded(BEGIN, str(self._run).encode())
 
     def tick(self, row: Sequence[float]) -> None:
         if self._running:
@@ -85,12 +85,12 @@ class SidecarMonitors(Listener):
 
     def _start(self) -> None:
         self._process = Sidecar("railloop.runtime.monitors.process")
-        self._process.insist(SETUP, self._setup)
+        self._process.put_unbounded(SETUP, self._setup)
         self._process.flush()
 
     def _exchange(self, kind: bytes) -> None:
         process = self._process
-        process.insist(kind, b"".join(self._rows))
+        process.put_unbounded(kind, b"".join(self._rows))
         self._rows.clear()
         process.flush()
         for answer in map(json.loads, process.lines()):

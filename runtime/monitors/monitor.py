@@ -33,16 +33,16 @@ class Monitor(ABC):
         """The run is over."""
 
 
-class Recipe(NamedTuple):
+class MonitorSpec(NamedTuple):
     name: str
     maker: str  # module:Class
     settings: Mapping[str, Any]
 
 
-class Team:
+class MonitorGroup:
     """Some monitors. One that fails is left out until the next run, and says why."""
 
-    def __init__(self, recipes: Iterable[Recipe], columns: Sequence[str]) -> None:
+    def __init__(self, recipes: Iterable[MonitorSpec], columns: Sequence[str]) -> None:
         self._recipes, self._columns = list(recipes), columns
         self._monitors: dict[str, Monitor] = {}
         self.events: list[Event] = []

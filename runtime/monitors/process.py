@@ -6,9 +6,9 @@ from contextlib import suppress
 
 import numpy as np
 
-from railloop.runtime.core.log_format import to_json
+from railloop.runtime.core.log.layout import to_json
 from railloop.runtime.core.sidecar import frames
-from railloop.runtime.monitors.monitor import Recipe, Team
+from railloop.runtime.monitors.monitor import MonitorGroup, MonitorSpec
 
 SETUP, BEGIN, TICKS, END = b"H", b"B", b"T", b"E"
 
@@ -19,7 +19,7 @@ def main() -> None:
     if (first := next(incoming, None)) is None:
         return
     setup, run, running = json.loads(first[1]), 0, False
-    team = Team((Recipe(*recipe) for recipe in setup["recipes"]), setup["columns"])
+    team = MonitorGroup((MonitorSpec(*recipe) for recipe in setup["recipes"]), setup["columns"])
     for kind, payload in incoming:
         if kind == BEGIN:
             run = int(payload)

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from functools import partial
 from math import isnan
 
-from railloop.hal.names import PRESSURES
 from railloop.hal.samples import ValueSample
+from railloop.models.hydraulic.devices import PRESSURES
 from railloop.sim_hal.faults import STREAM_KINDS, Fault, FaultyStream, faults_of
 
 FAULT_KINDS = (*STREAM_KINDS, "estop")

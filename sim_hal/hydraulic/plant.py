@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from railloop.models.hydraulic import MODES, Hydraulics, Lift
-from railloop.models.hydraulic_circuit import Circuit, Circuits
-from railloop.models.hydraulic_score import Moment
+from railloop.models.hydraulic.circuit import Circuit, Circuits
+from railloop.models.hydraulic.cylinder import MODES, Hydraulics, Lift
+from railloop.models.hydraulic.score import HydraulicSample
 
 _FALL_M_PER_S = 0.1  # assumed: with nothing but the return line's resistance to bear the load
 
@@ -26,7 +26,7 @@ class HydraulicPlant:
         self.circuit = self._circuits[self._openings]
         self.supply_pa = self._supply_pa(0.0, 0.0)
 
-    def step(self, valves: tuple[float, ...], spool_m: float) -> Moment:
+    def step(self, valves: tuple[float, ...], spool_m: float) -> HydraulicSample:
         """`valves` has 1 for each of `Hydraulics.valves` that is told to open, and 0 for the others."""
         hydraulics = self._hydraulics
         if valves != self._openings:
@@ -44,7 +44,7 @@ class HydraulicPlant:
             if not 0 <= self.position_m <= hydraulics.stroke_m:
                 self.position_m, self.speed_m_per_s = min(max(self.position_m, 0.0), hydraulics.stroke_m), 0.0
         self.supply_pa = self._supply_pa(self._balance(circuit), spool_m)  # what the sensors see next
-        return Moment(
+        return HydraulicSample(
             circuit, spool_m, self.position_m, self.speed_m_per_s, load_pa, supply_pa, self.other_load_pa
         )
 

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from railloop.models.hydraulic import Lift, papers_lifts
+from railloop.models.hydraulic.cylinder import Lift, papers_lifts
 from railloop.models.settings import Settings
 from railloop.sim_hal.faults import MAX_FAULTS
 

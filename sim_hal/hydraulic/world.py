@@ -6,10 +6,10 @@ from math import inf
 
 import numpy as np
 
-from railloop.hal.names import HYDRAULIC_INPUTS, PRESSURES, SPOOL_OUTPUTS
 from railloop.hal.world import Metrics
-from railloop.models.hydraulic import BAR_PA, Hydraulics
-from railloop.models.hydraulic_score import Scorecard
+from railloop.models.hydraulic.cylinder import BAR_PA, Hydraulics
+from railloop.models.hydraulic.devices import HYDRAULIC_INPUTS, PRESSURES, SPOOL_OUTPUTS
+from railloop.models.hydraulic.score import Scorecard
 from railloop.sim_hal.faults import Fault
 from railloop.sim_hal.hydraulic.channels import SimulatedInput, SimulatedOutput
 from railloop.sim_hal.hydraulic.plant import HydraulicPlant

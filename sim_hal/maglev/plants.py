@@ -5,9 +5,9 @@ from math import ceil, nan
 
 import numpy as np
 
-from railloop.models.maglev import Benchmark, Train, benchmark_reference
-from railloop.models.maglev_route import Route
-from railloop.models.maglev_score import Score
+from railloop.models.maglev.machines import Benchmark, Train, benchmark_reference
+from railloop.models.maglev.route import Route
+from railloop.models.maglev.score import Score
 
 _BENCHMARK_STEP_S = 0.001
 _RK4_REACH = 1.0  # of a step times the fastest rate; it turns unstable at 2.8
@@ -66,7 +66,7 @@ class BenchmarkPlant:
 
 class TrainPlant:
     def __init__(self, train: Train, route: Route, tick_s: float, steps_per_tick: int = 1) -> None:
-        from railloop.models.maglev_dynamics import Constants, advance
+        from railloop.models.maglev.dynamics import Constants, advance
 
         self._train, self._advance = train, advance
         self._model = Constants.of(train), np.array(route.heights()), np.array(route.losses())

@@ -9,8 +9,8 @@ import numpy as np
 from railloop.hal.devices import DriveMode
 from railloop.hal.samples import DriveSample, EncoderSample, ValueSample
 from railloop.hal.world import Metrics
-from railloop.models.maglev import Benchmark, Machine
-from railloop.models.maglev_route import Route
+from railloop.models.maglev.machines import Benchmark, Machine
+from railloop.models.maglev.route import Route
 from railloop.sim_hal.devices import AngleDistortion, SimulatedDrive, SimulatedSensor
 from railloop.sim_hal.faults import Fault, faults_of
 from railloop.sim_hal.maglev.plants import BenchmarkPlant, TrainPlant
@@ -62,7 +62,7 @@ class MaglevWorld:
             "position": self._position,
             "speed": self._speed,
         }
-        self._spoilers = [device.spoil for device in self.devices.values() if device.faults]
+        self._fault_injectors = [device.inject_faults for device in self.devices.values() if device.faults]
 
     @property
     def script_s(self) -> float:
@@ -87,8 +87,8 @@ class MaglevWorld:
         self._speed.sample = ValueSample(
             self._speed_scale * plant.speed_m_per_s + machine.speed_noise_m_per_s * self._noise(), now_s
         )
-        for spoil in self._spoilers:
-            spoil(self.script_s)
+        for inject_faults in self._fault_injectors:
+            inject_faults(self.script_s)
 
     def put_back(self) -> None:
         self.place(self._start_m)

@@ -1,6 +1,6 @@
 """What can be scripted for the vehicle's devices."""
 
-from railloop.hal.names import ENCODERS, PROFILERS, WHEELS
+from railloop.models.steering.devices import ENCODERS, PROFILERS, WHEELS
 from railloop.sim_hal.devices import DRIVE_KINDS, SimulatedDrive
 from railloop.sim_hal.faults import STREAM_KINDS
 
@@ -16,8 +16,8 @@ FEEDBACK_KINDS = ("drift", "gain")
 class WheelDrive(SimulatedDrive):
     """A drive whose torque feedback can lie."""
 
-    def spoil(self, time_s: float) -> None:
-        super().spoil(time_s)
+    def inject_faults(self, time_s: float) -> None:
+        super().inject_faults(time_s)
         for fault in self.faults.active if self.faults else ():
             if self.sample and fault.kind in FEEDBACK_KINDS:
                 torque_nm = self.sample.torque_nm

@@ -3,9 +3,9 @@
 import numpy as np
 from pydantic import Field, model_validator
 
-from railloop.hal.names import ENCODERS, PROFILERS, WHEELS
 from railloop.models.kernel import Floats
 from railloop.models.settings import Settings
+from railloop.models.steering.devices import ENCODERS, PROFILERS, WHEELS
 
 
 class Miswiring(Settings):

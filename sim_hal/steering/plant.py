@@ -6,11 +6,11 @@ from functools import partial
 
 import numpy as np
 
-from railloop.models import dynamics
-from railloop.models.geometry import alignment_waves, track_pieces
 from railloop.models.kernel import Floats
-from railloop.models.score import metrics_of, new_score
-from railloop.models.track import Track
+from railloop.models.steering import dynamics
+from railloop.models.steering.geometry import alignment_waves, track_pieces
+from railloop.models.steering.score import metrics_of, new_score
+from railloop.models.steering.track import Track
 from railloop.models.vehicle import Vehicle
 from railloop.sim_hal.steering.settings import Datum
 from railloop.sim_hal.steering.stepping import NODE_SPACING_M, PLANT, STEP_S, advance

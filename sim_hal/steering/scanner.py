@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from railloop.hal.samples import Points
 from railloop.models.kernel import Floats, kernel
-from railloop.models.rail_head import SCAN_POINTS, rail_height_m, scan_x_m
+from railloop.models.steering.rail_head import SCAN_POINTS, rail_height_m, scan_x_m
 from railloop.sim_hal.steering.settings import Simulation
 
 # The rail is drawn once for each of this many shifts within one point's pitch (0.5 µm apart at 1:5).

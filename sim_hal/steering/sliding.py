@@ -9,13 +9,13 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from railloop.models import dynamics as d
-from railloop.models.adhesion import LEVEL_NAMES, LEVELS, SCALE_STIFFNESS
-from railloop.models.creep import creep_force_share
-from railloop.models.dynamics import Parameters, creepages, derivative
-from railloop.models.geometry import Waves, piece_at
 from railloop.models.kernel import Floats, kernel
-from railloop.models.track import Track
+from railloop.models.steering import dynamics as d
+from railloop.models.steering.adhesion import LEVEL_NAMES, LEVELS, SCALE_STIFFNESS
+from railloop.models.steering.creep import creep_force_share
+from railloop.models.steering.dynamics import Parameters, creepages, derivative
+from railloop.models.steering.geometry import Waves, piece_at
+from railloop.models.steering.track import Track
 from railloop.models.vehicle import Vehicle
 from railloop.sim_hal.steering.stepping import (
     MAX_WHEEL_SPEED_RAD_PER_S,

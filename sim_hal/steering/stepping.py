@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from railloop.models import dynamics as d
-from railloop.models.dynamics import Contact, Parameters, creepages, derivative, jacobian
-from railloop.models.geometry import Waves, alignment_at, bend_m, shape_at
 from railloop.models.kernel import Floats, kernel
-from railloop.models.score import add_sample
+from railloop.models.steering import dynamics as d
+from railloop.models.steering.dynamics import Contact, Parameters, creepages, derivative, jacobian
+from railloop.models.steering.geometry import Waves, alignment_at, bend_m, shape_at
+from railloop.models.steering.score import add_sample
 from railloop.models.vehicle import GRAVITY_M_PER_S2, ROLLING_RESISTANCE
 from railloop.sim_hal.exponential import exponential_integral
 

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from railloop.hal.devices import DriveMode
-from railloop.hal.names import AXLES, ENCODERS, PROFILERS, WHEELS
 from railloop.hal.samples import DriveSample, EncoderSample, Scan
 from railloop.hal.world import Metrics
-from railloop.models.track import Track
+from railloop.models.steering.devices import AXLES, ENCODERS, PROFILERS, WHEELS
+from railloop.models.steering.track import Track
 from railloop.models.vehicle import Vehicle
 from railloop.sim_hal.devices import AngleDistortion, SimulatedDrive, SimulatedSensor
 from railloop.sim_hal.faults import Fault, faults_of
@@ -93,7 +93,7 @@ class SteeringWorld:
                 (*PROFILERS, *WHEELS, *ENCODERS), (*self.profilers, *self.drives, *self.encoders), strict=True
             )
         )
-        self._spoilers = [device.spoil for device in self.devices.values() if device.faults]
+        self._fault_injectors = [device.inject_faults for device in self.devices.values() if device.faults]
 
     @property
     def script_s(self) -> float:
@@ -120,8 +120,8 @@ class SteeringWorld:
             encoder.sample = EncoderSample(angle_rad // count_rad * count_rad, angle_at_s)
         for drive, torque_nm in zip(self.drives, torques_nm.tolist(), strict=True):
             drive.sample = DriveSample(torque_nm, True, False, False, now_s)
-        for spoil in self._spoilers:
-            spoil(self.script_s)
+        for inject_faults in self._fault_injectors:
+            inject_faults(self.script_s)
 
     def _distort_scan(self, index: int, scan: Scan, fault: Fault, time_s: float) -> Scan:
         """A wrong gain scales the rail's offset and keeps its shape, so that the rail fit accepts it."""

@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from scipy.interpolate import PchipInterpolator
 
-from railloop.calibration.rail_fit import RailFitSettings, crown_position_m, make_rail_fit
-from railloop.calibration.wheelset import wheelset_pose
+from railloop.calibration.rail_fit.fit import RailFitSettings, crown_position_m, make_rail_fit
+from railloop.calibration.steering.wheelset import wheelset_pose
 from railloop.hal.errors import InputError
-from railloop.models.rail_head import nominal_scan, rail_height_m
+from railloop.models.steering.rail_head import nominal_scan, rail_height_m
 
 X_MM = np.linspace(-20, 20, 648)
 

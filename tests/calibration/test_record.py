@@ -3,7 +3,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from railloop.calibration.rail_fit import RailFitSettings
+from railloop.calibration.rail_fit.fit import RailFitSettings
 from railloop.calibration.record import read_calibration
 from railloop.hal.errors import InputError
 

@@ -5,7 +5,7 @@ import shutil
 import numpy as np
 import onnx
 
-from railloop.policies.subjects.steering import SteeringSubject
+from railloop.policies.steering.target import SteeringTarget
 from railloop.tools.bench.inputs import MAKERS
 from railloop.tools.bench.networks import random_network
 
@@ -22,7 +22,7 @@ GIVEN = {
     "actor.onnx": network(20, 16, 2),
     "norm.npz": lambda path: np.savez(path, mean=np.zeros(5), var=np.ones(5)),
     "dqn.onnx": network(9, 16, 5),
-    "tuned.onnx": lambda path: shutil.copy(SteeringSubject().network_path("steering-scale"), path),
+    "tuned.onnx": lambda path: shutil.copy(SteeringTarget().network_path("steering-scale"), path),
     "centred.csv": made_as("SCANS", 1),
     "shifted.csv": made_as("SCANS", 1),
     "twist.csv": made_as("TWIST", 2000),

@@ -8,15 +8,15 @@ from functools import cache
 import pytest
 from jsonschema import Draft7Validator
 
-from railloop import registry
-from railloop.calibration.depot import Depot
+from railloop.calibration.wear.depot import Depot
 from railloop.checks.all import check
+from railloop.config import drivers
 from railloop.config_file import load_config, presets
 from railloop.emulation import spare_bench_ports
 from railloop.formats.yaml_text import parse_yaml
 from railloop.hal.errors import InputError
 from railloop.hal.names import LOOPS
-from railloop.loops import config_model
+from railloop.plugin.registry import config_model
 from railloop.sim_hal.emulators.lockstep import LockstepClock
 from railloop.tools.init import commented_config
 from railloop.tools.schema import config_schema, model_schema
@@ -107,7 +107,7 @@ def test_the_command_prints_a_valid_schema(railloop):
 
 
 def test_every_field_has_a_description():
-    models = [*map(config_model, LOOPS), *registry.driver_models().values(), registry.Simulated, Depot]
+    models = [*map(config_model, LOOPS), *drivers.driver_models().values(), drivers.Simulated, Depot]
     schemas = [model.model_json_schema() for model in models]
     sections = [*schemas, *(section for schema in schemas for section in schema.get("$defs", {}).values())]
     fields = {(each["title"], name): key for each in sections for name, key in each["properties"].items()}
@@ -127,7 +127,7 @@ def test_a_driver_from_outside_the_package(tmp_path, monkeypatch, request, load)
     entry = entry_point.splitlines()[1].replace('"', "")
     (package / "entry_points.txt").write_text(f"[railloop.devices]\n{entry}\n")
     monkeypatch.setattr(sys, "path", [*sys.path, str(tmp_path)])
-    for cached in (registry._drivers, validator):
+    for cached in (drivers._drivers, validator):
         cached.cache_clear()
         request.addfinalizer(cached.cache_clear)
     assert_valid(example, load)

@@ -34,7 +34,7 @@ every_make = pytest.mark.parametrize(("make", "line"), MAKES)
 both_lines = pytest.mark.parametrize("line", ["tcp", "rtu"])
 
 
-class Rig:
+class LoopIO:
     """Channels on an emulated coupler. `tamper` may change an answer, and `requests` has all that came."""
 
     def __init__(self, make, line, changes):
@@ -112,7 +112,7 @@ def rig(lockstep_workers):
     made = []
 
     def build(make="wago", line="tcp", **changes):
-        made.append(Rig(make, line, changes))
+        made.append(LoopIO(make, line, changes))
         return made[-1]
 
     yield build

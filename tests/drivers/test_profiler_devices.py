@@ -16,7 +16,7 @@ from railloop.drivers.profilers.rf627 import Rf627
 from railloop.drivers.profilers.udp import UdpProfiler
 from railloop.hal.errors import DeviceError
 from railloop.hal.samples import Scan
-from railloop.models.rail_head import nominal_scan
+from railloop.models.steering.rail_head import nominal_scan
 from railloop.sim_hal.emulators.emulator import Network
 from railloop.sim_hal.emulators.keyence import KeyenceEmulator
 from railloop.sim_hal.emulators.lockstep import LockstepClock

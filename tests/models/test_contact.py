@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from railloop.models.contact import creep_stiffness_n
+from railloop.models.steering.contact import creep_stiffness_n
 from railloop.models.vehicle import Vehicle
 
 

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy.integrate import cumulative_trapezoid
 
-from railloop.models.geometry import alignment_at, alignment_waves, shape_at, track_pieces
-from railloop.models.track import Section, Track
+from railloop.models.steering.geometry import alignment_at, alignment_waves, shape_at, track_pieces
+from railloop.models.steering.track import Section, Track
 from railloop.models.vehicle import Vehicle
 
 S_CURVE = [

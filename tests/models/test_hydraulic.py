@@ -1,7 +1,7 @@
 import pytest
 from pydantic import ValidationError
 
-from railloop.models.hydraulic import BAR_PA, MODES, Hydraulics, compensated_m
+from railloop.models.hydraulic.cylinder import BAR_PA, MODES, Hydraulics, compensated_m
 
 RIG = Hydraulics()
 

@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import ValidationError
 
-from railloop.models.maglev import Train
-from railloop.models.maglev_dynamics import Constants, resistance_n
-from railloop.models.maglev_route import Route, plan_hop, reference_at
+from railloop.models.maglev.dynamics import Constants, resistance_n
+from railloop.models.maglev.machines import Train
+from railloop.models.maglev.route import Route, plan_hop, reference_at
 from railloop.sim_hal.maglev.plants import TrainPlant
 
 TICK_S = 0.01

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from railloop.models.rail_head import SCAN_POINTS, nominal_scan, rail_height_m
+from railloop.models.steering.rail_head import SCAN_POINTS, nominal_scan, rail_height_m
 
 
 def test_drawn_head_is_the_benchmark_head_stood_upright(reference_data):

@@ -7,9 +7,9 @@ from onnx import helper, numpy_helper
 
 from railloop.models.vehicle import Vehicle
 from railloop.policies.importing.importer import import_policy
-from railloop.policies.importing.recipe import Recipe
+from railloop.policies.importing.recipe import ImportOptions
 from railloop.policies.signals import STEERING
-from railloop.policies.subjects.steering import SteeringSubject
+from railloop.policies.steering.target import SteeringTarget
 from railloop.policies.writer import dense_model, write_policy
 
 
@@ -67,8 +67,8 @@ def graph_file(tmp_path):
 def imported(tmp_path):
     def run(source, signals=STEERING, **options):
         out = tmp_path / "imported.onnx"
-        subject = type("Other", (SteeringSubject,), {"signals": signals, "__module__": __name__})()
-        import_policy(source, out, subject, Recipe(**options), replace=True)
+        subject = type("Other", (SteeringTarget,), {"signals": signals, "__module__": __name__})()
+        import_policy(source, out, subject, ImportOptions(**options), replace=True)
         return out
 
     return run

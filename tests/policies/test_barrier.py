@@ -6,14 +6,14 @@ from math import exp, nan
 import numpy as np
 import pytest
 
-from railloop.models.maglev import Benchmark
+from railloop.models.maglev.machines import Benchmark
 from railloop.policies import load_policy
-from railloop.policies.laws.barrier import basis
-from railloop.policies.subjects.maglev import MaglevSubject
+from railloop.policies.maglev.laws import basis
+from railloop.policies.maglev.target import MaglevTarget
 
 
 def printed(barrier_m):
-    return MaglevSubject(vehicle=Benchmark(), barrier_m=barrier_m).law("barrier-rbf")
+    return MaglevTarget(vehicle=Benchmark(), barrier_m=barrier_m).law("barrier-rbf")
 
 
 @pytest.mark.parametrize(
@@ -45,13 +45,13 @@ def test_one_tick_late_the_printed_gains_turn_unstable(x0, radius):
 
 
 def test_beyond_the_barrier_the_law_still_pulls_inward():
-    law = MaglevSubject(vehicle=Benchmark(), tuning={"k1_per_s": 1e-9, "k2_per_s": 1e-9}).law(
+    law = MaglevTarget(vehicle=Benchmark(), tuning={"k1_per_s": 1e-9, "k2_per_s": 1e-9}).law(
         "barrier-observer"
     )
     assert law([0.11, 0, 0, 0, 0])[0] == pytest.approx(-0.11 / (0.01 * 0.1**2) / 172)
 
 
-@pytest.mark.parametrize("name", MaglevSubject.laws)
+@pytest.mark.parametrize("name", MaglevTarget.laws)
 def test_only_advance_changes_a_law_and_its_snapshot_is_json(name):
     law, twin = load_policy(name), load_policy(name)
     steps = np.random.default_rng(0).normal(0, 0.01, (20, 5))

@@ -1,9 +1,9 @@
 import pytest
 
 from railloop.hal.errors import InputError
-from railloop.models.hydraulic import Hydraulics
+from railloop.models.hydraulic.cylinder import Hydraulics
 from railloop.policies import load_policy
-from railloop.policies.subjects.hydraulic import HydraulicSubject
+from railloop.policies.hydraulic.target import HydraulicTarget
 
 # 120 kg at 0.25 m, at full speed in mode 2, beside a load of 100 bar.
 INPUTS = [2, 6e-3, 51.625e5, 15e5, 51.625e5, 115e5, 100e5, 0.03, 0.25]
@@ -22,4 +22,4 @@ def test_mode_2_needs_no_sensor(name):
 
 def test_the_shipped_network_is_refused_for_another_cylinder():
     with pytest.raises(InputError, match=r"area_c_m2.*railloop train hydraulic"):
-        load_policy("hydraulic", subject=HydraulicSubject(hydraulics=Hydraulics(area_c_m2=25e-4)))
+        load_policy("hydraulic", subject=HydraulicTarget(hydraulics=Hydraulics(area_c_m2=25e-4)))

@@ -6,9 +6,9 @@ from onnx import TensorProto, helper, numpy_helper
 from railloop.hal.errors import InputError
 from railloop.policies import load_policy
 from railloop.policies.importing.importer import import_policy
-from railloop.policies.importing.recipe import Recipe
+from railloop.policies.importing.recipe import ImportOptions
 from railloop.policies.signals import HYDRAULIC
-from railloop.policies.subjects import subject_class
+from railloop.policies.targets import target_class
 from railloop.policies.writer import dense_model
 
 SCALES = np.array([6, 0.006, 1e7, 1e7, 1e7, 1e7, 1e7, 0.03, 0.5])
@@ -22,8 +22,10 @@ Q_VALUES = (2 * STATES / SCALES - 1) @ WEIGHTS
 def scores(tmp_path):
     def run(model, **options):
         onnx.save(model, tmp_path / "dqn.onnx")
-        subject = subject_class("hydraulic")()
-        import_policy(tmp_path / "dqn.onnx", tmp_path / "p.onnx", subject, Recipe(**options), replace=True)
+        subject = target_class("hydraulic")()
+        import_policy(
+            tmp_path / "dqn.onnx", tmp_path / "p.onnx", subject, ImportOptions(**options), replace=True
+        )
         policy = load_policy(tmp_path / "p.onnx", "native", subject=subject)
         return np.array(list(map(policy, STATES)))
 

@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 
 from railloop.hal.errors import InputError
-from railloop.models.track import Section, Track
+from railloop.models.steering.track import Section, Track
 from railloop.models.vehicle import Vehicle
-from railloop.policies.laws.lqg import Lqg
 from railloop.policies.policy import Policy
-from railloop.training.trials import Trial, drive
+from railloop.policies.steering.lqg import Lqg
+from railloop.training.steering.trials import Trial, drive
 
 VEHICLE = Vehicle()
 EARLY_CURVE = Track(sections=[Section(length_m=3), Section(length_m=9, radius_m=15)])

@@ -7,11 +7,11 @@ import onnx
 import pytest
 
 from railloop.hal.errors import InputError
-from railloop.models.hydraulic import Hydraulics
+from railloop.models.hydraulic.cylinder import Hydraulics
 from railloop.models.vehicle import Vehicle
 from railloop.policies import load_policy
+from railloop.policies.hydraulic.target import HydraulicTarget
 from railloop.policies.signals import STEERING
-from railloop.policies.subjects.hydraulic import HydraulicSubject
 from railloop.policies.writer import dense_model
 
 each_engine = pytest.mark.parametrize("engine", ["native", "onnxruntime"])
@@ -29,13 +29,13 @@ def test_format_1_stays_readable(engine):
 
 @each_engine
 def test_format_2_stays_readable(engine):
-    policy = load_policy(FORMAT_2, engine, subject=HydraulicSubject())
+    policy = load_policy(FORMAT_2, engine, subject=HydraulicTarget())
     inputs = np.zeros(9)
     inputs[2] = 50e5  # score n is 2 (n + (1 - n / 2) pressure_a / 100 bar)
     assert policy.contract.format == 2
     assert policy(inputs) == pytest.approx([1, 2.5, 4, 5.5, 7], rel=1e-6)
     with pytest.raises(InputError, match=r"another machine: stroke_m 0\.5, not 1\. "):
-        load_policy(FORMAT_2, engine, subject=HydraulicSubject(hydraulics=Hydraulics(stroke_m=1)))
+        load_policy(FORMAT_2, engine, subject=HydraulicTarget(hydraulics=Hydraulics(stroke_m=1)))
 
 
 def test_the_file_is_valid_onnx_that_old_runtimes_read(policy_file, random_layers):

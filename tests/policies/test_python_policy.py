@@ -39,7 +39,7 @@ def load(tmp_path, monkeypatch):
 def test_a_class_keeps_state_and_gets_its_own_inputs(encoding, load, tmp_path):
     (tmp_path / "gains_beside_the_policy.py").write_text("GAIN = 2")
     policy, inputs = load(INTEGRATOR, encoding=encoding), np.ones(13)
-    assert (policy.engine, policy.rehearsable) == ("python", False)
+    assert (policy.engine, policy.can_warm_up) == ("python", False)
     assert policy.source == (tmp_path / "law.py").read_bytes()
     assert policy(inputs).tolist() == [2, 0]
     saved = policy.snapshot()

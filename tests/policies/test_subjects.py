@@ -11,19 +11,19 @@ from railloop.hal.names import LOOPS
 from railloop.models.vehicle import Vehicle
 from railloop.policies import load_policy
 from railloop.policies.loading import read_policy_file, shipped_names
-from railloop.policies.subjects import subject_class
-from railloop.policies.subjects.steering import SteeringSubject
+from railloop.policies.steering.target import SteeringTarget
+from railloop.policies.targets import target_class
 from railloop.policies.writer import dense_model
 
-RAIL = SteeringSubject(vehicle=Vehicle(size="full"))
-CENTRELINE = SteeringSubject(vehicle=Vehicle(size="full"), course="centreline")
+RAIL = SteeringTarget(vehicle=Vehicle(size="full"))
+CENTRELINE = SteeringTarget(vehicle=Vehicle(size="full"), course="centreline")
 
 
 @pytest.fixture
 def dqn(policy_file, random_layers):
     return policy_file(
         dense_model(random_layers([9, 8, 5])),
-        subject=subject_class("hydraulic")(),
+        subject=target_class("hydraulic")(),
         vehicle=None,
         signals=None,
     )
@@ -47,7 +47,7 @@ def test_a_policy_of_another_loop_is_refused_with_those_that_fit(dqn):
             load_policy(name, vehicle=Vehicle())
     for name in ("lqg", dqn.with_name("lqg")):  # the second as `ctl policy lqg` hands it on
         with pytest.raises(InputError, match=r"^lqg is for the loop 'steering'.*greedy"):
-            load_policy(name, subject=subject_class("hydraulic")())
+            load_policy(name, subject=target_class("hydraulic")())
 
 
 def test_a_dqn_for_another_cylinder_is_refused(dqn):
@@ -77,7 +77,7 @@ def test_a_file_that_states_no_datum_loads_on_both(policy_file):
 
 @pytest.mark.parametrize("loop", LOOPS)
 def test_a_bare_network_is_told_the_loop_to_import_it_for(loop, random_layers, tmp_path):
-    subject = subject_class(loop)()
+    subject = target_class(loop)()
     for width, asking in ((len(subject.signals.inputs), None), (40, subject)):
         onnx.save(dense_model(random_layers([width, 2])), tmp_path / "bare.onnx")
         with pytest.raises(InputError, match=f"--loop {loop} "):
@@ -89,7 +89,7 @@ def test_steering_imports_no_other_loop_and_designs_its_law_once():
 import sys
 from railloop.assembly import Run
 from railloop.config_file import load_config
-from railloop.policies.laws import lqg
+from railloop.policies.steering import lqg
 
 designs, design = [], lqg.design
 lqg.design = lambda *given: designs.append(1) or design(*given)

@@ -286,7 +286,7 @@ def test_a_run_goes_on_under_the_fallback(gpu, simulate, monkeypatch, fault, rul
     assert (run.summary["outcome"], run.summary["engine"]) == ("completed", "tensorrt")
     assert list(run.summary["overrides"]) == [rule] * bool(rule)
     assert run.metrics["flange_contacts"] == 0
-    assert not built[0].ticker.controller.candidate.rehearsable
+    assert not built[0].ticker.controller.candidate.can_warm_up
     assert os.environ[PYTHON_VARIABLE] == "/no/python"
     assert fault or gpu.diary[-1] == "pop"
 

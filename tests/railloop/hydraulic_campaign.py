@@ -12,9 +12,9 @@ import numpy as np
 from railloop.assembly import Run
 from railloop.config_file import load_config
 from railloop.hal.errors import InputError
-from railloop.hal.names import PRESSURES
-from railloop.models.hydraulic import Hydraulics
-from railloop.runtime.core.journal import Listener
+from railloop.models.hydraulic.cylinder import Hydraulics
+from railloop.models.hydraulic.devices import PRESSURES
+from railloop.runtime.core.listeners import Listener
 from railloop.runtime.core.verdict import verdict_of
 from railloop.sim_hal.faults import STREAM_KINDS
 

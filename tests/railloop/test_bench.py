@@ -14,8 +14,8 @@ from railloop.checks.all import check
 from railloop.config_file import load_config
 from railloop.emulation import spare_bench_ports
 from railloop.hal.errors import DeviceError, InputError
-from railloop.hal.names import PROFILERS, WHEELS
-from railloop.runtime.core.journal import Journal
+from railloop.models.steering.devices import PROFILERS, WHEELS
+from railloop.runtime.core.listeners import EventDispatcher
 from railloop.runtime.core.loop import State
 
 
@@ -205,7 +205,7 @@ def test_a_killed_or_frozen_loop_leaves_the_drives_to_brake(lockstep):
     bench, config, clock = lockstep()
     run = Run(config, clock=clock)
     run.start()
-    journal = Journal([], run.ticker.controller.rules)
+    journal = EventDispatcher([], run.ticker.controller.rules)
     with closing(run.devices), run.ticker.ticking():
         for _ in range(450):
             run.ticker.tick(journal)

@@ -11,15 +11,15 @@ import pytest
 from railloop.assembly import Run
 from railloop.calibrating.operators import Operator, Person
 from railloop.calibrating.store import save
-from railloop.calibration.estimates import CalibrationError
 from railloop.calibration.record import read_calibration
+from railloop.calibration.steering.estimates import CalibrationError
 from railloop.config_file import load_config
 from railloop.emulation import Bench
 from railloop.hal.devices import DriveMode
 from railloop.hal.errors import DeviceError, InputError
-from railloop.hal.names import ENCODERS, PROFILERS, WHEELS
 from railloop.loops.steering.calibrating import procedure
 from railloop.loops.steering.calibrating.procedure import Amounts
+from railloop.models.steering.devices import ENCODERS, PROFILERS, WHEELS
 from railloop.runtime.core.clocks import SimulatedClock
 from railloop.sim_hal.emulators.emulator import Network
 from railloop.sim_hal.emulators.lockstep import LockstepClock
@@ -285,8 +285,8 @@ def test_what_can_be_refused_is_refused_first(
 ):
     (tmp_path / "notes.txt").write_text("mine")
     monkeypatch.setattr(command, "calibrate", lambda *_: pytest.fail("it began"))
-    attendance = command.Attendance(True, allow_torque, None, None)
+    prompt_options = command.PromptOptions(True, allow_torque, None, None)
     with pytest.raises(InputError, match=cause):
         command.calibrate_command(
-            source, changes, out and tmp_path / out, Amounts(), attendance, as_json=False
+            source, changes, out and tmp_path / out, Amounts(), prompt_options, as_json=False
         )

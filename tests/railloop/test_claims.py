@@ -5,14 +5,14 @@ from contextlib import closing
 
 import pytest
 
-from railloop.claims import Claims
 from railloop.config_file import load_config
-from railloop.devices import Devices
+from railloop.devices.claims import Claims
+from railloop.devices.opened import Devices
 from railloop.hal.errors import DeviceError
 
 HOLDER = """
 import sys
-from railloop.claims import Claims
+from railloop.devices.claims import Claims
 from railloop.config_file import load_config
 config = load_config("steering-bench", {"buses.can.channel": sys.argv[1]})
 Claims(config.buses).take("front_left", config.devices["front_left"])

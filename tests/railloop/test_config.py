@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from railloop.config_changes import parse_changes
+from railloop.config.changes import parse_changes
 from railloop.config_file import load_config, presets
 from railloop.hal.errors import InputError
 from railloop.loops.steering.config import SteeringConfig

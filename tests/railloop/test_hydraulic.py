@@ -5,15 +5,15 @@ import re
 import pytest
 
 from railloop.assembly import Run
-from railloop.config import LoggedDevices
-from railloop.config_changes import parse_changes
+from railloop.config.changes import parse_changes
+from railloop.config.model import LoggedDevices
 from railloop.config_file import load_config
 from railloop.hal.errors import InputError
 from railloop.logs.logged_config import logged_config
 from railloop.logs.replaying import replay
-from railloop.loops import kit_of
 from railloop.loops.hydraulic.config import HydraulicConfig
-from railloop.runtime.core.journal import Listener
+from railloop.plugin.registry import factory_of
+from railloop.runtime.core.listeners import Listener
 from railloop.runtime.core.log_reader import Log
 from railloop.runtime.core.loop import Order
 from railloop.tools.common.summary import remarks
@@ -94,8 +94,8 @@ def test_a_replay_with_another_policy_differs(tmp_path):
 def test_the_sensors_and_a_cut_off_log_tell_the_same_loss_as_the_plant(tmp_path):
     truth = run(tmp_path / "run.mcap", simulation__lifts=[{"load_kg": 120}])["metrics"]
     log = Log(tmp_path / "run.mcap")
-    kit = kit_of(logged_config(log))
-    for score in (kit.measured_score(log.columns), kit.logged_score(log)):
+    factory = factory_of(logged_config(log))
+    for score in (factory.measured_score(log.columns), factory.logged_score(log)):
         for block in log.blocks():
             for row in block.ticks.tolist():
                 score.tick(row)
@@ -151,7 +151,7 @@ def test_valves_slower_than_believed_fail_the_check_and_show_in_the_summary(key)
     summary = Run(config, fast=True).execute()
     assert summary["outcome"] == "completed"
     assert [(tone, key in text) for tone, text in remarks(summary, config)] == [("bad", True)]
-    finding = kit_of(config).judge().policy("policy", "greedy", 0)
+    finding = factory_of(config).judge().policy("policy", "greedy", 0)
     assert finding.verdict == "fail" and key in finding.text
 
 

@@ -16,9 +16,9 @@ import pytest
 from railloop.assembly import Run
 from railloop.calibrating.operators import Operator
 from railloop.calibrating.store import save
-from railloop.calibration.estimates import CalibrationError
-from railloop.calibration.hydraulic import HydraulicCalibration
+from railloop.calibration.hydraulic.record import HydraulicCalibration
 from railloop.calibration.record import read_record
+from railloop.calibration.steering.estimates import CalibrationError
 from railloop.checks.all import check
 from railloop.config_file import load_config, presets
 from railloop.emulation import Bench
@@ -334,7 +334,7 @@ def test_in_real_time_a_stopped_or_killed_loop_trips_the_watchdog_and_the_load_h
         try:
             eventually(lambda: served.world.plant.position_m > 0.11)
             os.kill(loop.pid, number)
-            eventually(lambda: served.rack.couplers["io"].device.watchdog == EXPIRED)
+            eventually(lambda: served.device_emulators.couplers["io"].device.watchdog == EXPIRED)
             held_m = served.world.plant.position_m
             os.kill(loop.pid, signal.SIGCONT)
             assert loop.wait(120) == (1 if number == signal.SIGSTOP else -number)

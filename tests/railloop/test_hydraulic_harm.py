@@ -5,8 +5,8 @@ import pytest
 from railloop.assembly import Run
 from railloop.config_file import load_config
 from railloop.hal.errors import InputError
-from railloop.loops import kit_of
-from railloop.runtime.core.journal import Listener
+from railloop.plugin.registry import factory_of
+from railloop.runtime.core.listeners import Listener
 from railloop.runtime.core.loop import Order
 from tests.railloop.hydraulic_campaign import CAMPAIGNS, is_failure, play
 
@@ -77,7 +77,7 @@ def test_with_no_truth_the_estimate_is_judged(simulate):
     run = simulate("hydraulic", **changes)
     assert run.metrics["max_load_drop_mm"] > 10 and "load_dropped" in run.summary["unmet"]
     columns = [name for name in run.columns if not name.startswith("true_")]
-    monitor = kit_of(load_config("hydraulic", changes)).harm_monitor(columns)
+    monitor = factory_of(load_config("hydraulic", changes)).harm_monitor(columns)
     for row in run.rows:
         monitor.tick(row)
     monitor.end(summary := {"reason": run.summary["reason"]})

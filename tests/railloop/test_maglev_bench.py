@@ -8,7 +8,7 @@ from railloop.checks.all import check
 from railloop.config_file import load_config
 from railloop.emulation import Bench
 from railloop.logs.replaying import replay
-from railloop.runtime.core.journal import Journal
+from railloop.runtime.core.listeners import EventDispatcher
 from railloop.runtime.core.loop import Order, State
 from railloop.sim_hal.emulators.emulator import Network
 from railloop.sim_hal.emulators.lockstep import LockstepClock
@@ -36,7 +36,7 @@ def operate(bench, request):
         plant, config, clock = bench(**changes)
         run = Run(config, clock=clock)
         request.addfinalizer(run.devices.close)
-        ticking, journal = run.ticker.ticking(), Journal((), run.ticker.controller.rules)
+        ticking, journal = run.ticker.ticking(), EventDispatcher((), run.ticker.controller.rules)
         ticking.__enter__()
         request.addfinalizer(lambda: ticking.__exit__(None, None, None))
 

@@ -13,7 +13,7 @@ from numba.core.dispatcher import Dispatcher
 from railloop.assembly import Run
 from railloop.config_file import load_config
 from railloop.emulation import Bench
-from railloop.runtime.core.journal import Listener
+from railloop.runtime.core.listeners import Listener
 from railloop.sim_hal.emulators.emulator import Network
 from railloop.sim_hal.emulators.lockstep import LockstepClock
 

@@ -14,12 +14,12 @@ from railloop.logs.logged_config import logged_config
 from railloop.logs.replaying import replay
 from railloop.logs.summary import logged_summary
 from railloop.runtime.core.clocks import SimulatedClock
-from railloop.runtime.core.journal import Listener
+from railloop.runtime.core.listeners import Listener
+from railloop.runtime.core.log.recorder import InFolder
 from railloop.runtime.core.log_reader import Log
 from railloop.runtime.core.loop import Order
-from railloop.runtime.core.recorder import InFolder
 
-SHIPPED = Path(__file__).parents[2] / "policies/shipped/steering-scale.onnx"
+SHIPPED = Path(__file__).parents[2] / "policies/steering/shipped/steering-scale.onnx"
 COUNTER = """
 import os, pathlib, time
 pathlib.Path({witness!r}).touch()
@@ -197,7 +197,7 @@ def test_a_bench_run_replays_with_no_driver_and_under_another_calibration(lockst
         Log(summary["log"]).table(["command_rear_left_torque_nm", "computed_rear_left_torque_nm"]).T
     )
     assert (sent != computed).any()
-    monkeypatch.setattr("railloop.registry._drivers", dict)
+    monkeypatch.setattr("railloop.config.drivers._drivers", dict)
     exact(summary)
 
     log = Log(summary["log"])
@@ -224,7 +224,7 @@ def test_a_slip_replays_exactly_whatever_the_track_says_of_its_adhesion(tmp_path
 
 
 def test_a_substitute_that_hangs_is_dismissed_and_reported(tmp_path, monkeypatch):
-    monkeypatch.setattr("railloop.policy_keeper._UNPACED_DEADLINE_S", 0.05)
+    monkeypatch.setattr("railloop.running.policy_loader._UNPACED_DEADLINE_S", 0.05)
     (tmp_path / "law.py").write_text("class Hang:\n    def __call__(self, inputs):\n        while True: pass")
     Run(load_config(changes={"duration_s": 0.5}), fast=True).execute(tmp_path / "run.mcap")
     assert replay(tmp_path / "run.mcap", [f"{tmp_path}/law.py:Hang"])["fallback"].startswith("policy_late")

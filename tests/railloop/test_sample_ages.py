@@ -5,7 +5,7 @@ import pytest
 
 from railloop.assembly import Run
 from railloop.config_file import load_config
-from railloop.hal.names import ENCODERS, PROFILERS
+from railloop.models.steering.devices import ENCODERS, PROFILERS
 
 # Soft, hardly damped and late: an lqg that takes its encoders for fresh oscillates on it.
 TOUCHY = {"kx_n_per_m": 12e3, "cx_n_s_per_m": 360.0, "delay_ticks": 2}
@@ -35,7 +35,7 @@ def test_an_age_acts_as_a_scripted_delay_does(key, devices):
 
 @pytest.mark.system
 def test_training_sees_each_input_as_late_as_stated():
-    from railloop.training.envs.episode import Episode
+    from railloop.training.steering.episode import Episode
 
     def inputs(**ages):
         config = load_config(changes={"plant": {"profiler_noise_m": 0, **ages}})

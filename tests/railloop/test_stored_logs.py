@@ -13,7 +13,7 @@ from railloop.logs.migrations import controller_snapshot
 from railloop.logs.parts import whole_logs
 from railloop.logs.replaying import replay
 from railloop.logs.summary import logged_summary
-from railloop.loops import kit_of
+from railloop.plugin.registry import factory_of
 from railloop.runtime.core.log_reader import Log
 
 DATA = Path(__file__).with_name("data")
@@ -26,8 +26,8 @@ def stored_logic(log):
 
 
 def restored_logic(log):
-    kit = kit_of(logged_config(log))
-    logic = kit.logic(kit.logged_calibration(log))
+    factory = factory_of(logged_config(log))
+    logic = factory.logic(factory.logged_calibration(log))
     logic.restore(stored_logic(log))
     return logic
 
@@ -66,7 +66,7 @@ def test_the_probes_part_starts_with_the_slip_guard_and_the_probe_at_work():
 
 
 def test_an_unknown_stored_name_is_refused():
-    logic = kit_of(load_config()).logic(None)
+    logic = factory_of(load_config()).logic(None)
     with pytest.raises(ValueError, match="'cut_newton_m'"):
         logic.restore({"slip_guard": {"cut_newton_m": 3.0}})
     with pytest.raises(ValueError, match="'slip'"):

@@ -14,7 +14,7 @@ import numpy as np
 from railloop.assembly import Run
 from railloop.config_file import load_config
 from railloop.hal.errors import InputError
-from railloop.runtime.core.journal import Listener
+from railloop.runtime.core.listeners import Listener
 from railloop.runtime.core.loop import State
 
 BARRIER_M = 0.1

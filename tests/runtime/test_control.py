@@ -22,7 +22,7 @@ from railloop.runtime.core.control.client import Client
 from railloop.runtime.core.control.gateway import MAX_CALLERS
 from railloop.runtime.core.control.port import ControlPort
 from railloop.runtime.core.control.sockets import connect, listen
-from railloop.runtime.core.journal import Journal, Listener
+from railloop.runtime.core.listeners import EventDispatcher, Listener
 
 NOBODY = 65534
 needs_root = pytest.mark.skipif(os.getuid() != 0, reason="only root can act as another user")
@@ -42,7 +42,7 @@ class Loop(Listener):
         config = load_config("steering-oval", {"simulation.start_speed_m_per_s": 0})
         self.run, self.stack, self.events = Run(config, fast=True), stack, []
         self.port = ControlPort(self.run.ticker, self.run.order, {}, {}, self.run.feed(), real_devices=True)
-        self.journal = Journal([self.port, self], self.run.ticker.controller.rules)
+        self.dispatcher = EventDispatcher([self.port, self], self.run.ticker.controller.rules)
         self.supervisor = self.run.ticker.controller.supervisor
         stack.callback(self.port.close)
         stack.enter_context(self.run.ticker.ticking())
@@ -55,7 +55,7 @@ class Loop(Listener):
 
     def advance(self, count=1):
         for _ in range(count):
-            self.run.ticker.tick(self.journal)
+            self.run.ticker.tick(self.dispatcher)
 
     def take_orders(self):
         """Tick once the gateway has said something, so that waiting uses up no simulated time."""

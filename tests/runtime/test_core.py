@@ -76,15 +76,15 @@ def test_a_short_stall_is_ridden_through_and_a_long_one_is_a_stop(simulate):
 
 def test_a_snapshot_survives_json(simulate):
     def through_json(run):
-        controller, settle = run.ticker.controller, run.ticker.controller.settle
+        controller, advance_policies = run.ticker.controller, run.ticker.controller.advance_policies
 
         def settle_and_reload(step):
-            settle(step)
+            advance_policies(step)
             saved = json.dumps(controller.snapshot())
             controller.logic.reset()
             controller.restore(json.loads(saved))
 
-        controller.settle = settle_and_reload
+        controller.advance_policies = settle_and_reload
 
     assert np.array_equal(simulate(prepare=through_json).like("command_"), simulate().like("command_"))
 
@@ -110,7 +110,7 @@ class PassThrough:
     def refusal(self, order):
         return None
 
-    def obey(self, order):
+    def apply_order(self, order):
         pass
 
     def arm(self):
@@ -133,7 +133,7 @@ def test_a_slow_policys_decision_holds_between_its_steps():
     controller, modes = Controller(PassThrough(), Counting(), Counting()), []
     for tick in range(9):
         step = controller.step(0.0, tick / 100, [] if tick else [Order("start")])
-        controller.settle(step)
+        controller.advance_policies(step)
         modes += step.command
     assert modes == [1, 1, 1, 1, 2, 2, 2, 2, 3]
 

@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from railloop import policy_keeper
 from railloop.policies import isolated
+from railloop.running import policy_loader
 from railloop.runtime.core.loop import Order, State
 
 TURN = 150  # the tick on which things go wrong, in the curve
@@ -27,7 +27,7 @@ def workers(monkeypatch):
         return started[-1]
 
     monkeypatch.setattr(isolated, "start_helper", start)
-    monkeypatch.setattr(policy_keeper, "_UNPACED_DEADLINE_S", 120.0)  # so a busy machine is never late
+    monkeypatch.setattr(policy_loader, "_UNPACED_DEADLINE_S", 120.0)  # so a busy machine is never late
     yield started
     assert [worker.returncode for worker in started].count(None) == 0
 
@@ -197,7 +197,7 @@ def test_one_policy_loads_at_a_time_and_none_outlives_the_run(simulate, tmp_path
 def test_the_fallback_is_compiled_before_the_first_tick():
     script = (
         "from railloop.assembly import Run; from railloop.loops.steering.config import SteeringConfig\n"
-        "from railloop.policies.laws import lqg\n"
+        "from railloop.policies.steering import lqg\n"
         "Run(SteeringConfig(policy='passive'), fast=True)\n"
         "assert lqg._act.signatures and lqg._advance.signatures"
     )

@@ -22,12 +22,12 @@ from railloop.config_file import load_config
 from railloop.hal.errors import InputError
 from railloop.logs.replaying import replay
 from railloop.loops.steering.config import SteeringConfig
-from railloop.runtime.core import recorder
 from railloop.runtime.core.clocks import SimulatedClock
-from railloop.runtime.core.journal import Listener
+from railloop.runtime.core.listeners import Listener
+from railloop.runtime.core.log import recorder
+from railloop.runtime.core.log.recorder import InFolder
 from railloop.runtime.core.log_reader import Log, unpack_scans
 from railloop.runtime.core.loop import Order
-from railloop.runtime.core.recorder import InFolder
 
 
 class Unwaiting(SimulatedClock):
@@ -114,7 +114,7 @@ def test_a_log_holds_the_whole_run(simulate, tmp_path):
     assert [scan.time_s for scan in scans] == trace["time_s"][
         round(trace.time_of("safe_stop") * 100) - 301 :
     ].tolist()
-    assert np.array_equal(np.float32(scans[-1].rear_trail_z_m), run.ticker.rig.scans[3].z_m, equal_nan=True)
+    assert np.array_equal(np.float32(scans[-1].rear_trail_z_m), run.ticker.io.scans[3].z_m, equal_nan=True)
 
     log = Log(path)
     assert (log.summary, log.cut_off, log.events()) == (summary, False, events)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from railloop.config_file import load_config
-from railloop.loops import kit_of
+from railloop.plugin.registry import factory_of
 from railloop.runtime.core.loop import Order, State
 from tests.runtime import maglev_campaign
 
@@ -124,7 +124,7 @@ def test_a_silent_position_is_unknown(simulate):
 def test_with_real_devices_harm_is_found_in_fresh_samples_and_forgotten_between_runs():
     names = "time_s clock_s state status_reference_m measured_travel_at_s measured_speed_at_s"
     columns = [*names.split(), "status_position_m", "measured_speed_m_per_s"]
-    monitor = kit_of(load_config("maglev-bench")).harm_monitor(columns)
+    monitor = factory_of(load_config("maglev-bench")).harm_monitor(columns)
 
     def harms(position_m, speed, *, age_s=0.0, ticks=10, state=State.RUNNING):
         monitor.begin("")

@@ -7,8 +7,8 @@ from railloop.assembly import Run
 from railloop.config_file import load_config
 from railloop.emulation import Bench, spare_bench_ports
 from railloop.hal.devices import DriveMode
-from railloop.hal.names import ENCODERS
-from railloop.runtime.core.journal import Listener
+from railloop.models.steering.devices import ENCODERS
+from railloop.runtime.core.listeners import Listener
 from railloop.runtime.core.loop import Order, State
 from railloop.sim_hal.emulators.emulator import Network
 from railloop.sim_hal.emulators.lockstep import LockstepClock

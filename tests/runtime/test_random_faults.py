@@ -31,7 +31,7 @@ def throw(error):
 
 
 class Hostile(Policy):
-    rehearsable = False
+    can_warm_up = False
 
     def __init__(self, good, turn, after_calls, random):
         self.name, self.engine, self.signals = "hostile", "python", good.signals

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from railloop.models.adhesion import LEVEL_NAMES, PROBE_WAVE
+from railloop.models.steering.adhesion import LEVEL_NAMES, PROBE_WAVE
 from railloop.runtime.core.loop import State
 
 ENCODERS = [f"{axle}_{side}_encoder" for axle in ("front", "rear") for side in ("left", "right")]

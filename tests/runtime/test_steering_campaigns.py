@@ -10,7 +10,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from railloop.hal.names import ENCODERS, PROFILERS, WHEELS
+from railloop.models.steering.devices import ENCODERS, PROFILERS, WHEELS
 from railloop.models.vehicle import Vehicle
 from railloop.runtime.core.loop import State
 from railloop.runtime.core.verdict import verdict_of

@@ -5,8 +5,8 @@ import pytest
 
 from railloop.config_file import load_config
 from railloop.hal.errors import InputError
-from railloop.hal.names import ENCODERS
-from railloop.loops import kit_of
+from railloop.models.steering.devices import ENCODERS
+from railloop.plugin.registry import factory_of
 from railloop.runtime.core.loop import State
 from railloop.runtime.core.verdict import verdict_of
 
@@ -155,7 +155,7 @@ def judged(preset, *runs, **extra):
         f"{source[1]}_speed_m_per_s",
         *extra.get("more", ()),
     ]
-    monitor, time_s, harms = kit_of(load_config(preset)).harm_monitor(columns), 0.0, []
+    monitor, time_s, harms = factory_of(load_config(preset)).harm_monitor(columns), 0.0, []
     for ticks in runs:
         monitor.begin("")
         for tick in ticks:

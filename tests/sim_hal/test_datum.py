@@ -3,8 +3,8 @@ import pytest
 
 from railloop.config_file import load_config
 from railloop.hal.errors import InputError
-from railloop.models.geometry import alignment_at, alignment_waves
-from railloop.models.track import Section, Track
+from railloop.models.steering.geometry import alignment_at, alignment_waves
+from railloop.models.steering.track import Section, Track
 from railloop.models.vehicle import Vehicle
 from railloop.sim_hal.steering.plant import SteeringPlant
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from railloop.models.hydraulic import MODES, Hydraulics, Lift
+from railloop.models.hydraulic.cylinder import MODES, Hydraulics, Lift
 from railloop.sim_hal.hydraulic.settings import Simulation
 from railloop.sim_hal.hydraulic.world import HydraulicWorld
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy.linalg import expm, solve_continuous_are
 
-from railloop.models import dynamics as d
-from railloop.models.track import Section, Track
+from railloop.models.steering import dynamics as d
+from railloop.models.steering.track import Section, Track
 from railloop.models.vehicle import Vehicle
 from railloop.sim_hal.exponential import exponential_integral
 from railloop.sim_hal.steering.plant import SteeringPlant

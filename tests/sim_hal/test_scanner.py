@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from railloop.models.rail_head import rail_height_m
+from railloop.models.steering.rail_head import rail_height_m
 from railloop.sim_hal.steering.scanner import Scanner
 from railloop.sim_hal.steering.settings import Simulation
 

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from pydantic import ValidationError
 
-from railloop.models.adhesion import LEVELS
-from railloop.models.creep import creep_force_share
-from railloop.models.track import Section, Track
+from railloop.models.steering.adhesion import LEVELS
+from railloop.models.steering.creep import creep_force_share
+from railloop.models.steering.track import Section, Track
 from railloop.models.vehicle import Vehicle
 from railloop.sim_hal.steering.plant import SteeringPlant
 

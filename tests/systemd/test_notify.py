@@ -8,8 +8,8 @@ from contextlib import closing, suppress
 
 import pytest
 
-from railloop import service
-from railloop.service import SystemdFeed
+from railloop.running import service
+from railloop.running.service import SystemdFeed
 
 
 @pytest.fixture(params=["path", "abstract"])

@@ -12,7 +12,7 @@ from railloop.assembly import Run
 from railloop.checks.host import judge_host
 from railloop.checks.survey import Survey
 from railloop.config_file import load_config
-from railloop.runtime.core.journal import Listener
+from railloop.runtime.core.listeners import Listener
 
 CORES = sorted(os.sched_getaffinity(0))
 START = """
@@ -110,12 +110,12 @@ def test_simulated_time_never_takes_priority():
 
     run, priorities = Run(load_config("steering-scale"), fast=True), set()
 
-    class Watch(Listener):
+    class PlausibilityChecks(Listener):
         def tick(self, row):
             priorities.add(os.sched_getparam(0).sched_priority)
             run.quit("the test")
 
-    run.serve([Watch()])
+    run.serve([PlausibilityChecks()])
     assert priorities == {0}
 
 

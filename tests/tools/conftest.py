@@ -6,7 +6,7 @@ from contextlib import ExitStack
 import pytest
 from mcap.writer import CompressionType, Writer
 
-from railloop.runtime.core import log_format
+from railloop.runtime.core.log import layout
 from railloop.runtime.core.log_reader import Log
 
 SCREENS = {
@@ -64,12 +64,9 @@ def forge():
         with path.open("wb") as file:
             writer = Writer(file, compression=CompressionType.NONE)
             writer.start()
-            writer.add_metadata(
-                log_format.HEADER_RECORD, {key: json.dumps(each) for key, each in header.items()}
-            )
+            writer.add_metadata(layout.HEADER_RECORD, {key: json.dumps(each) for key, each in header.items()})
             tick, event = (
-                writer.register_channel(topic, "", 0)
-                for topic in (log_format.TICK_TOPIC, log_format.EVENT_TOPIC)
+                writer.register_channel(topic, "", 0) for topic in (layout.TICK_TOPIC, layout.EVENT_TOPIC)
             )
             due = {}
             for each in events:
@@ -77,9 +74,9 @@ def forge():
             for row in ticks:
                 for text in due.get(round(row[0] * 100), ()):
                     writer.add_message(event, 0, text, 0)
-                writer.add_message(tick, 0, log_format.CDR_LITTLE_ENDIAN + row.tobytes(), 0)
+                writer.add_message(tick, 0, layout.CDR_LITTLE_ENDIAN + row.tobytes(), 0)
             stored = log.summary | {"ticks": len(ticks), **dict(summary)}
-            writer.add_metadata(log_format.SUMMARY_RECORD, {"json": json.dumps(stored)})
+            writer.add_metadata(layout.SUMMARY_RECORD, {"json": json.dumps(stored)})
             writer.finish()
         return path
 

@@ -10,7 +10,7 @@ import pytest
 from railloop.assembly import Run
 from railloop.config_file import load_config
 from railloop.hal.errors import InputError
-from railloop.models.adhesion import LEVELS
+from railloop.models.steering.adhesion import LEVELS
 from railloop.tools.adhesion import adhesion_command
 from railloop.tools.export import export_command
 from railloop.training.adhesion.plants import run_axle, run_vehicle

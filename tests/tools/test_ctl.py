@@ -213,7 +213,7 @@ def test_ctl_imports_nothing_heavy():
     assert not imported & {"numpy", "numba", "pydantic", "rich"}
 
 
-class Screen:
+class SampleValidator:
     """A terminal at the far end of a link."""
 
     def __init__(self):
@@ -237,7 +237,7 @@ class Screen:
 
 @pytest.fixture
 def screen():
-    with closing(Screen()) as screen:
+    with closing(SampleValidator()) as screen:
         yield screen
 
 

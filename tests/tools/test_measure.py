@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from railloop.formats.table import MAX_LINES, read_columns
 from railloop.formats.table_header import Column
 from railloop.hal.errors import InputError
-from railloop.models.rail_head import rail_height_m
+from railloop.models.steering.rail_head import rail_height_m
 from railloop.tools.measure.command import measure_command
 from railloop.tools.measure.files import read_scan
 

@@ -12,11 +12,11 @@ from pathlib import Path
 
 import pytest
 
-from railloop.actuators import moves_real_machine
 from railloop.assembly import Run
 from railloop.config_file import load_config
+from railloop.devices.actuators import moves_real_machine
 from railloop.runtime.core.control import gateway_process, port
-from railloop.runtime.core.journal import Journal, Listener
+from railloop.runtime.core.listeners import EventDispatcher, Listener
 from railloop.runtime.core.loop import State
 from railloop.tools.ctl.login import find_login
 
@@ -38,7 +38,7 @@ class Machine(Listener):
         run = Run(load_config("steering-oval", {"simulation.start_speed_m_per_s": 0}), fast=True)
         self.ticker, self.folder, self.moved = run.ticker, folder, False
         self.port = port.ControlPort(run.ticker, run.order, {}, {}, run.feed(), real_devices=True)
-        self.journal = Journal([self.port, self], run.ticker.controller.rules)
+        self.journal = EventDispatcher([self.port, self], run.ticker.controller.rules)
 
     def tick(self, row):
         self.moved |= row[2] == State.RUNNING

@@ -13,13 +13,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from railloop import extras
 from railloop.assembly import Run
 from railloop.config_file import load_config
+from railloop.hal import extras
 from railloop.hal.errors import InputError
 from railloop.runtime.core import log_reader
+from railloop.runtime.core.log.recorder import InFolder
 from railloop.runtime.core.log_reader import Log
-from railloop.runtime.core.recorder import InFolder
 from railloop.tools.pages import assets
 from railloop.tools.pages import report as report_page
 from railloop.tools.pages.envelope import Envelope

@@ -21,13 +21,13 @@ from railloop.runtime.core.control import feed, gateway_process
 from railloop.runtime.core.control.client import Client
 from railloop.runtime.core.control.port import ControlPort
 from railloop.runtime.core.control.sockets import connect
-from railloop.runtime.core.journal import Journal, Listener
+from railloop.runtime.core.listeners import EventDispatcher, Listener
 from railloop.runtime.core.loop import Order
 from railloop.tools.bench.viewers import stalled_viewer
-from railloop.tools.watch.board import MAX_BLOCKS, Board
 from railloop.tools.watch.command import announcement
-from railloop.tools.watch.follower import Follower
+from railloop.tools.watch.frame_buffer import MAX_BLOCKS, FrameBuffer
 from railloop.tools.watch.server import MAX_CONNECTIONS, listen, own_names, serving
+from railloop.tools.watch.subscriber import LoopSubscriber
 
 PATIENCE_S = 60
 MARKUP = '<img src=x onerror="alert(1)"></script><b>'
@@ -45,11 +45,11 @@ class Loop(Listener):
     def __init__(self, preset="steering-oval", changes=None, name=""):
         self.run, self.rows = Run(load_config(preset, changes or {}), fast=True), []
         self.ticker, self.feed, self.stack = self.run.ticker, self.run.feed(), ExitStack()
-        about, figures = {"config": name or preset}, self.run.kit.status_columns
+        about, figures = {"config": name or preset}, self.run.factory.status_columns
         self.port = ControlPort(self.ticker, self.run.order, figures, about, self.feed, real_devices=False)
         self.stack.callback(self.port.close)
         self.stack.enter_context(self.ticker.ticking())
-        self.journal = Journal([self.port, self], self.ticker.controller.rules)
+        self.journal = EventDispatcher([self.port, self], self.ticker.controller.rules)
         self.run.start()
 
     def __enter__(self):
@@ -73,10 +73,10 @@ class Loop(Listener):
         return np.array(self.rows)[:, self.ticker.columns.index(name)]
 
 
-class Watch:
+class PlausibilityChecks:
     def __init__(self):
-        self.board, self.told = Board(), []
-        self.follower = Follower(self.board, None, self.told.append)
+        self.board, self.told = FrameBuffer(), []
+        self.follower = LoopSubscriber(self.board, None, self.told.append)
 
     def attach(self, loop):
         self.follower.step(0)
@@ -105,7 +105,7 @@ class Watch:
 
 @pytest.fixture
 def watch():
-    with closing((built := Watch()).follower):
+    with closing((built := PlausibilityChecks()).follower):
         yield built
 
 
@@ -239,7 +239,7 @@ def test_it_waits_for_a_loop_and_goes_on_to_the_next(watch):
 def test_the_loop_makes_one_frame_for_all_watchers_and_none_for_nobody():
     with Loop() as loop, ExitStack() as stack:
         glances = []
-        loop.feed._glance = lambda: glances.append(1) or {}
+        loop.feed._live_snapshot = lambda: glances.append(1) or {}
         loop.advance(30)
         clients = [stack.enter_context(closing(Client(connect()))) for _ in range(5)]
         for client in clients:

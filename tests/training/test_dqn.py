@@ -41,7 +41,7 @@ def corridor(time_limit=50):
 
 def learned(env, seed=0, **changes):
     from railloop.training.dqn import Dqn, learn
-    from railloop.training.learning.task import forward
+    from railloop.training.steering.learning.task import forward
 
     usual = {
         "steps": 600,

@@ -6,12 +6,13 @@ from railloop.hal.errors import InputError
 from railloop.models.vehicle import Vehicle
 from railloop.policies import load_policy
 
+# ruff: noqa: E402
 gymnasium = pytest.importorskip("gymnasium")
 
-from gymnasium.utils.env_checker import check_env  # noqa: E402
+from gymnasium.utils.env_checker import check_env
 
-from railloop.training.envs.reward import Tick, paper_reward  # noqa: E402
-from railloop.training.envs.steering import SteeringEnv  # noqa: E402
+from railloop.training.envs.reward import Tick, paper_reward
+from railloop.training.steering.env import SteeringEnv
 
 IDS = ["railloop/Steering-v0", "railloop/SteeringScale-v0", "railloop/SteeringFull-v0"]
 

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from railloop.models.track import Section, Track
+from railloop.models.steering.track import Section, Track
 from railloop.models.vehicle import Vehicle
 from railloop.policies.loading import load_policy
-from railloop.training.trials import Trial, drive
+from railloop.training.steering.trials import Trial, drive
 
 VEHICLE = Vehicle()
 # The largest offsets on the straight and in the curve in mm, and the largest torque in N·m.

@@ -12,10 +12,10 @@ import onnx
 from railloop.assembly import Run
 from railloop.config_file import load_config
 from railloop.emulation import spare_bench_ports
-from railloop.models.rail_head import rail_height_m, scan_x_m
+from railloop.models.steering.rail_head import rail_height_m, scan_x_m
 from railloop.models.vehicle import Vehicle
 from railloop.policies.signals import STEERING
-from railloop.policies.subjects.steering import SteeringSubject
+from railloop.policies.steering.target import SteeringTarget
 from railloop.policies.writer import write_policy
 from railloop.tools.bench.networks import random_network
 
@@ -87,7 +87,7 @@ MAKERS: dict[str, Callable[[Path, int], list[Any]]] = {
     "TWIST": _twist,
     "NETWORK": _network,
     "POLICY": _policy,
-    "SHIPPED": lambda *_: [SteeringSubject().network_path("steering-scale")],
+    "SHIPPED": lambda *_: [SteeringTarget().network_path("steering-scale")],
     "CONFIGS": lambda _, count: ["steering-scale"] * count,
     "SPARE_PORTS": _spare_ports,
     "N": lambda _, size: [size],

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from railloop.assembly import Run
-from railloop.config import TICK_S
+from railloop.config.model import TICK_S
 from railloop.config_file import load_config
 from railloop.tools.bench.baseline import paced_us
 from railloop.tools.bench.plain_loops import PlainHydraulic, PlainMaglev

@@ -11,7 +11,7 @@ from rich.console import Console
 from rich.table import Column, Table
 
 from railloop.hal.errors import InputError
-from railloop.runtime.core.log_format import to_json
+from railloop.runtime.core.log.layout import to_json
 from railloop.tools.bench.cases import COMMANDS, PYTHON
 from railloop.tools.bench.loops import measure_loops
 from railloop.tools.bench.networks import measure_networks

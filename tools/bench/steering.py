@@ -12,12 +12,12 @@ from typing import Any
 import numpy as np
 
 from railloop.assembly import Run
-from railloop.config import TICK_S
+from railloop.config.model import TICK_S
 from railloop.config_file import load_config_as
 from railloop.emulation import spare_bench_ports
 from railloop.hal.errors import DeviceError
-from railloop.hal.names import ENCODERS, PROFILERS
 from railloop.loops.steering.config import SteeringConfig
+from railloop.models.steering.devices import ENCODERS, PROFILERS
 from railloop.models.vehicle import Vehicle
 from railloop.tools.bench.baseline import Frame, PlainController, freshly_written, hot_us, paced_us
 from railloop.tools.bench.timing import Tap, compare, logged, rounds_of, tapped

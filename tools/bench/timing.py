@@ -9,7 +9,7 @@ import numpy as np
 
 from railloop.assembly import Run
 from railloop.models.kernel import Floats
-from railloop.runtime.core.journal import Listener
+from railloop.runtime.core.listeners import Listener
 
 _ROUNDS = 3  # taking turns spreads the machine's moods over both sides
 

@@ -16,10 +16,10 @@ from urllib.parse import urlsplit
 import numpy as np
 
 from railloop.assembly import Run
-from railloop.config import TICK_S
+from railloop.config.model import TICK_S
 from railloop.config_file import load_config
-from railloop.extras import LIVE_PAGE, require_extra
 from railloop.hal.errors import DeviceError, InputError
+from railloop.hal.extras import LIVE_PAGE, require_extra
 from railloop.hal.processes import start_helper
 from railloop.runtime.core.control.port import ControlPort
 from railloop.tools.bench.timing import Tap, compare, logged, rounds_of

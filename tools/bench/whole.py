@@ -26,7 +26,7 @@ _REPEATS, _REPEATING_S = 3, 0.4  # the shortest programs are the noisiest, and c
 Reading = dict[str, float]
 
 
-class Workshop:
+class BenchmarkDir:
     """A folder that holds the inputs, and keeps the programs away from any loop of the user's."""
 
     def __init__(self, folder: Path) -> None:
@@ -98,5 +98,5 @@ class Workshop:
 
 def measure_cases(cases: Sequence[Case]) -> dict[str, dict[str, Any]]:
     with tempfile.TemporaryDirectory() as folder:
-        workshop = Workshop(Path(folder))
+        workshop = BenchmarkDir(Path(folder))
         return {case.name: workshop.measure(case) for case in cases}

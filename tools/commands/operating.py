@@ -48,12 +48,12 @@ def run(
     """Run a loop. Ctrl-C brakes to rest and closes the log."""
     from railloop.runtime.core.sidecar import started_ahead
 
-    with started_ahead("railloop.runtime.core.log_writer", "railloop.tools.run.console"):
-        from railloop.tools.run.command import Manner, run_command
+    with started_ahead("railloop.runtime.core.log.writer", "railloop.tools.run.console"):
+        from railloop.tools.run.command import RunOptions, run_command
 
         options = {"duration_s": duration, "seed": seed, "policy": policy, "engine": engine, "shadow": shadow}
-        manner = Manner(fast, log, start, label, service, report, unattended)
-        raise typer.Exit(run_command(config, changes or [], options, manner, as_json=as_json))
+        run_options = RunOptions(fast, log, start, label, service, report, unattended)
+        raise typer.Exit(run_command(config, changes or [], options, run_options, as_json=as_json))
 
 
 @app.command(
@@ -78,7 +78,7 @@ def watch(
     socket: Annotated[Path | None, typer.Option(metavar="PATH", help="One of several loops.")] = None,
 ) -> None:
     """Serve a live, read-only page of the running loop."""
-    from railloop.extras import LIVE_PAGE, require_extra
+    from railloop.hal.extras import LIVE_PAGE, require_extra
 
     require_extra("pages", *LIVE_PAGE)
     from railloop.tools.watch.command import watch_command
@@ -168,12 +168,14 @@ def calibrate(
 ) -> None:
     """Find each device's zero, sign, scale and place. The last step moves the machine, if you allow it."""
     from railloop.loops.hydraulic.calibrating.procedure import References
-    from railloop.tools.calibrate import Attendance, calibrate_command, checked_amounts
+    from railloop.tools.calibrate import PromptOptions, calibrate_command, checked_amounts
 
     amounts = checked_amounts(shift_mm, push_mm, pulse_share)
-    attendance = Attendance(no_prompts, allow_torque, operator, pause, unattended)
+    prompt_options = PromptOptions(no_prompts, allow_torque, operator, pause, unattended)
     references = References(pressures_bar, positions_mm)
-    calibrate_command(config, changes or [], out, amounts, attendance, as_json=as_json, references=references)
+    calibrate_command(
+        config, changes or [], out, amounts, prompt_options, as_json=as_json, references=references
+    )
 
 
 @service.command()

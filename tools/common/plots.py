@@ -4,8 +4,8 @@ import warnings
 from pathlib import Path
 from typing import Any
 
-from railloop.extras import require_extra
 from railloop.hal.errors import InputError
+from railloop.hal.extras import require_extra
 from railloop.tools.common.outputs import check_output, output_file
 
 MAX_PANELS = 24

@@ -7,8 +7,8 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from railloop.config import Config
-from railloop.loops import kit_of
+from railloop.config.model import Config
+from railloop.plugin.registry import factory_of
 from railloop.runtime.core.verdict import verdict_of
 from railloop.systemd.realtime import describe
 from railloop.tools.common.findings import LINES
@@ -20,17 +20,17 @@ _HEADLINE_STYLES = {"good": "bold green", "warning": "bold yellow", "bad": "bold
 
 def print_summary(summary: dict[str, Any], config: Config) -> None:
     console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
-    kit = kit_of(config)
+    factory = factory_of(config)
     verdict = verdict_of(summary)
     headline = f"{verdict.headline}: {summary['ticks']} ticks, policy {in_charge(summary, config)}"
     console.print(printable(headline), style=_HEADLINE_STYLES[verdict.tone])
 
-    paper = kit.paper
+    paper = factory.paper
     table = Table("", box=box.SIMPLE)
-    own = f"this run, with {kit.fallback}" if "fallback" in summary else "this run"
+    own = f"this run, with {factory.fallback}" if "fallback" in summary else "this run"
     for title in (own, "paper")[: 2 if paper else 1]:
         table.add_column(title, justify="right")
-    for name, label in kit.metrics.items():
+    for name, label in factory.metrics.items():
         value = summary["metrics"].get(name)
         table.add_row(
             label,
@@ -38,7 +38,7 @@ def print_summary(summary: dict[str, Any], config: Config) -> None:
             *([str(paper.get(name, ""))] if paper else []),
         )
     console.print(table)
-    console.print("\n".join(kit.notes))
+    console.print("\n".join(factory.notes))
 
     timing = summary["timing"]
     latency = timing["latency_us"]
@@ -64,7 +64,7 @@ def print_summary(summary: dict[str, Any], config: Config) -> None:
 
 def in_charge(summary: dict[str, Any], config: Config) -> str:
     """Return the policy and its engine, and the fallback if that finished the run."""
-    then = f", then the fallback {kit_of(config).fallback}" if "fallback" in summary else ""
+    then = f", then the fallback {factory_of(config).fallback}" if "fallback" in summary else ""
     return f"{summary['policy']}, engine {summary['engine']}{then}"
 
 
@@ -76,9 +76,9 @@ def remarks(summary: dict[str, Any], config: Config) -> Iterator[tuple[str, str]
         else:
             yield "warning", f"Harm that the config permits, {harm}: {sentence}"
     if "fallback" in summary:
-        law = kit_of(config).fallback
+        law = factory_of(config).fallback
         yield "warning", f"The policy was dismissed, and {law} took over ({summary['fallback']})."
-    if advice := kit_of(config).advice(summary["metrics"]):
+    if advice := factory_of(config).advice(summary["metrics"]):
         yield "bad", advice
     if "cut_off" in summary:
         cause = "was cut off" if summary["cut_off"] else f"goes on in {summary['next_part']}"

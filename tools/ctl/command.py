@@ -7,10 +7,10 @@ from typing import Any
 
 from railloop.hal.errors import InputError
 from railloop.runtime.core.control.client import Client, ConnectionLostError
-from railloop.runtime.core.control.line import Message
+from railloop.runtime.core.control.json_socket import Message
 from railloop.runtime.core.control.requests import checked
 from railloop.runtime.core.control.sockets import connect
-from railloop.runtime.core.log_format import to_json
+from railloop.runtime.core.log.layout import to_json
 from railloop.runtime.core.verdict import verdict_of
 from railloop.tools.common.text import printable
 from railloop.tools.ctl.hold import hold

@@ -12,7 +12,7 @@ from time import monotonic
 from railloop.hal.errors import DeviceError
 from railloop.hal.processes import STOP_SIGNALS
 from railloop.runtime.core.control.client import PATIENCE_S, Client, ConnectionLostError
-from railloop.runtime.core.control.line import Message
+from railloop.runtime.core.control.json_socket import Message
 from railloop.tools.common.text import printable
 from railloop.tools.ctl.terminal import LinkRule, Terminal, UnwatchedLinkError, answering_terminal
 from railloop.tools.ctl.text import describe_motion

@@ -1,6 +1,6 @@
 """A loop's status, for people."""
 
-from railloop.runtime.core.control.line import Message
+from railloop.runtime.core.control.json_socket import Message
 from railloop.runtime.core.verdict import verdict_of
 
 

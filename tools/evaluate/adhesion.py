@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from railloop.extras import require_extra
-from railloop.runtime.core.log_format import to_json
+from railloop.hal.extras import require_extra
+from railloop.runtime.core.log.layout import to_json
 from railloop.runtime.monitors.adhesion.network import Classifier
 from railloop.tools.common.text import aligned, printable
 

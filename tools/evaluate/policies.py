@@ -5,8 +5,8 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-from railloop.config_changes import parse_changes
-from railloop.runtime.core.log_format import to_json
+from railloop.config.changes import parse_changes
+from railloop.runtime.core.log.layout import to_json
 from railloop.tools.common.plots import check_plot, save_figure
 from railloop.tools.common.progress import progress_bar
 from railloop.tools.common.text import aligned, printable
@@ -41,7 +41,7 @@ def _text(evaluation: Evaluation, summary: dict[str, Any]) -> str:
     pairs = zip(evaluation.scores, summary["results"], strict=True)
     for _, group in groupby(pairs, lambda pair: pair[0].config.loop):
         scores, results = zip(*group, strict=True)
-        lines += [*_table(scores[0].rubric.columns, results), ""]
+        lines += [*_table(scores[0].spec.columns, results), ""]
     besides = ", not counting the baselines" if any(score.baseline for score in evaluation.scores) else ""
     lines.append(
         f"{summary['completed']} of {summary['episodes']} episodes completed{evaluation.varied}{besides}."

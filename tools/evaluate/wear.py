@@ -6,7 +6,7 @@ from typing import Any
 
 from railloop.hal.errors import InputError
 from railloop.models.wear import DIMENSIONS, Margin
-from railloop.runtime.core.log_format import to_json
+from railloop.runtime.core.log.layout import to_json
 from railloop.tools.common.text import aligned
 from railloop.training.wear.plants import PLANTS, STAGES, Plant
 from railloop.training.wear.scores import evaluate

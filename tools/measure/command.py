@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
-from railloop.calibration.rail_fit import (
+from railloop.calibration.rail_fit.fit import (
     RailFit,
     RailFitSettings,
     RailFitter,
@@ -17,7 +17,7 @@ from railloop.calibration.rail_fit import (
 )
 from railloop.hal.errors import InputError
 from railloop.hal.samples import Points
-from railloop.runtime.core.log_format import to_json
+from railloop.runtime.core.log.layout import to_json
 from railloop.tools.common.plots import check_plot
 from railloop.tools.common.text import aligned, printable
 from railloop.tools.measure.files import SavedScan, read_scan

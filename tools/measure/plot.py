@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from railloop.calibration.head import Head, cell_centres, find_head
-from railloop.calibration.rail_fit import RailFit
+from railloop.calibration.rail_fit.fit import RailFit
+from railloop.calibration.rail_fit.head import Head, cell_centres, find_head
 from railloop.hal.samples import Points
 from railloop.tools.common.plots import save_figure
 

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from railloop.hal.names import AXLES, PROFILERS
+from railloop.models.steering.devices import AXLES, PROFILERS
 
 if TYPE_CHECKING:
-    from railloop.config import Config
+    from railloop.config.model import Config
     from railloop.loops.hydraulic.config import HydraulicConfig
     from railloop.loops.maglev.config import MaglevConfig
     from railloop.loops.steering.config import SteeringConfig

@@ -9,17 +9,17 @@ from typing import Any, NamedTuple
 
 import yaml
 
-from railloop.config import Config
+from railloop.config.model import Config
 from railloop.logs.parts import WholeLog
-from railloop.loops import kit_of
+from railloop.plugin.registry import factory_of
 from railloop.runtime.core.verdict import verdict_of
 from railloop.tools.common.summary import in_charge, remarks
 from railloop.tools.common.text import figure
 from railloop.tools.pages import tables
 from railloop.tools.pages.assets import render
-from railloop.tools.pages.happenings import shortened
+from railloop.tools.pages.events import shortened
 from railloop.tools.pages.panels import Panel, View, view_of
-from railloop.tools.pages.tables import Shown
+from railloop.tools.pages.tables import ReportRun
 from railloop.tools.pages.trace import LATENCY_EDGES_US, Trace
 
 # With plotly's 4.7 MB, these keep a page under 10 MB. Its runs share them.
@@ -62,9 +62,9 @@ def _chapter(sources: Sequence[Source], shares: int) -> dict[str, Any]:
             source.log, view, _CURVE_BYTES // shares, _EVENTS // shares, means=groups.count(group) > 1
         )
         origin_s = trace.start_s if len(sources) > 1 else 0.0
-        runs.append(Shown(name, group, source.summary, kit_of(source.config), trace, origin_s))
+        runs.append(ReportRun(name, group, source.summary, factory_of(source.config), trace, origin_s))
     lifts = tables.lifts_table(runs)
-    notes = Counter(note for run in runs for note in run.kit.notes)
+    notes = Counter(note for run in runs for note in run.factory.notes)
     tracks = [_track(each.config) for each in sources]
     distinct = [track for index, track in enumerate(tracks) if track and tracks.index(track) == index]
     return {
@@ -107,7 +107,7 @@ def _names(sources: Sequence[Source]) -> tuple[list[str], list[str]]:
             ", simulated again" if each.simulated_for_page and not mixed else f", {origin}" if mixed else ""
         )
         if "fallback" in each.summary:  # its figures are not the policy's, and join no mean of those
-            ending += f", finished by {kit_of(each.config).fallback}"
+            ending += f", finished by {factory_of(each.config).fallback}"
         stems.append(shortened(label or each.name, 64) + ending)
         labelled.append(bool(label))
     names = [
@@ -119,11 +119,11 @@ def _names(sources: Sequence[Source]) -> tuple[list[str], list[str]]:
     ]
 
 
-def _whose(note: str, runs: Sequence[Shown]) -> str:
-    return f"{'; '.join(dict.fromkeys(run.group for run in runs if note in run.kit.notes))}: {note}"
+def _whose(note: str, runs: Sequence[ReportRun]) -> str:
+    return f"{'; '.join(dict.fromkeys(run.group for run in runs if note in run.factory.notes))}: {note}"
 
 
-def _heading(source: Source, run: Shown, shares: int) -> dict[str, Any]:
+def _heading(source: Source, run: ReportRun, shares: int) -> dict[str, Any]:
     header, summary = source.log.header, run.summary
     started = datetime.fromtimestamp(header.get("started_unix_ns", 0) / 1e9, timezone.utc)
     files = "simulated for this page" if source.simulated_for_page else source.log.path.name
@@ -149,7 +149,7 @@ def _heading(source: Source, run: Shown, shares: int) -> dict[str, Any]:
     }
 
 
-def _remarks(source: Source, run: Shown) -> Iterator[tuple[str, str]]:
+def _remarks(source: Source, run: ReportRun) -> Iterator[tuple[str, str]]:
     summary = run.summary
     yield from remarks(summary, source.config)
     if missing := source.log.parts_missing:
@@ -167,7 +167,7 @@ def _remarks(source: Source, run: Shown) -> Iterator[tuple[str, str]]:
             )
 
 
-def _drawn(run: Shown) -> dict[str, Any]:
+def _drawn(run: ReportRun) -> dict[str, Any]:
     events = [
         each._asdict() | {"time": each.time_s - run.origin_s, "distance": run.trace.place_at(each.time_s)}
         for each in run.trace.events

@@ -5,21 +5,21 @@ from dataclasses import dataclass
 from statistics import fmean, stdev
 from typing import Any, NamedTuple
 
-from railloop.config import Expectations
-from railloop.loops.kit import Kit
+from railloop.config.model import Expectations
+from railloop.plugin.factory import LoopFactory
 from railloop.tools.pages.trace import Trace
 
 Cell = str | float | None
 
 
 @dataclass
-class Shown:
+class ReportRun:
     """A run on the page. Repeats share their `group`."""
 
     name: str
     group: str
     summary: dict[str, Any]
-    kit: Kit[Any]
+    factory: LoopFactory[Any]
     trace: Trace
     origin_s: float  # the log's time at 0 on the page
 
@@ -38,19 +38,21 @@ class Table(NamedTuple):
         return [not any(isinstance(row[at], str) for row in self.rows) for at in range(len(self.head))]
 
 
-def _by_run(title: str, head: Sequence[str], runs: Sequence[Shown], rows: Sequence[Sequence[Any]]) -> Table:
+def _by_run(
+    title: str, head: Sequence[str], runs: Sequence[ReportRun], rows: Sequence[Sequence[Any]]
+) -> Table:
     """Each row begins with its run's name, which a page of one run leaves out."""
     skipped = int(len(runs) == 1)
     return Table(title, ["run", *head][skipped:], [row[skipped:] for row in rows])
 
 
-def groups_of(runs: Sequence[Shown]) -> dict[str, list[Shown]]:
+def groups_of(runs: Sequence[ReportRun]) -> dict[str, list[ReportRun]]:
     return {
         name: [run for run in runs if run.group == name] for name in dict.fromkeys(run.group for run in runs)
     }
 
 
-def _metric_columns(runs: Sequence[Shown], keys: Sequence[str]) -> Iterator[tuple[str, list[Cell]]]:
+def _metric_columns(runs: Sequence[ReportRun], keys: Sequence[str]) -> Iterator[tuple[str, list[Cell]]]:
     """A mean is given only where every repeat has the metric: one that stopped early may lack the worst."""
     for name, repeats in groups_of(runs).items():
         rows = [[run.summary["metrics"].get(key) for run in repeats] for key in keys]
@@ -61,7 +63,7 @@ def _metric_columns(runs: Sequence[Shown], keys: Sequence[str]) -> Iterator[tupl
             yield f"{name}, {title}", [None if None in row else figure(row) for row in rows]
 
 
-def _shared(title: str, runs: Sequence[Shown], figures: Sequence[Mapping[str, float]]) -> dict[str, Any]:
+def _shared(title: str, runs: Sequence[ReportRun], figures: Sequence[Mapping[str, float]]) -> dict[str, Any]:
     """Return each different set of figures once, with the runs that it is for unless that is all."""
     owners = (
         dict.fromkeys(run.group for run, its in zip(runs, figures, strict=True) if its == each)
@@ -74,14 +76,14 @@ def _shared(title: str, runs: Sequence[Shown], figures: Sequence[Mapping[str, fl
     }
 
 
-def metrics_table(runs: Sequence[Shown]) -> Table:
+def metrics_table(runs: Sequence[ReportRun]) -> Table:
     limits = [
-        run.kit.config.expect.model_dump(exclude=set(Expectations.model_fields), exclude_none=True)
+        run.factory.config.expect.model_dump(exclude=set(Expectations.model_fields), exclude_none=True)
         for run in runs
     ]
-    labels = {**runs[0].kit.metrics}
+    labels = {**runs[0].factory.metrics}
     labels |= {key: key for each in limits for key in each if key not in labels}
-    beside = _shared("paper", runs, [run.kit.paper for run in runs]) | _shared(
+    beside = _shared("paper", runs, [run.factory.paper for run in runs]) | _shared(
         "expected at most", runs, limits
     )
     columns = [
@@ -94,15 +96,15 @@ def metrics_table(runs: Sequence[Shown]) -> Table:
     )
 
 
-def repeats_table(runs: Sequence[Shown]) -> Table:
-    labels = runs[0].kit.metrics
+def repeats_table(runs: Sequence[ReportRun]) -> Table:
+    labels = runs[0].factory.metrics
     rows = [[run.name, *map(run.summary["metrics"].get, labels)] for run in runs]
     return Table(
         "Metrics of each run", ["run", *labels.values()], rows if len(groups_of(runs)) < len(runs) else []
     )
 
 
-def lifts_table(runs: Sequence[Shown]) -> Table:
+def lifts_table(runs: Sequence[ReportRun]) -> Table:
     keys = list(
         dict.fromkeys(key for run in runs for key in run.summary["metrics"] if key.startswith("lift_"))
     )
@@ -111,7 +113,7 @@ def lifts_table(runs: Sequence[Shown]) -> Table:
     return Table("Loss of each lift, kJ", [title for title, _ in columns], rows)
 
 
-def events_table(runs: Sequence[Shown]) -> Table:
+def events_table(runs: Sequence[ReportRun]) -> Table:
     placed = runs[0].trace.place_at(0.0) is not None
     rows = [
         [
@@ -129,12 +131,12 @@ def events_table(runs: Sequence[Shown]) -> Table:
     )._replace(decimals=2)
 
 
-def overrides_table(runs: Sequence[Shown]) -> Table:
+def overrides_table(runs: Sequence[ReportRun]) -> Table:
     rows = [[run.name, *each] for run in runs for each in run.summary["overrides"].items()]
     return _by_run("Overrides", ["rule", "ticks"], runs, rows)
 
 
-def timing_table(runs: Sequence[Shown]) -> Table:
+def timing_table(runs: Sequence[ReportRun]) -> Table:
     rows = [
         [run.name, title, *map(run.summary["timing"][key].get, ("p50", "p99", "max"))]
         for run in runs
@@ -144,7 +146,7 @@ def timing_table(runs: Sequence[Shown]) -> Table:
     return _by_run("Timing, µs", ["", "median", "99%", "worst"], runs, rows)._replace(decimals=0)
 
 
-def adhesion_table(runs: Sequence[Shown]) -> Table:
+def adhesion_table(runs: Sequence[ReportRun]) -> Table:
     most = max(5, 400 // len(runs))
     rows = [
         [run.name, *(each[key] for key in ("level", "probability", "from_m", "to_m")), each["reason"] or ""]
@@ -154,7 +156,7 @@ def adhesion_table(runs: Sequence[Shown]) -> Table:
     return _by_run("Adhesion", ["level", "probability", "from, m", "to, m", "note"], runs, rows)
 
 
-def wear_table(runs: Sequence[Shown]) -> Table:
+def wear_table(runs: Sequence[ReportRun]) -> Table:
     rows = [
         [
             run.name,

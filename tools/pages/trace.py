@@ -10,14 +10,14 @@ from numpy.typing import NDArray
 from railloop.runtime.core.log_reader import Block, Log
 from railloop.runtime.core.loop import State
 from railloop.sim_hal.faults import Fault
-from railloop.tools.pages import happenings
+from railloop.tools.pages import events
 from railloop.tools.pages.envelope import Buckets, Envelope
-from railloop.tools.pages.happenings import FAULTS, Listing, is_routine, lane_of, shortened
+from railloop.tools.pages.events import FAULTS, EventList, is_routine, lane_of, shortened
 from railloop.tools.pages.panels import View
 
 LATENCY_EDGES_US = np.logspace(-1, 8, 181)
 _STATE_LANES = {State.RUNNING: "running", State.DEGRADED: "fallback in charge", State.STOPPING: "stopping"}
-_EVENT_LANES = (happenings.SAFE_STOP, happenings.HAND_OVER, happenings.ORDERS, happenings.WARNINGS)
+_EVENT_LANES = (events.SAFE_STOP, events.HAND_OVER, events.ORDERS, events.WARNINGS)
 _MAX_BUCKETS = 20_000
 _PLACE_BYTES = 32  # a bucket's times, places and lanes
 _FLOAT32_MAX = 1e38
@@ -37,7 +37,7 @@ class Trace:
         ]
         bucket_bytes = _PLACE_BYTES + len(self._names) * (12.2 if means else 8.2)
         self._envelope = Envelope(min(_MAX_BUCKETS, int(budget_bytes / bucket_bytes)))
-        self._listing = Listing(most_events)
+        self._listing = EventList(most_events)
         self._alarms = {"safe_stop", "fallback"}  # the first of each is kept tick by tick
         self._started_s: float | None = None
         self.ticks = 0

@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from railloop.config_changes import parse_changes
+from railloop.config.changes import parse_changes
 from railloop.config_file import load_config
 from railloop.hal.errors import InputError
-from railloop.loops import kit_of
+from railloop.plugin.registry import factory_of
 from railloop.policies.importing.adapter import Adapter
 from railloop.policies.importing.importer import import_policy
 from railloop.policies.importing.normaliser import Normaliser
-from railloop.policies.importing.recipe import Recipe
-from railloop.runtime.core.log_format import to_json
+from railloop.policies.importing.recipe import ImportOptions
+from railloop.runtime.core.log.layout import to_json
 from railloop.tools.common.outputs import check_output
 from railloop.tools.policy.info import PRESETS, machine_row, print_rows, run_line
 
@@ -41,7 +41,9 @@ def import_command(
     check_output(out, replace=replace)
     if out.suffix == ".py":
         raise InputError(f"{out} would be taken for Python. Give --out a name that ends in .onnx.")
-    recipe = Recipe(**{each.name: options[each.name] for each in fields(Recipe) if each.name in options})
+    recipe = ImportOptions(
+        **{each.name: options[each.name] for each in fields(ImportOptions) if each.name in options}
+    )
     config = load_config(preset := config_name or PRESETS[loop], changes := parse_changes(assignments))
     if config.loop != loop:
         raise InputError(
@@ -49,7 +51,7 @@ def import_command(
         )
     imported = import_policy(source, out, config.subject, recipe, replace=replace)
     trial = config.model_copy(update={"engine": "auto"})
-    finding = kit_of(trial).judge().policy("policy", str(out.absolute()), 0)
+    finding = factory_of(trial).judge().policy("policy", str(out.absolute()), 0)
     simulation = (
         finding.text.partition(f"({imported.engine})")[2].lstrip(": ").partition(". ")[0] or finding.text
     )
@@ -89,8 +91,8 @@ def import_command(
 
 def _above_optimum(source: str, changes: Mapping[str, Any], out: Path) -> float | None:
     """The rules let any network finish its lifts, so only its loss shows a wrong import."""
-    from railloop.training.evaluation.hydraulic import ABOVE_OPTIMUM
     from railloop.training.evaluation.scores import evaluate
+    from railloop.training.hydraulic.evaluation import ABOVE_OPTIMUM
 
     alone: dict[str, Any] = {**changes, "engine": "auto", "faults": [], "emulator": None}
     (score,) = evaluate([source], [str(out.absolute())], episodes=1, changes=alone).scores

@@ -13,9 +13,9 @@ from railloop.policies.contract import Contract
 from railloop.policies.graph import operator_of, opset_of, portability_problem
 from railloop.policies.loading import is_network, load_policy, read_policy_file
 from railloop.policies.networks import PolicyFile
-from railloop.policies.subjects import loop_that_ships
-from railloop.policies.subjects.subject import shown
-from railloop.runtime.core.log_format import to_json
+from railloop.policies.target import shown
+from railloop.policies.targets import loop_that_ships
+from railloop.runtime.core.log.layout import to_json
 from railloop.tools.common.text import command_line, one_line
 
 PRESETS = {"steering": DEFAULT_PRESET, "hydraulic": "hydraulic", "maglev": "maglev-train"}

@@ -13,7 +13,7 @@ from railloop.policies.graph import Graph
 from railloop.policies.networks import REFERENCE_TOLERANCE, NetworkPolicy, PolicyFile, relative_errors
 from railloop.policies.policy import PolicyLate
 from railloop.policies.signals import SIGNALS
-from railloop.runtime.core.log_format import to_json
+from railloop.runtime.core.log.layout import to_json
 from railloop.tools.policy.info import network_file, print_rows
 
 _PERIOD_S = 0.01  # of every loop's tick

@@ -8,21 +8,21 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from railloop.actuators import moves_real_machine
 from railloop.assembly import Run
-from railloop.config_changes import parse_changes
+from railloop.config.changes import parse_changes
 from railloop.config_file import load_config
+from railloop.devices.actuators import moves_real_machine
 from railloop.hal.errors import InputError
 from railloop.hal.processes import STOP_SIGNALS, start_helper
+from railloop.running.service import SystemdFeed
 from railloop.runtime.core.control.port import ControlPort
 from railloop.runtime.core.control.requests import MAX_LABEL_CHARS, check_text
 from railloop.runtime.core.control.sockets import connect
-from railloop.runtime.core.journal import Listener
-from railloop.runtime.core.log_format import to_json
+from railloop.runtime.core.listeners import Listener
+from railloop.runtime.core.log.layout import to_json
+from railloop.runtime.core.log.recorder import InFolder
 from railloop.runtime.core.loop import Order
-from railloop.runtime.core.recorder import InFolder
 from railloop.runtime.core.verdict import verdict_of
-from railloop.service import SystemdFeed
 from railloop.tools.ctl.hold import UNWATCHED_STATUS
 from railloop.tools.ctl.terminal import NO_ANSWER, LinkRule, UnwatchedLinkError
 from railloop.tools.run.console_feed import ConsoleFeed
@@ -30,7 +30,7 @@ from railloop.tools.run.console_feed import ConsoleFeed
 _PATIENCE_S = 3.0
 
 
-class Manner(NamedTuple):
+class RunOptions(NamedTuple):
     """The options that are no part of the config."""
 
     fast: bool
@@ -53,18 +53,23 @@ class Manner(NamedTuple):
 
 
 def run_command(
-    source: str, assignments: Sequence[str], options: dict[str, Any], manner: Manner, *, as_json: bool
+    source: str,
+    assignments: Sequence[str],
+    options: dict[str, Any],
+    run_options: RunOptions,
+    *,
+    as_json: bool,
 ) -> int:
-    manner.check()
+    run_options.check()
     changes = parse_changes(assignments) | {key: value for key, value in options.items() if value is not None}
     config = load_config(source, changes)
     if (policy := changes.get("policy", config.policy)) != config.policy:
         raise InputError(f"{source}: sweep: it runs under lqg alone, not {policy}. Leave one of them out.")
-    rule = LinkRule(moves_real_machine(config), manner.unattended)
-    if manner.start and rule.real_machine and not manner.fast:
+    rule = LinkRule(moves_real_machine(config), run_options.unattended)
+    if run_options.start and rule.real_machine and not run_options.fast:
         rule.check()  # before any device is opened
     systemd = SystemdFeed()
-    run = Run(config, fast=manner.fast)
+    run = Run(config, fast=run_options.fast)
 
     def leave(number: int, _: object) -> None:
         systemd.stopping()
@@ -75,39 +80,39 @@ def run_command(
             signal.signal(number, leave)
     with ExitStack() as stack:
         console = stack.enter_context(
-            closing(ConsoleFeed(run.kit, run.ticker.columns, service=manner.service))
+            closing(ConsoleFeed(run.factory, run.ticker.columns, service=run_options.service))
         )
         listeners: list[Listener] = [console]
-        if not manner.fast:
+        if not run_options.fast:
             real = bool(config.real_devices)
             port = ControlPort(
                 run.ticker,
                 run.order,
-                run.kit.status_columns,
+                run.factory.status_columns,
                 {"config": source, "real_machine": rule.real_machine},
                 run.feed(),
                 real_devices=real,
             )
             listeners.append(stack.enter_context(closing(port)))
             listeners.append(stack.enter_context(closing(systemd)))
-            if real and manner.start:
-                stack.enter_context(_started(run, port, manner.label, rule))
+            if real and run_options.start:
+                stack.enter_context(_started(run, port, run_options.label, rule))
             elif real:
                 hint = "Nothing moves until `railloop ctl start`."
                 console.event({"event": "standby", "level": "info", "detail": hint})
-        if manner.service:
-            run.serve(listeners, manner.label)
+        if run_options.service:
+            run.serve(listeners, run_options.label)
             if as_json:
                 print(to_json(port.status()))
             return 0
-        summary = run.execute(manner.log or InFolder(Path(source).stem), listeners, manner.label)
+        summary = run.execute(run_options.log or InFolder(Path(source).stem), listeners, run_options.label)
     if as_json:
         print(to_json(summary))
     else:
         from railloop.tools.common.summary import print_summary
 
         print_summary(summary, config)
-    if manner.report:
+    if run_options.report:
         from railloop.tools.report import report_run
 
         report_run(summary["log"], as_json=as_json)

@@ -6,9 +6,9 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
-from railloop.loops.kit import Kit
-from railloop.runtime.core.journal import Listener, Summary
-from railloop.runtime.core.log_format import to_json
+from railloop.plugin.factory import LoopFactory
+from railloop.runtime.core.listeners import Listener, Summary
+from railloop.runtime.core.log.layout import to_json
 from railloop.runtime.core.sidecar import Sidecar
 from railloop.runtime.core.supervisor import Event
 from railloop.runtime.core.verdict import verdict_of
@@ -26,11 +26,13 @@ def writes_to_journal() -> bool:
 
 
 class ConsoleFeed(Listener):
-    def __init__(self, kit: Kit[Any], columns: Sequence[str], *, service: bool = False) -> None:
+    def __init__(self, factory: LoopFactory[Any], columns: Sequence[str], *, service: bool = False) -> None:
         self._columns = columns
         self._display = Sidecar("railloop.tools.run.console")
-        self._figures = kit.figures
-        self._ends = [end for end in (kit.finish, ("time_s", kit.config.duration_s)) if end and end[1]]
+        self._figures = factory.figures
+        self._ends = [
+            end for end in (factory.finish, ("time_s", factory.config.duration_s)) if end and end[1]
+        ]
         journal = writes_to_journal()
         self._structured = service or journal
         self._event_kind = b"S" if journal else b"J" if service else b"E"

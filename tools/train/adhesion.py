@@ -3,7 +3,7 @@
 import sys
 from pathlib import Path
 
-from railloop.extras import require_extra
+from railloop.hal.extras import require_extra
 from railloop.tools.common.outputs import check_output
 from railloop.tools.common.text import command_line, printable
 

@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from railloop.config_changes import parse_changes
+from railloop.config.changes import parse_changes
 from railloop.config_file import load_config_as
-from railloop.extras import require_extra
+from railloop.hal.extras import require_extra
 from railloop.loops.hydraulic.config import HydraulicConfig
 from railloop.tools.common.outputs import check_output
 from railloop.tools.common.progress import progress_bar

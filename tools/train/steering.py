@@ -5,17 +5,17 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from railloop.config_changes import parse_changes
+from railloop.config.changes import parse_changes
 from railloop.config_file import load_config_as
-from railloop.extras import require_extra
 from railloop.hal.errors import InputError
+from railloop.hal.extras import require_extra
 from railloop.loops.steering.config import SteeringConfig
 from railloop.tools.common.outputs import check_output
 from railloop.tools.common.progress import Bar, progress_bar
 from railloop.tools.common.text import one_line, print_trial, this_command
 
 if TYPE_CHECKING:
-    from railloop.training.learning.record import Record
+    from railloop.training.steering.learning.record import Record
 
 _DEFAULT_MINUTES = 5.0
 
@@ -34,7 +34,7 @@ def steering_command(
         options["minutes"] = _DEFAULT_MINUTES
     if options["minutes"] is not None and not 0 < options["minutes"] < 1e6:
         raise InputError(f"--minutes {options['minutes']}: give more than 0, and less than a million.")
-    from railloop.training.learning.settings import learning_for
+    from railloop.training.steering.learning.settings import learning_for
 
     tuned = parse_changes(tuning, "--tune")
     if "actor_widths" in tuned and options["start"] not in (None, "linear"):
@@ -45,7 +45,7 @@ def steering_command(
     comparing = ["stable_baselines3"] * (options["algorithm"] != "apex")
     check_output(out, replace=options["replace"])
     require_extra("train", "torch", "gymnasium", "matplotlib", *comparing)
-    from railloop.training.learning.train import Job, train
+    from railloop.training.steering.learning.train import Job, train
 
     job = Job(configs, learning, out, this_command(), **options)
     try:
@@ -101,7 +101,7 @@ def distil_command(
     config = load_config_as(SteeringConfig, source, parse_changes(assignments))
     check_output(out, replace=replace)
     require_extra("train", "torch")
-    from railloop.training.distil.train import distil_steering
+    from railloop.training.steering.distil.train import distil_steering
 
     with progress_bar("preparing") as bar:
         distil_steering(
@@ -120,7 +120,7 @@ def hinf_command(source: str, assignments: Sequence[str], out: Path, *, replace:
     config = load_config_as(SteeringConfig, source, parse_changes(assignments))
     check_output(out, replace=replace)
     require_extra("train", "control", "slycot")
-    from railloop.training.hinf.design import design_hinf
+    from railloop.training.steering.hinf.design import design_hinf
 
     made_by = design_hinf(config, out, replace=replace)
     stable = "stable on {stable_on} of {randomised_vehicles} randomised vehicles".format(**made_by)

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from railloop.extras import require_extra
+from railloop.hal.extras import require_extra
 from railloop.models.wear import Margin
 from railloop.policies.wear import DQN, PREDICTOR
 from railloop.tools.common.outputs import check_output, make_folder, write_output

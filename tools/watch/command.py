@@ -8,19 +8,19 @@ from pathlib import Path
 
 from railloop.hal.errors import InputError
 from railloop.tools.common.text import printable
-from railloop.tools.watch.board import Board
-from railloop.tools.watch.follower import Follower
+from railloop.tools.watch.frame_buffer import FrameBuffer
 from railloop.tools.watch.server import listen, serving
+from railloop.tools.watch.subscriber import LoopSubscriber
 
 
 def watch_command(host: str, port: int, path: Path | None) -> None:
     if not host:  # as from an empty variable; it would mean every network
         raise InputError("--listen is empty. Name an address, or 0.0.0.0 for every network.")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    board = Board()
+    board = FrameBuffer()
     with suppress(KeyboardInterrupt), listen(host, port) as server, serving(board, server, host):
         _tell(announcement(*server.getsockname()[:2]))
-        with closing(Follower(board, path, _tell)) as follower:
+        with closing(LoopSubscriber(board, path, _tell)) as follower:
             while True:
                 follower.step()
 

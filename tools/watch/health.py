@@ -7,15 +7,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from railloop.runtime.core.control.line import Message
-from railloop.tools.pages.happenings import shortened
+from railloop.runtime.core.control.json_socket import Message
+from railloop.tools.pages.events import shortened
 from railloop.tools.pages.panels import Columns
 
 _RATE_FRAMES = 10
 _SILENT_S = 0.25
 
 
-class Signs(NamedTuple):
+class DeviceColumns(NamedTuple):
     """A device's columns, each without its `measured_`."""
 
     stamp: str
@@ -32,7 +32,7 @@ class Signs(NamedTuple):
 
 
 class Health:
-    def __init__(self, devices: Mapping[str, Signs], real: Collection[str]) -> None:
+    def __init__(self, devices: Mapping[str, DeviceColumns], real: Collection[str]) -> None:
         self._devices, self._real = devices, real
         self._newest_s, self._fresh = dict.fromkeys(devices, -inf), dict.fromkeys(devices, 0)
         self._totals: deque[tuple[float, dict[str, int]]] = deque(maxlen=_RATE_FRAMES + 1)

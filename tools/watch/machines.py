@@ -3,11 +3,12 @@
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from railloop.config import Config
-from railloop.hal.names import HYDRAULIC_INPUTS, PROFILERS, WHEELS
+from railloop.config.model import Config
 from railloop.hal.samples import Points
-from railloop.runtime.core.control.line import Message
-from railloop.tools.watch.health import Signs
+from railloop.models.hydraulic.devices import HYDRAULIC_INPUTS
+from railloop.models.steering.devices import PROFILERS, WHEELS
+from railloop.runtime.core.control.json_socket import Message
+from railloop.tools.watch.health import DeviceColumns
 
 if TYPE_CHECKING:
     from railloop.loops.hydraulic.config import HydraulicConfig
@@ -20,7 +21,7 @@ _PRESSED = "the emergency stop is pressed"
 
 class Machine(NamedTuple):
     drawing: Message
-    devices: Mapping[str, Signs]
+    devices: Mapping[str, DeviceColumns]
 
 
 def machine_of(config: Config, header: Message) -> Machine:
@@ -34,7 +35,7 @@ def machine_of(config: Config, header: Message) -> Machine:
 
 def _steering(config: "SteeringConfig", header: Message) -> Machine:
     from railloop.calibration.record import Calibration
-    from railloop.loops.steering.rig import baselines
+    from railloop.loops.steering.devices import baselines
 
     calibration = Calibration.model_validate(header["calibration"]) if header["calibration"] else None
     heads = (_head(*baseline) for baseline in baselines(config, calibration))
@@ -44,21 +45,23 @@ def _steering(config: "SteeringConfig", header: Message) -> Machine:
         "scanners": [{"name": name, **head} for name, head in zip(PROFILERS, heads, strict=True)],
     }
     devices = {
-        **{name: Signs(f"{name}_scan_at_s", f"{name}_rail_offset_m", "no rail") for name in PROFILERS},
+        **{
+            name: DeviceColumns(f"{name}_scan_at_s", f"{name}_rail_offset_m", "no rail") for name in PROFILERS
+        },
         **{name: _drive(f"{name}_", "torque_nm") for name in WHEELS},
-        **{f"{name}_encoder": Signs(f"{name}_angle_at_s", f"{name}_angle_rad") for name in WHEELS},
+        **{f"{name}_encoder": DeviceColumns(f"{name}_angle_at_s", f"{name}_angle_rad") for name in WHEELS},
     }
     return Machine(drawing, devices)
 
 
-def _drive(prefix: str, reading: str) -> Signs:
+def _drive(prefix: str, reading: str) -> DeviceColumns:
     flags = ((f"{prefix}emergency_stop", _PRESSED), (f"{prefix}drive_faulted", "the drive has faulted"))
-    return Signs(f"{prefix}drive_at_s", prefix + reading, flags=flags)
+    return DeviceColumns(f"{prefix}drive_at_s", prefix + reading, flags=flags)
 
 
 def _head(x_m: Points, z_m: Points) -> Message:
     """The outline that the fit lays on each scan, about the top of its middle. A point sensor has none."""
-    from railloop.calibration.head import cell_centres, find_head
+    from railloop.calibration.rail_fit.head import cell_centres, find_head
 
     if not (head := find_head(x_m, z_m)):
         return {"centre_m": float(x_m[0]), "top_m": float(z_m[0]), "across_m": [], "up_m": []}
@@ -71,12 +74,12 @@ def _head(x_m: Points, z_m: Points) -> Message:
 
 
 def _hydraulic(config: "HydraulicConfig", _: Message) -> Machine:
-    from railloop.runtime.loops.hydraulic.rig import column
+    from railloop.runtime.loops.hydraulic.io import column
 
     hydraulics = config.hydraulics
     drawing = {"stroke_m": hydraulics.stroke_m, "valves": hydraulics.valves}
     devices = {
-        name: Signs(
+        name: DeviceColumns(
             f"{name}_at_s",
             column(name) if name in HYDRAULIC_INPUTS else None,  # an output reads NaN until a start arms it
             flags=[(name, _PRESSED)] if name == "emergency_stop" else (),
@@ -93,6 +96,6 @@ def _maglev(config: "MaglevConfig", _: Message) -> Machine:
         "barrier_m": limits.barrier_m,
         "hand_over_m": min(limits.hand_over_m, limits.barrier_m),  # the benchmark's is infinite
     }
-    devices = {"drive": _drive("", "force_n"), "position": Signs("travel_at_s", "travel_m")}
-    speed = Signs("speed_at_s", "speed_m_per_s")  # of its own sensor, or of the drive's encoder
+    devices = {"drive": _drive("", "force_n"), "position": DeviceColumns("travel_at_s", "travel_m")}
+    speed = DeviceColumns("speed_at_s", "speed_m_per_s")  # of its own sensor, or of the drive's encoder
     return Machine(drawing, {name: devices.get(name, speed) for name in config.roles})

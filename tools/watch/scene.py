@@ -7,14 +7,14 @@ from dataclasses import asdict
 import numpy as np
 
 from railloop.logs.logged_config import header_config
-from railloop.runtime.core.control.line import Message
+from railloop.runtime.core.control.json_socket import Message
 from railloop.runtime.core.supervisor import Event
 from railloop.runtime.core.verdict import verdict_of
 from railloop.tools.common.findings import LINES
 from railloop.tools.ctl.text import describe_harms, status_lines
-from railloop.tools.pages.happenings import happening, is_routine, shortened
+from railloop.tools.pages.events import is_routine, report_event, shortened
 from railloop.tools.pages.panels import Panel, view_of
-from railloop.tools.watch.board import WINDOW_S
+from railloop.tools.watch.frame_buffer import WINDOW_S
 from railloop.tools.watch.health import Health
 from railloop.tools.watch.machines import machine_of
 
@@ -72,7 +72,7 @@ class Scene:
     def _note(self, event: Event) -> None:
         """The newest of each kind is kept, so that a flood of one hides no other."""
         if not is_routine(event):
-            time_s, what, detail, _ = happening(event)
+            time_s, what, detail, _ = report_event(event)
             self._events.pop(what, None)
             self._events[what] = {"time_s": time_s, "what": what, "detail": detail, "level": event["level"]}
             if len(self._events) > _EVENTS_SHOWN:

@@ -18,7 +18,7 @@ from starlette.routing import Route
 
 from railloop.hal.errors import InputError
 from railloop.tools.pages.assets import render
-from railloop.tools.watch.board import Board
+from railloop.tools.watch.frame_buffer import FrameBuffer
 
 MAX_CONNECTIONS = 64
 _STALLED_S = 10
@@ -57,7 +57,7 @@ def own_names(address: str, host: str) -> list[str]:
     return ["localhost", "127.0.0.1", "[::1]", address, host] if ip_address(address).is_loopback else ["*"]
 
 
-def _application(board: Board, names: list[str]) -> Starlette:
+def _application(board: FrameBuffer, names: list[str]) -> Starlette:
     html = render("watch.html", _SCRIPTS, connect="'self'", plotly=False)
 
     async def page(_: Request) -> Response:
@@ -73,7 +73,7 @@ def _application(board: Board, names: list[str]) -> Starlette:
 
 
 @contextmanager
-def serving(board: Board, server: socket.socket, host: str) -> Iterator[None]:
+def serving(board: FrameBuffer, server: socket.socket, host: str) -> Iterator[None]:
     """Serve in a thread, which no stalled viewer can keep alive."""
     config = uvicorn.Config(
         _application(board, own_names(server.getsockname()[0], host)),

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from railloop.formats.table import file_content
 from railloop.hal.errors import InputError
-from railloop.runtime.core.log_format import to_json
+from railloop.runtime.core.log.layout import to_json
 from railloop.tools.common.plots import check_plot
 from railloop.tools.common.text import printable
 from railloop.tools.wear import counts, depot

@@ -71,7 +71,7 @@ def _from_log(path: Path, request: Request) -> Counted:
 
 
 def _from_export(path: Path, request: Request) -> Counted:
-    from railloop.config_changes import parse_changes
+    from railloop.config.changes import parse_changes
     from railloop.config_file import DEFAULT_PRESET, load_config_as
     from railloop.loops.steering.config import SteeringConfig
 

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from railloop.calibration.depot import Depot
-from railloop.calibration.gauge_file import read_readings
-from railloop.calibration.gauge_history import History
-from railloop.calibration.wear_forecast import Forecast, forecast
-from railloop.config_changes import checked_settings, parse_changes
+from railloop.calibration.wear.depot import Depot
+from railloop.calibration.wear.forecast import Forecast, forecast
+from railloop.calibration.wear.gauge_file import read_readings
+from railloop.calibration.wear.gauge_history import History
+from railloop.config.changes import checked_settings, parse_changes
 from railloop.formats.dates import ORDERS
 from railloop.formats.table import file_content, opened
 from railloop.formats.yaml_text import parse_yaml

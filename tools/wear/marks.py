@@ -6,9 +6,9 @@ from pathlib import Path
 
 from pydantic import Field
 
-from railloop.calibration.depot import Depot
-from railloop.calibration.gauge_file import FARTHEST_KM, KILOMETRES, Entry, Readings, same_name
-from railloop.calibration.gauge_history import History, histories
+from railloop.calibration.wear.depot import Depot
+from railloop.calibration.wear.gauge_file import FARTHEST_KM, KILOMETRES, Entry, Readings, same_name
+from railloop.calibration.wear.gauge_history import History, histories
 from railloop.formats.dates import read_dates
 from railloop.hal.errors import InputError
 from railloop.models.settings import Settings

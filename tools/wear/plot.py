@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from railloop.calibration.depot import Depot
-from railloop.calibration.gauge_history import History
+from railloop.calibration.wear.depot import Depot
+from railloop.calibration.wear.gauge_history import History
 from railloop.models.wear import DIMENSIONS
 from railloop.tools.common.plots import MAX_PANELS, save_figure
 from railloop.tools.common.text import one_line

@@ -5,7 +5,7 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import NamedTuple
 
-from railloop.calibration.gauge_file import same_name
+from railloop.calibration.wear.gauge_file import same_name
 from railloop.hal.errors import InputError
 
 

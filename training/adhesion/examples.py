@@ -7,8 +7,8 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from railloop.models.adhesion import LEVELS, PROBE_DEMAND
 from railloop.models.kernel import Floats
+from railloop.models.steering.adhesion import LEVELS, PROBE_DEMAND
 from railloop.runtime.monitors.adhesion.features import (
     INPUTS,
     RADIUS_M,

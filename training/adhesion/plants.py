@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from railloop.models.adhesion import PROBE_TICKS, SCALE_STIFFNESS
-from railloop.models.creep import creep_force_share
 from railloop.models.kernel import Floats, kernel
+from railloop.models.steering.adhesion import PROBE_TICKS, SCALE_STIFFNESS
+from railloop.models.steering.creep import creep_force_share
 from railloop.runtime.monitors.adhesion.features import RADIUS_M, WHEEL_LOAD_N
 
 # One side of the 1:5 vehicle.

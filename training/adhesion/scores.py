@@ -12,11 +12,11 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
-from railloop.models.adhesion import LEVEL_NAMES
+from railloop.models.steering.adhesion import LEVEL_NAMES
 from railloop.runtime.monitors.adhesion.network import UNKNOWN, Classifier
 from railloop.training.adhesion.examples import Examples, simulate
 from railloop.training.adhesion.train import WIDTHS
-from railloop.training.supervised import Recipe
+from railloop.training.supervised import Hyperparameters
 
 BASELINE_RUNS, TEST_RUNS = 28, 60  # of each level
 
@@ -63,7 +63,9 @@ def _baselines(classifier: Classifier, taught: Examples, test: Examples, seed: i
 
 def _torque_only(taught: Examples, test: Examples, seed: int) -> dict[str, float]:
     """Slip control writes the low levels into the torque, so a classifier must beat this to be of use."""
-    network = Recipe(WIDTHS, epochs=60, batch=64, rate=1e-3).classify(taught.torques, taught.levels, seed)
+    network = Hyperparameters(WIDTHS, epochs=60, batch=64, rate=1e-3).classify(
+        taught.torques, taught.levels, seed
+    )
     values = (test.torques - network.input_offsets) / network.input_scales
     for weights, bias, activation in network.layers:
         values = np.maximum(values @ weights + bias, 0 if activation else -np.inf)

@@ -8,8 +8,8 @@ from numpy.random import Generator
 
 from railloop.assembly import Run
 from railloop.config_file import load_config
-from railloop.models.adhesion import LEVELS, PROBE_DEMAND, PROBE_TICKS, Level
-from railloop.runtime.core.journal import Listener
+from railloop.models.steering.adhesion import LEVELS, PROBE_DEMAND, PROBE_TICKS, Level
+from railloop.runtime.core.listeners import Listener
 from railloop.runtime.monitors.adhesion.features import RADIUS_M, WHEEL_LOAD_N
 from railloop.runtime.monitors.adhesion.probe import COLUMNS, gave_way, periods
 from railloop.training.adhesion.examples import WINDOWS_PER_RUN, Examples, joined

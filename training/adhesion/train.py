@@ -5,17 +5,17 @@ from pathlib import Path
 
 import numpy as np
 
-from railloop.models.adhesion import LEVEL_NAMES
 from railloop.models.kernel import Floats
+from railloop.models.steering.adhesion import LEVEL_NAMES
 from railloop.policies.monitor_network import columns, monitor_content
 from railloop.policies.writer import dense_model, write_content
 from railloop.runtime.monitors.adhesion.features import INPUTS, flaws
 from railloop.training.adhesion.examples import Examples, joined, simulate
 from railloop.training.adhesion.steering_runs import steer
-from railloop.training.supervised import Recipe
+from railloop.training.supervised import Hyperparameters
 
 WIDTHS = (32, 32, 32, 32)
-_RECIPE = Recipe(WIDTHS, epochs=60, batch=512, rate=1e-3, weight_decay=1e-2)
+_RECIPE = Hyperparameters(WIDTHS, epochs=60, batch=512, rate=1e-3, weight_decay=1e-2)
 _RUNS_PER_LEVEL = 400
 _RARE = 1e-3  # a few wild windows must not make everything familiar
 _HARMONIC_SLACK = 0.08

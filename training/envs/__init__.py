@@ -2,7 +2,7 @@
 
 import gymnasium
 
-from railloop.training.evaluation.steering import TRACKS
+from railloop.training.steering.evaluation import TRACKS
 
 for _name, _configs in {
     "Steering": "steering-scale",
@@ -10,6 +10,6 @@ for _name, _configs in {
     "SteeringFull": TRACKS,
 }.items():
     gymnasium.register(
-        f"railloop/{_name}-v0", "railloop.training.envs.steering:SteeringEnv", kwargs={"config": _configs}
+        f"railloop/{_name}-v0", "railloop.training.steering.env:SteeringEnv", kwargs={"config": _configs}
     )
-gymnasium.register("railloop/Hydraulic-v0", "railloop.training.envs.hydraulic:HydraulicEnv")
+gymnasium.register("railloop/Hydraulic-v0", "railloop.training.hydraulic.env:HydraulicEnv")

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from railloop.assembly import Run
-from railloop.config import Config
+from railloop.config.model import Config
 from railloop.models.kernel import Floats
-from railloop.runtime.core.journal import Listener
+from railloop.runtime.core.listeners import Listener
 from railloop.runtime.core.supervisor import Event
-from railloop.training.evaluation.rubric import rubric_of
+from railloop.training.evaluation.spec import evaluation_spec_of
 
 
 class Batch(NamedTuple):
@@ -61,21 +61,23 @@ def run_batch_with(files: dict[str, tuple[str, bytes]], batch: Batch) -> list[Ou
 
 def _run(batch: Batch, seed: int) -> Outcome:
     # The track and the sensors draw from this seed's children.
-    changes = rubric_of(batch.config).randomised(np.random.default_rng(seed)) if batch.randomise else {}
-    rubric = rubric_of(config := batch.config.model_copy(update={"seed": seed, **changes}))
-    if config.policy in rubric.computed:
-        return Outcome(seed, rubric.compute(config.policy), {}, None)
+    changes = (
+        evaluation_spec_of(batch.config).randomised(np.random.default_rng(seed)) if batch.randomise else {}
+    )
+    spec = evaluation_spec_of(config := batch.config.model_copy(update={"seed": seed, **changes}))
+    if config.policy in spec.computed:
+        return Outcome(seed, spec.compute(config.policy), {}, None)
     run = Run(config, fast=True)
-    columns, traced = run.ticker.columns, [figure.column for figure in rubric.traces]
+    columns, traced = run.ticker.columns, [figure.column for figure in spec.traces]
     traces = [_Trace(columns, traced)] if seed == batch.traced_seed else []
     summary = run.execute(listeners=traces)
     harms = {harm: text for harm, text in summary.get("harms", {}).items() if harm in summary["unmet"]}
-    failures = rubric.breaches(summary, harms) | {
+    failures = spec.breaches(summary, harms) | {
         "fallback": summary.get("fallback"),
         "safe_stop": summary.get("reason"),
     }
     happened = {kind: text for kind, text in failures.items() if text}
-    metrics = rubric.metrics(summary)
+    metrics = spec.metrics(summary)
     if "fallback" in summary:
         metrics = dict.fromkeys(metrics)
     return Outcome(seed, metrics, happened, np.array(traces[0].rows) if traces else None)

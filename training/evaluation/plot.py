@@ -17,15 +17,15 @@ def draw(evaluation: Evaluation) -> Figure:
         rows.setdefault(score.source, []).append(score)
     figure = Figure(figsize=(15, 0.6 + 2.7 * len(rows)), dpi=110, layout="constrained")
     grid = figure.subplots(len(rows), 5, squeeze=False, width_ratios=[3, 3, 1.2, 1.2, 1.2])
-    papers = [scores[0].rubric.paper().get("Ape-X", {}) for scores in rows.values()]
+    papers = [scores[0].spec.paper().get("Ape-X", {}) for scores in rows.values()]
     for axes, scores, paper in zip(grid, rows.values(), papers, strict=True):
         _draw_traces(axes[:2], scores)
-        for panel, metric in zip_longest(axes[2:], scores[0].rubric.spreads):
+        for panel, metric in zip_longest(axes[2:], scores[0].spec.spreads):
             if metric:
                 _draw_spread(panel, scores, metric, paper.get(metric))
             else:
                 panel.set_axis_off()
-    drawn = ". ".join(dict.fromkeys(score.rubric.drawn for score in evaluation.scores))
+    drawn = ". ".join(dict.fromkeys(score.spec.drawn for score in evaluation.scores))
     notes = f"{drawn}{evaluation.varied}. A dot is an episode, a cross one that failed and a bar the median."
     if any(papers):
         notes += f" A dashed line is the paper's Ape-X.\n{evaluation.summary()['note']}"
@@ -35,7 +35,7 @@ def draw(evaluation: Evaluation) -> Figure:
 
 def _draw_traces(panels: Any, scores: list[Score]) -> None:
     first, lines, labels = scores[0], [], []
-    (left, right), (left_axes, right_axes) = first.rubric.traces, panels
+    (left, right), (left_axes, right_axes) = first.spec.traces, panels
     for index, score in enumerate(scores):
         trace = score.outcomes[0].trace
         time_s, lefts, rights = np.reshape([] if trace is None else trace, (-1, 3)).T
@@ -65,7 +65,7 @@ def _draw_spread(axes: Any, scores: list[Score], metric: str, paper: float | Non
             axes.hlines(np.median(score.values(metric)), index - 0.35, index + 0.35, "black", zorder=3)
     if paper is not None:
         axes.axhline(paper, color="0.4", linestyle="--", linewidth=1)
-    axes.set(xticks=[], xlim=(-0.6, len(scores) - 0.4), ylabel=scores[0].rubric.label(metric))
+    axes.set(xticks=[], xlim=(-0.6, len(scores) - 0.4), ylabel=scores[0].spec.label(metric))
     axes.set_ylim(
         min([0, *(value for score in scores for value in score.values(metric))]), 1.1 * axes.get_ylim()[1]
     )

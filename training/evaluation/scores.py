@@ -8,13 +8,13 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-from railloop.config import Config
+from railloop.config.model import Config
 from railloop.config_file import load_config
 from railloop.hal.errors import InputError
 from railloop.policies.naming import is_python_class
-from railloop.policy_keeper import PolicyKeeper
+from railloop.running.policy_loader import PolicyLoader
 from railloop.training.evaluation.episodes import Batch, Outcome
-from railloop.training.evaluation.rubric import Rubric, rubric_of
+from railloop.training.evaluation.spec import EvaluationSpec, evaluation_spec_of
 from railloop.training.evaluation.workers import run_locally, run_on_ray
 
 MAX_EPISODES = 1_000_000  # in all
@@ -34,8 +34,8 @@ class Score:
     outcomes: list[Outcome] = field(default_factory=list)
 
     @property
-    def rubric(self) -> Rubric[Any]:
-        return rubric_of(self.config)
+    def spec(self) -> EvaluationSpec[Any]:
+        return evaluation_spec_of(self.config)
 
     def values(self, metric: str) -> list[float]:
         return [value for outcome in self.outcomes if (value := outcome.metrics[metric]) is not None]
@@ -47,7 +47,7 @@ class Score:
         return {
             "config": self.source,
             "policy": self.policy,
-            **self.rubric.facts(),
+            **self.spec.facts(),
             **({"baseline": True} if self.baseline else {}),
             "episodes": len(self.outcomes),
             "completed": len(self.outcomes) - len(failed),
@@ -55,7 +55,7 @@ class Score:
             "median": {metric: median(each) if each else None for metric, each in values.items()},
             "worst": {metric: max(each, default=None) for metric, each in values.items()},
             "failures": [{"seed": one.seed, **one.failures} for one in failed[:_FAILURES_LISTED]],
-            "paper": self.rubric.paper(),
+            "paper": self.spec.paper(),
         }
 
 
@@ -68,7 +68,7 @@ class Evaluation:
         results = [score.summary() for score in self.scores]
         asked = [result for result in results if "baseline" not in result]
         notes = {
-            score.rubric.caveat: None
+            score.spec.caveat: None
             for score, result in zip(self.scores, results, strict=True)
             if result["paper"]
         }
@@ -83,7 +83,7 @@ class Evaluation:
     @property
     def varied(self) -> str:
         """Words that follow those on its episodes."""
-        what = dict.fromkeys(score.rubric.varied for score in self.scores)
+        what = dict.fromkeys(score.spec.varied for score in self.scores)
         return f" on randomised {' and '.join(what)}" if self.randomised else ""
 
 
@@ -107,7 +107,7 @@ def evaluate(
     work = [
         (score, Batch(score.config, range(first, first + runs)[at : at + _BATCH], randomise, first))
         for score in scores
-        for first, runs in [(score.config.seed, episodes if randomise or score.rubric.seeded else 1)]
+        for first, runs in [(score.config.seed, episodes if randomise or score.spec.seeded else 1)]
         for at in range(0, runs, _BATCH)
     ]
     batches, done = [batch for _, batch in work], 0
@@ -134,24 +134,24 @@ def _scores(source: str, policies: Sequence[str], changes: Mapping[str, Any]) ->
         yield _prepare(source, {**changes, "policy": name})
     if not policies:
         yield (own := _prepare(source, changes))
-        for name in own.rubric.baselines:
+        for name in own.spec.baselines:
             if name != own.policy:
                 yield replace(_prepare(source, {**changes, "policy": name}), baseline=True)
 
 
 def _prepare(source: str, changes: Mapping[str, Any]) -> Score:
     """Whatever can be refused is refused here, before any episode runs."""
-    rubric = rubric_of(config := load_config(source, changes))
+    spec = evaluation_spec_of(config := load_config(source, changes))
     if config.real_devices or config.emulator:
         raise InputError(f"{source}: devices: evaluation is all simulated. Use a config that lists none.")
-    if config.policy in rubric.computed:
-        rubric.compute(config.policy)
+    if config.policy in spec.computed:
+        spec.compute(config.policy)
     else:
-        with closing(PolicyKeeper(config, paced=False)) as keeper:
-            keeper.load(config.policy)
+        with closing(PolicyLoader(config, paced=False)) as loader:
+            loader.load(config.policy)
     endless = config.endless and config.duration_s is None
     # A cluster's workers have another working folder.
     policy = str(Path(config.policy).expanduser().absolute()) if is_python_class(config.policy) else None
-    update = {"shadow": None, **rubric.one_episode()}
+    update = {"shadow": None, **spec.one_episode()}
     update |= _given(duration_s=ENDLESS_EPISODE_S if endless else None, policy=policy)
     return Score(source, config.policy, config.model_copy(update=update))

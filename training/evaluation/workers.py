@@ -9,11 +9,11 @@ from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from pathlib import Path
 
-from railloop.config import Config
+from railloop.config.model import Config
 from railloop.hal.errors import InputError
 from railloop.policies.naming import is_python_class
 from railloop.training.evaluation.episodes import Batch, Outcome, run_batch, run_batch_with
-from railloop.training.evaluation.rubric import rubric_of
+from railloop.training.evaluation.spec import evaluation_spec_of
 
 _EPISODES_FOR_A_WORKER = 10  # fewer take less time than starting it
 
@@ -55,7 +55,7 @@ def run_on_ray(batches: Sequence[Batch], address: str) -> Generator[list[Outcome
 
 def _files_of(config: Config) -> dict[str, tuple[str, bytes]]:
     """A Python policy may import its neighbours, so it is not sent: each node needs it at the same path."""
-    named = (*config.subject.names(), *rubric_of(config).computed)
+    named = (*config.subject.names(), *evaluation_spec_of(config).computed)
     is_file = config.policy not in named and not is_python_class(config.policy)
     names = {"policy": config.policy if is_file else None, "calibration": config.calibration}
     paths = {key: Path(name).expanduser() for key, name in names.items() if name}

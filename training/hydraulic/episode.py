@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 
-from railloop.config import TICK_S
-from railloop.hal.names import HYDRAULIC_INPUTS
+from railloop.config.model import TICK_S
 from railloop.loops.hydraulic.config import HydraulicConfig
-from railloop.models.hydraulic import CLOSED, MODES, Lift
+from railloop.models.hydraulic.cylinder import CLOSED, MODES, Lift
+from railloop.models.hydraulic.devices import HYDRAULIC_INPUTS
 from railloop.policies.signals import HYDRAULIC
 from railloop.runtime.core.loop import Order, State
+from railloop.runtime.loops.hydraulic.io import HydraulicIO
 from railloop.runtime.loops.hydraulic.logic import HydraulicLogic
-from railloop.runtime.loops.hydraulic.rig import HydraulicRig
 from railloop.sim_hal.hydraulic.settings import Simulation
 from railloop.sim_hal.hydraulic.world import HydraulicWorld
 
@@ -37,7 +37,7 @@ class Episode:
         )
         unused = ("emergency_stop", *([] if speed_share else ["joystick"]))
         channels = [name for name in (*HYDRAULIC_INPUTS, "spool", *hydraulics.valves) if name not in unused]
-        self._rig = HydraulicRig({name: self.world.devices[name] for name in channels})
+        self._rig = HydraulicIO({name: self.world.devices[name] for name in channels})
         script_m = [] if speed_share else [lift.target_m]
         # The guard against chatter acts on a history that no policy sees, and would falsify what it learns.
         safety = config.safety.model_copy(update={"stay_decisions": 0})
@@ -52,7 +52,7 @@ class Episode:
         self.ticks, self.arrived = 0, False
         self.stop: str | None = None
         self._scores = _preferring(MODES[0])
-        self._logic.obey(Order("start"))
+        self._logic.apply_order(Order("start"))
         self._observe(State.STANDBY)
         if speed_share:
             closed_share = hydraulics.spool_overlap_m / hydraulics.spool_limit_m

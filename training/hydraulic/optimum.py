@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from railloop.config import TICK_S
+from railloop.config.model import TICK_S
 from railloop.hal.errors import InputError
-from railloop.models.hydraulic import MODES, Hydraulics, Lift
+from railloop.models.hydraulic.cylinder import MODES, Hydraulics, Lift
 from railloop.models.kernel import Floats
-from railloop.policies.laws.hydraulic import steady_loss_w, steady_speed_m_per_s
+from railloop.policies.hydraulic.laws import steady_loss_w, steady_speed_m_per_s
 from railloop.policies.signals import HYDRAULIC
 
 TICKS_PER_DECISION = round(1 / (HYDRAULIC.rate_hz * TICK_S))

@@ -11,13 +11,13 @@ from pydantic import Field
 
 from railloop.hal.errors import InputError
 from railloop.loops.hydraulic.config import HydraulicConfig
-from railloop.models.hydraulic import MODES, Lift
+from railloop.models.hydraulic.cylinder import MODES, Lift
 from railloop.policies.writer import dense_model, write_policy
 from railloop.training.dqn import Dqn, best_action, learn
-from railloop.training.envs.hydraulic import HydraulicEnv, random_lift
+from railloop.training.hydraulic.env import HydraulicEnv, random_lift
 from railloop.training.hydraulic.optimum import Outcome, optimum
-from railloop.training.learning.settings import tuned
-from railloop.training.learning.task import Layers
+from railloop.training.steering.learning.settings import tuned
+from railloop.training.steering.learning.task import Layers
 
 Score = dict[str, float]
 

@@ -25,7 +25,7 @@ _LIVES_AT_ONCE = 500
 
 
 @dataclass(frozen=True)
-class Contender:
+class AdvisorCase:
     advisor: Advisor
     gauges: bool = False  # its inspections measure the true loss
     clairvoyant: bool = False
@@ -47,17 +47,17 @@ class Contender:
         return np.stack(counts, axis=-1, dtype=np.float64)
 
 
-def contenders(room_m: Floats, margin: Margin, models: Path | None) -> dict[str, Contender]:
+def contenders(room_m: Floats, margin: Margin, models: Path | None) -> dict[str, AdvisorCase]:
     named = {
-        name: Contender(make_advisor(name, room_m, margin, models), gauges=name == "routine")
+        name: AdvisorCase(make_advisor(name, room_m, margin, models), gauges=name == "routine")
         for name in ADVISORS
     }
     optimum = make_advisor("margin", room_m, Margin(deviations=0.0))
-    return named | {"optimum": Contender(optimum, clairvoyant=True)}
+    return named | {"optimum": AdvisorCase(optimum, clairvoyant=True)}
 
 
 def score_advisors(
-    field: dict[str, Contender], wheel: Wheel, plant: Plant, lives: int, random: np.random.Generator
+    field: dict[str, AdvisorCase], wheel: Wheel, plant: Plant, lives: int, random: np.random.Generator
 ) -> dict[str, dict[str, float]]:
     """Means for a life, with everyone on the same draws."""
     counts: dict[str, list[Floats]] = {name: [] for name in field}

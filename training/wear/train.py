@@ -12,7 +12,7 @@ from railloop.policies.monitor_network import columns, monitor_content
 from railloop.policies.wear import DQN, PREDICTOR, dqn_inputs
 from railloop.policies.writer import dense_model
 from railloop.training.dqn import Dqn, Values, learn
-from railloop.training.supervised import Recipe
+from railloop.training.supervised import Hyperparameters
 from railloop.training.wear.plants import Plant, draw_runs
 from railloop.training.wear.scores import TRAINING, TRAINING_RUNS
 
@@ -26,7 +26,7 @@ LEARNING = Dqn(
     updates_per_step=0.125,
     exploration_odds=[0.92, 0.08],
 )
-_RECIPE = Recipe(widths=(10, 5), epochs=40)
+_RECIPE = Hyperparameters(widths=(10, 5), epochs=40)
 _FITS = 3  # layers this narrow sometimes lose too many units to the ReLU
 _SHARE_OFFSET, _SHARE_SCALE = 0.75, 0.25  # the choice is made near a share of 1
 _DEFECT_COST = 10.0  # in reprofilings

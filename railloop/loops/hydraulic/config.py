@@ -5,14 +5,14 @@ from typing import Any, Literal
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
-from railloop.config import TICK_S, Config, Expectations, overlaid_on
+from railloop.config.drivers import Simulated
+from railloop.config.model import TICK_S, Config, Expectations, overlaid_on
 from railloop.drivers.modbus.scale import Scale
 from railloop.drivers.modbus.settings import Channel, Coupler
-from railloop.hal.names import HYDRAULIC_INPUTS, OPTIONAL_CHANNELS, SPOOL_OUTPUTS
 from railloop.loops.hydraulic.refusals import require_possible, require_protective
-from railloop.models.hydraulic import Hydraulics
-from railloop.policies.subjects.hydraulic import HydraulicSubject
-from railloop.registry import Simulated
+from railloop.models.hydraulic.cylinder import Hydraulics
+from railloop.models.hydraulic.devices import HYDRAULIC_INPUTS, OPTIONAL_CHANNELS, SPOOL_OUTPUTS
+from railloop.policies.hydraulic.target import HydraulicTarget
 from railloop.runtime.loops.hydraulic.settings import Safety
 from railloop.sim_hal.hydraulic.channels import FAULT_KINDS
 from railloop.sim_hal.hydraulic.settings import Simulation
@@ -175,8 +175,8 @@ class HydraulicConfig(Config):
         return self.couplers
 
     @property
-    def subject(self) -> HydraulicSubject:
-        return HydraulicSubject(hydraulics=self.hydraulics)
+    def subject(self) -> HydraulicTarget:
+        return HydraulicTarget(hydraulics=self.hydraulics)
 
     @property
     def script_m(self) -> list[float]:

@@ -6,7 +6,7 @@ from operator import itemgetter
 
 from railloop.loops.hydraulic.config import HydraulicConfig
 from railloop.runtime.core.harm import HarmMonitor
-from railloop.runtime.core.journal import Summary
+from railloop.runtime.core.listeners import Summary
 from railloop.runtime.core.loop import State
 from railloop.runtime.loops.hydraulic.estimates import CREEP_M_PER_S
 

@@ -1,6 +1,6 @@
 """Refuses limits that cannot protect the configured cylinder, and lifts that it cannot do."""
 
-from railloop.models.hydraulic import BAR_PA, MODES, Hydraulics, Lift
+from railloop.models.hydraulic.cylinder import BAR_PA, MODES, Hydraulics, Lift
 from railloop.runtime.loops.hydraulic.settings import Safety
 
 _DISTANCE_LIMITS = ("max_drop_m", "max_position_error_m", "max_position_jump_m", "max_frozen_travel_m")

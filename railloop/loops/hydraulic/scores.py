@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from math import isfinite
 from operator import itemgetter
 
-from railloop.hal.names import PRESSURES
-from railloop.models.hydraulic import Hydraulics
-from railloop.models.hydraulic_circuit import Circuits
-from railloop.models.hydraulic_score import Moment, Scorecard
-from railloop.runtime.core.journal import Listener, Summary
+from railloop.models.hydraulic.circuit import Circuits
+from railloop.models.hydraulic.cylinder import Hydraulics
+from railloop.models.hydraulic.devices import PRESSURES
+from railloop.models.hydraulic.score import HydraulicSample, Scorecard
+from railloop.runtime.core.listeners import Listener, Summary
 from railloop.runtime.core.loop import State
 
 _USED = ("time_s", "state", "computed_spool_m", "status_position_m", "status_speed_m_per_s")
@@ -34,7 +34,9 @@ class MeasuredScore(Listener):
         if State.STANDBY < state < State.STOPPED and isfinite(sum(values) + sum(valves)):
             circuit = self._circuits[valves]
             load_pa = chambers_pa[circuit.supplied[0]] if circuit.supplied else 0.0
-            moment = Moment(circuit, self._spool_m, position_m, speed_m_per_s, load_pa, supply_pa, other_pa)
+            moment = HydraulicSample(
+                circuit, self._spool_m, position_m, speed_m_per_s, load_pa, supply_pa, other_pa
+            )
             self._score.add(moment, time_s - self._time_s if self._time_s else 0.0)
         self._time_s, self._spool_m = time_s, spool_m  # the next samples show what this command did
 

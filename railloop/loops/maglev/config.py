@@ -6,11 +6,11 @@ from typing import Any, Literal
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
-from railloop.config import CanConfig, Expectations, overlaid_on
-from railloop.models.maglev import Benchmark, Machine, Train
-from railloop.models.maglev_route import Route
-from railloop.policies.subjects.maglev import MaglevSubject, Tuning
-from railloop.registry import Simulated
+from railloop.config.drivers import Simulated
+from railloop.config.model import CanConfig, Expectations, overlaid_on
+from railloop.models.maglev.machines import Benchmark, Machine, Train
+from railloop.models.maglev.route import Route
+from railloop.policies.maglev.target import MaglevTarget, Tuning
 from railloop.runtime.loops.maglev.capability import LEAST_M_PER_S2, PLANNED_SHARE, Capability
 from railloop.runtime.loops.maglev.settings import Limits, Safety
 from railloop.sim_hal.devices import DRIVE_KINDS
@@ -117,8 +117,8 @@ class MaglevConfig(CanConfig):
         return _REAL_ROLES if driven or (self._logged and self._logged.real_devices) else _SIMULATED_ROLES
 
     @property
-    def subject(self) -> MaglevSubject:
-        return MaglevSubject(vehicle=self.vehicle, barrier_m=self.safety.barrier_m, tuning=self.tuning)
+    def subject(self) -> MaglevTarget:
+        return MaglevTarget(vehicle=self.vehicle, barrier_m=self.safety.barrier_m, tuning=self.tuning)
 
     @property
     def endless(self) -> bool:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from railloop.loops.steering.config import SteeringConfig
-from railloop.models.geometry import track_pieces
+from railloop.models.steering.geometry import track_pieces
 from railloop.runtime.loops.steering.measured_score import centred_pose
 
 _SAMPLES = 17

@@ -6,16 +6,16 @@ from typing import Any, Literal
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
-from railloop.calibration.rail_fit import RailFitSettings
-from railloop.config import TICK_S, CanConfig, Expectations, overlaid_on
+from railloop.calibration.rail_fit.fit import RailFitSettings
+from railloop.config.model import TICK_S, CanConfig, Expectations, overlaid_on
 from railloop.drivers.canopen.settings import Cia402
-from railloop.hal.names import ENCODERS, PROFILERS, WHEELS
 from railloop.models.settings import Settings
-from railloop.models.track import Track
+from railloop.models.steering.devices import ENCODERS, PROFILERS, WHEELS
+from railloop.models.steering.track import Track
 from railloop.models.vehicle import Vehicle
 from railloop.models.wear import Wheel
-from railloop.policies.laws import Course
-from railloop.policies.subjects.steering import SteeringSubject
+from railloop.policies.steering import Course
+from railloop.policies.steering.target import SteeringTarget
 from railloop.runtime.core.harm import Harm
 from railloop.runtime.loops.steering.settings import Limits, Safety
 from railloop.runtime.loops.steering.sweep import cautious, sweep_speed_m_per_s
@@ -179,9 +179,9 @@ class SteeringConfig(CanConfig):
         return _ROLES
 
     @property
-    def subject(self) -> SteeringSubject:
+    def subject(self) -> SteeringTarget:
         vehicle = cautious(self.vehicle) if self.sweep else self.vehicle
-        return SteeringSubject(
+        return SteeringTarget(
             vehicle=vehicle, top_speed_m_per_s=self.limits.speed_m_per_s, course=self.course
         )
 

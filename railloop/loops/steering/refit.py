@@ -8,10 +8,10 @@ import numpy as np
 
 from railloop.calibration.record import Calibration
 from railloop.hal.errors import InputError
-from railloop.hal.names import PROFILERS, WHEELS
 from railloop.loops.steering.config import SteeringConfig
-from railloop.loops.steering.rig import corrections, rail_fits
+from railloop.loops.steering.devices import corrections, rail_fits
 from railloop.models.kernel import Floats
+from railloop.models.steering.devices import PROFILERS, WHEELS
 from railloop.runtime.core.log_reader import Log, unpack_scans
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from railloop.runtime.core.journal import Listener
+from railloop.runtime.core.listeners import Listener
 from railloop.runtime.core.supervisor import Event
 from railloop.sim_hal.emulators.remote import Remote
 from railloop.sim_hal.steering.world import SteeringWorld

@@ -5,9 +5,9 @@ from math import isfinite
 from operator import itemgetter
 
 from railloop.loops.steering.config import SteeringConfig
-from railloop.models.geometry import track_pieces
-from railloop.models.score import add_sample, metrics_of, new_score
-from railloop.runtime.core.journal import Listener, Summary
+from railloop.models.steering.geometry import track_pieces
+from railloop.models.steering.score import add_sample, metrics_of, new_score
+from railloop.runtime.core.listeners import Listener, Summary
 from railloop.runtime.core.log_reader import Log
 
 _TRUTH = (

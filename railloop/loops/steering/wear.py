@@ -8,12 +8,12 @@ from railloop.hal.paths import wear_dir
 from railloop.loops.steering.chord import chord_table
 from railloop.loops.steering.config import SteeringConfig
 from railloop.models.wear import Wheel, archard_loss_m
-from railloop.runtime.monitors.monitor import Recipe
+from railloop.runtime.monitors.monitor import MonitorSpec
 
 _EMULATED = "vendor 0x0 product 0x192 "  # in the identity of the emulator's drives
 
 
-def wear_recipe(config: SteeringConfig, calibration: Calibration | None = None) -> Recipe:
+def wear_recipe(config: SteeringConfig, calibration: Calibration | None = None) -> MonitorSpec:
     """With no calibration, as for a log, it keeps no record."""
     vehicle, track = config.vehicle, config.track
     wheel = Wheel(
@@ -30,7 +30,7 @@ def wear_recipe(config: SteeringConfig, calibration: Calibration | None = None) 
         "chord_yaw": chord_table(config)[::2],
         "record": calibration and _record(config, calibration),
     }
-    return Recipe("wear", "railloop.runtime.monitors.wear.monitor:WearMonitor", settings)
+    return MonitorSpec("wear", "railloop.runtime.monitors.wear.monitor:WearMonitor", settings)
 
 
 def _record(config: SteeringConfig, calibration: Calibration) -> dict[str, Any] | None:

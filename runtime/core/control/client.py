@@ -6,7 +6,7 @@ import time
 from collections import deque
 
 from railloop.hal.errors import DeviceError, InputError
-from railloop.runtime.core.control.line import Line, Message
+from railloop.runtime.core.control.json_socket import JsonLineSocket, Message
 
 PATIENCE_S = 5.0
 _LOADING_S = 130.0
@@ -18,7 +18,7 @@ class ConnectionLostError(DeviceError):
 
 class Client:
     def __init__(self, connection: socket.socket) -> None:
-        self.line = Line(connection)
+        self.line = JsonLineSocket(connection)
         self._heard: deque[Message] = deque()
 
     def status(self) -> Message:

@@ -8,8 +8,8 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from struct import Struct
 
-from railloop.runtime.core.control.line import Message
-from railloop.runtime.core.log_format import to_json
+from railloop.runtime.core.control.json_socket import Message
+from railloop.runtime.core.log.layout import to_json
 from railloop.runtime.core.supervisor import Event
 
 FRAME_TICKS = 10
@@ -27,13 +27,13 @@ def unpack_header(text: str) -> Message:
 
 
 class Feed:
-    """Gathers ticks into frames. `glance` adds what no tick holds."""
+    """Gathers ticks into frames. `live_snapshot` adds what no tick holds."""
 
-    def __init__(self, header: Message, glance: Callable[[], Message]) -> None:
+    def __init__(self, header: Message, live_snapshot: Callable[[], Message]) -> None:
         unique = header | {"began_s": time.monotonic()}  # tells a restarted loop from the same one
         packed = as_text(zlib.compress(to_json(unique).encode(), 1))
         self.header = packed if len(packed) <= _MAX_HEADER_CHARS else None
-        self._glance, self._pack = glance, Struct(f"{len(header['columns'])}d").pack
+        self._live_snapshot, self._pack = live_snapshot, Struct(f"{len(header['columns'])}d").pack
         self._ticks: deque[bytes] = deque(maxlen=MAX_HELD_TICKS)
         self._overrides: deque[Event] = deque(maxlen=_MAX_HELD_OVERRIDES)
         self.watched = False
@@ -62,5 +62,5 @@ class Feed:
             "overrides": overrides,
             "status": status,
             "fault": fault,
-            **self._glance(),
+            **self._live_snapshot(),
         }

@@ -11,9 +11,9 @@ from math import inf
 from pathlib import Path
 
 from railloop.hal.errors import InputError
-from railloop.runtime.core.control.audience import Audience
-from railloop.runtime.core.control.line import Line, Message
-from railloop.runtime.core.control.requests import HEARTBEAT_S, LEASE_S, Allowance, Caller, checked
+from railloop.runtime.core.control.json_socket import JsonLineSocket, Message
+from railloop.runtime.core.control.requests import HEARTBEAT_S, LEASE_S, Caller, TokenBucket, checked
+from railloop.runtime.core.control.subscribers import Subscribers
 
 MAX_CALLERS = 64
 _ARRIVALS_AT_ONCE = 16
@@ -23,10 +23,10 @@ _NO_LEASE_LEFT_S = 1e-6
 
 
 class Gateway:
-    def __init__(self, loop: Line, server: socket.socket) -> None:
+    def __init__(self, loop: JsonLineSocket, server: socket.socket) -> None:
         self._loop, self._server = loop, server
         self._callers: list[Caller] = []  # the oldest first
-        self._tickets, self._allowance = count(1), Allowance(_ORDERS_PER_S)
+        self._tickets, self._allowance = count(1), TokenBucket(_ORDERS_PER_S)
         self._waiting: dict[int, set[Caller]] = {}  # for an order's event, by ticket
         self._unanswered: dict[str, int] = {}  # the last ticket of each kind, until its event comes
         self._polling: set[Caller] = set()
@@ -34,7 +34,7 @@ class Gateway:
         self._holder: Caller | None = None  # of the lease
         self._follower: Caller | None = None  # the last holder, which hears the run out
         self._hello: Message = {}
-        self._audience = Audience(loop)
+        self._subscribers = Subscribers(loop)
         self._heartbeat_due_s = 0.0
 
     def serve(self) -> None:
@@ -42,7 +42,7 @@ class Gateway:
         self._server.setblocking(False)
         while not self._loop.broken:
             lines = [self._loop, *self._callers]
-            watched: list[Line | socket.socket] = [*lines, self._server]
+            watched: list[JsonLineSocket | socket.socket] = [*lines, self._server]
             wait_s = min(self._beat(), self._ask_for_status())
             readable, writable, _ = select.select(
                 watched, [line for line in lines if line.backlog], [], wait_s
@@ -93,7 +93,7 @@ class Gateway:
     def _drop(self, caller: Caller) -> None:
         caller.close()
         self._callers.remove(caller)
-        self._audience.dismiss(caller)
+        self._subscribers.dismiss(caller)
         for callers in (self._polling, *self._waiting.values()):
             callers.discard(caller)
         if caller is self._holder:
@@ -111,7 +111,7 @@ class Gateway:
             self._polling.add(caller)
         elif request.get("kind") == "watch":
             caller.polls = True
-            self._audience.admit(caller, self._hello["header"])
+            self._subscribers.admit(caller, self._hello["header"])
         else:
             try:
                 if refusal := self._order(caller, checked(request)):
@@ -147,7 +147,7 @@ class Gateway:
 
     def _pass_back(self, message: Message) -> None:
         event = message.get("event", {})
-        self._audience.hear(message)
+        self._subscribers.hear(message)
         if "hello" in message:
             self._hello = message["hello"]
             self._tickets = count(self._hello["last_ticket"] + 1)  # an earlier gateway's may still come back
@@ -179,4 +179,4 @@ class Gateway:
 
 def main() -> None:
     loop, server = (socket.socket(fileno=int(number)) for number in sys.argv[1:])
-    Gateway(Line(loop), server).serve()
+    Gateway(JsonLineSocket(loop), server).serve()

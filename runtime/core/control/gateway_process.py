@@ -11,7 +11,7 @@ from contextlib import suppress
 
 from railloop.hal.errors import DeviceError
 from railloop.hal.processes import start_helper
-from railloop.runtime.core.control.line import Line
+from railloop.runtime.core.control.json_socket import JsonLineSocket
 from railloop.runtime.core.control.requests import HEARTBEAT_S
 from railloop.runtime.core.control.sockets import listen
 
@@ -86,7 +86,7 @@ class GatewayProcess:
     def _connect(self) -> tuple[socket.socket, int]:
         """Make a new line and a pipe for heartbeats. Return the gateway's ends."""
         ours, theirs = socket.socketpair()
-        self.line = Line(ours)
+        self.line = JsonLineSocket(ours)
         self._heartbeats, heartbeat_end = os.pipe()
         os.set_blocking(self._heartbeats, False)
         os.set_blocking(heartbeat_end, False)
@@ -107,7 +107,7 @@ class GatewayProcess:
             )
 
     def _replace(
-        self, old_line: Line, old_heartbeats: int, line_end: socket.socket, heartbeat_end: int
+        self, old_line: JsonLineSocket, old_heartbeats: int, line_end: socket.socket, heartbeat_end: int
     ) -> None:
         """This runs in the thread. If it fails, the new line breaks, and a later tick tries again."""
         self.process.kill()  # first, or it would take the closed line for the loop's end

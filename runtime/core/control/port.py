@@ -10,8 +10,8 @@ from railloop.policies.loading import shipped_names
 from railloop.policies.naming import is_python_class
 from railloop.runtime.core.control.feed import Feed
 from railloop.runtime.core.control.gateway_process import GatewayProcess
-from railloop.runtime.core.control.line import Line, Message
-from railloop.runtime.core.journal import Listener, Summary
+from railloop.runtime.core.control.json_socket import JsonLineSocket, Message
+from railloop.runtime.core.listeners import Listener, Summary
 from railloop.runtime.core.loop import Order
 from railloop.runtime.core.supervisor import Event
 from railloop.runtime.core.ticker import Ticker
@@ -49,7 +49,7 @@ class ControlPort(Listener):
         ticker.inboxes.append(self._take_in)
 
     @property
-    def _line(self) -> Line:
+    def _line(self) -> JsonLineSocket:
         return self._gateway.line
 
     def begin(self, label: str) -> None:

@@ -8,7 +8,7 @@ import time
 from typing import Any
 
 from railloop.hal.errors import InputError
-from railloop.runtime.core.control.line import Line, Message
+from railloop.runtime.core.control.json_socket import JsonLineSocket, Message
 
 LEASE_S = 0.75  # rides through one or two retransmissions on Wi-Fi
 HEARTBEAT_S = 0.1  # of the gateway, to the loop
@@ -20,7 +20,7 @@ _REQUESTS_PER_S = 100
 _ORDERS = ("start", "jog", "renew", "stop", "estop", "reset", "speed", "zero", "target", "probe", "policy")
 
 
-class Allowance:
+class TokenBucket:
     """A token bucket that holds one second's worth."""
 
     def __init__(self, per_s: float) -> None:
@@ -35,12 +35,12 @@ class Allowance:
         return granted
 
 
-class Caller(Line):
+class Caller(JsonLineSocket):
     """A client's connection, as the gateway sees it."""
 
     def __init__(self, connection: socket.socket) -> None:
         super().__init__(connection, _MAX_REQUEST_BYTES)
-        self.allowance = Allowance(_REQUESTS_PER_S)
+        self.allowance = TokenBucket(_REQUESTS_PER_S)
         self.polls = False
         self._uid = -1
         if hasattr(socket, "SO_PEERCRED"):

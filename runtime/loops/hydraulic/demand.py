@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from math import copysign, inf
 
-from railloop.models.hydraulic import Hydraulics
+from railloop.models.hydraulic.cylinder import Hydraulics
 from railloop.runtime.core.loop import Order, Trip
-from railloop.runtime.core.memory import Stateful, remembered
+from railloop.runtime.core.snapshot import Stateful, state_field
 
 RULES = ("stroke_limit", "stalled")
 # Motion begins this far outside the overlap and ends at its edge, so noise cannot chatter.
@@ -22,14 +22,14 @@ class Demand(Stateful):
     hydraulics: Hydraulics
     travel_m: tuple[float, float]
     script_m: Sequence[float] = ()  # the target of each episode, in a simulation
-    episode: int = remembered("episode", 0)
-    target_m: float | None = remembered("target_m", None)
-    jog_m: float = remembered("jog_m", 0.0)
-    direction: int = remembered("direction", 0)
-    barred: int = remembered("barred", 0)  # the direction in which it has met a stroke limit
-    arrived: bool = remembered("arrived", False)
-    nearest_m: float = remembered("nearest_m", inf)
-    nearer_at_s: float = remembered("nearer_at_s", inf)
+    episode: int = state_field("episode", 0)
+    target_m: float | None = state_field("target_m", None)
+    jog_m: float = state_field("jog_m", 0.0)
+    direction: int = state_field("direction", 0)
+    barred: int = state_field("barred", 0)  # the direction in which it has met a stroke limit
+    arrived: bool = state_field("arrived", False)
+    nearest_m: float = state_field("nearest_m", inf)
+    nearer_at_s: float = state_field("nearer_at_s", inf)
 
     def __post_init__(self) -> None:
         self._arrival_m = self.hydraulics.arrival_m
@@ -46,7 +46,7 @@ class Demand(Stateful):
             return "A jog needs a direction: forward lifts, and back lowers."
         return None
 
-    def obey(self, order: Order) -> None:
+    def apply_order(self, order: Order) -> None:
         if order.kind == "target":
             self._aim(order.value)
         elif order.kind == "jog":

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from math import inf, sqrt
 
-from railloop.models.hydraulic import Hydraulics
-from railloop.runtime.core.memory import Stateful, remembered
+from railloop.models.hydraulic.cylinder import Hydraulics
+from railloop.runtime.core.snapshot import Stateful, state_field
 
 CREEP_M_PER_S = 1e-3  # a load that sinks more slowly is leaking
 _POSITION_FILTER_S = 0.2  # time constants
@@ -17,12 +17,12 @@ class Motion(Stateful):
 
     hydraulics: Hydraulics
     tick_s: float
-    position_m: float = remembered("position_m", 0.0)
-    expected_m_per_s: float = remembered("expected_m_per_s", 0.0)
-    error_m_per_s: float = remembered("error_m_per_s", 0.0)
-    samples: int = remembered("samples", 0)
-    flow_m: float = remembered("flow_m", 0.0)  # the travel that the commanded flow alone gives
-    sampled_at_s: float = remembered("sampled_at_s", -inf)
+    position_m: float = state_field("position_m", 0.0)
+    expected_m_per_s: float = state_field("expected_m_per_s", 0.0)
+    error_m_per_s: float = state_field("error_m_per_s", 0.0)
+    samples: int = state_field("samples", 0)
+    flow_m: float = state_field("flow_m", 0.0)  # the travel that the commanded flow alone gives
+    sampled_at_s: float = state_field("sampled_at_s", -inf)
 
     def __post_init__(self) -> None:
         self._filter_samples = max(round(_POSITION_FILTER_S / self.tick_s), 1)
@@ -60,9 +60,9 @@ class Load(Stateful):
 
     hydraulics: Hydraulics
     tick_s: float
-    mean_n: float = remembered("mean_n", 0.0)
-    variance_n2: float = remembered("variance_n2", 0.0)
-    samples: int = remembered("samples", 0)
+    mean_n: float = state_field("mean_n", 0.0)
+    variance_n2: float = state_field("variance_n2", 0.0)
+    samples: int = state_field("samples", 0)
 
     def __post_init__(self) -> None:
         self._filter_samples = max(round(_LOAD_FILTER_S / self.tick_s), 1)

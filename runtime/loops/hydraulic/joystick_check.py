@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from math import inf
 
-from railloop.runtime.core.memory import Stateful, remembered
+from railloop.runtime.core.snapshot import Stateful, state_field
 
 _FROZEN_S = 0.25
 _LEARNING_S = 0.5
@@ -15,13 +15,13 @@ class JoystickCheck(Stateful):
     """Learns whether the signal is noisy. A quiet one that freezes looks like a steady hand."""
 
     tick_s: float
-    value: float = remembered("value", 0.0)
-    sampled_at_s: float = remembered("sampled_at_s", -inf)
-    change: float = remembered("change", 0.0)
-    farthest: tuple[float, float] = remembered("farthest", (0.0, 0.0))
-    turning_share: float = remembered("turning_share", 0.0)
-    unchanged_s: float = remembered("unchanged_s", 0.0)
-    was_noisy: bool = remembered("was_noisy", False)  # at its last change
+    value: float = state_field("value", 0.0)
+    sampled_at_s: float = state_field("sampled_at_s", -inf)
+    change: float = state_field("change", 0.0)
+    farthest: tuple[float, float] = state_field("farthest", (0.0, 0.0))
+    turning_share: float = state_field("turning_share", 0.0)
+    unchanged_s: float = state_field("unchanged_s", 0.0)
+    was_noisy: bool = state_field("was_noisy", False)  # at its last change
 
     def is_frozen(self, value: float, sampled_at_s: float) -> bool:
         change = value - self.value

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from math import inf
 
-from railloop.runtime.core.memory import Stateful, remembered
+from railloop.runtime.core.snapshot import Stateful, state_field
 
 _FEWEST_SAMPLES = 10  # with fewer, their scatter is a poor guess of the noise
 
@@ -12,12 +12,12 @@ _FEWEST_SAMPLES = 10  # with fewer, their scatter is a poor guess of the noise
 class LineFit(Stateful):
     """A least-squares fit of y on x, from running sums."""
 
-    count: int = remembered("count", 0)
-    sum_x: float = remembered("sum_x", 0.0)
-    sum_y: float = remembered("sum_y", 0.0)
-    sum_xx: float = remembered("sum_xx", 0.0)
-    sum_xy: float = remembered("sum_xy", 0.0)
-    sum_yy: float = remembered("sum_yy", 0.0)
+    count: int = state_field("count", 0)
+    sum_x: float = state_field("sum_x", 0.0)
+    sum_y: float = state_field("sum_y", 0.0)
+    sum_xx: float = state_field("sum_xx", 0.0)
+    sum_xy: float = state_field("sum_xy", 0.0)
+    sum_yy: float = state_field("sum_yy", 0.0)
 
     def add(self, x: float, y: float) -> None:
         self.count += 1

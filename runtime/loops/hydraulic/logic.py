@@ -4,18 +4,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from math import inf, nan
 
-from railloop.models.hydraulic import CLOSED, MODES, Hydraulics, compensated_m
+from railloop.models.hydraulic.cylinder import CLOSED, MODES, Hydraulics, compensated_m
 from railloop.policies.signals import HYDRAULIC
 from railloop.runtime.core.loop import STARTS, Actuation, Order, State, Trip
-from railloop.runtime.core.memory import Composite, Stateful, remembered
 from railloop.runtime.core.rules import ARMING_S, missed_deadlines, reset_refusal
-from railloop.runtime.loops.hydraulic import demand, screen, selector, travel_check, watch
+from railloop.runtime.core.snapshot import Composite, Stateful, state_field
+from railloop.runtime.loops.hydraulic import demand, plausibility, selector, travel_check, validation
 from railloop.runtime.loops.hydraulic.estimates import Load, Motion
+from railloop.runtime.loops.hydraulic.io import Measured
 from railloop.runtime.loops.hydraulic.joystick_check import JoystickCheck
 from railloop.runtime.loops.hydraulic.line_fit import LineFit
-from railloop.runtime.loops.hydraulic.rig import Measured
-from railloop.runtime.loops.hydraulic.screen import POSITION
 from railloop.runtime.loops.hydraulic.settings import Safety
+from railloop.runtime.loops.hydraulic.validation import POSITION
 from railloop.runtime.loops.hydraulic.valves import Valves
 
 _DRIVING = (State.RUNNING, State.DEGRADED)
@@ -27,24 +27,24 @@ _APPLIED = {applied: tuple(float(mode == applied) for mode in MODES) for applied
 
 @dataclass
 class _Memory(Stateful):
-    now_s: float = remembered("now_s", inf)
+    now_s: float = state_field("now_s", inf)
     # Infinite from a start order until its tick.
-    arming_since_s: float | None = remembered("arming_since_s", None)
-    decide_at_s: float = remembered("decide_at_s", -inf)
-    mode: int = remembered("mode", CLOSED)
-    told_m_per_s: float = remembered("told_m_per_s", 0.0)
-    load_n: float = remembered("load_n", 0.0)
-    weighed_at_s: float = remembered("weighed_at_s", -inf)  # when the load's samples were last good
-    stop_pressed: bool = remembered("stop_pressed", False)
-    stopped: bool = remembered("stopped", False)
+    arming_since_s: float | None = state_field("arming_since_s", None)
+    decide_at_s: float = state_field("decide_at_s", -inf)
+    mode: int = state_field("mode", CLOSED)
+    told_m_per_s: float = state_field("told_m_per_s", 0.0)
+    load_n: float = state_field("load_n", 0.0)
+    weighed_at_s: float = state_field("weighed_at_s", -inf)  # when the load's samples were last good
+    stop_pressed: bool = state_field("stop_pressed", False)
+    stopped: bool = state_field("stopped", False)
 
 
 class HydraulicLogic(Composite):
     """`channels` are the rig's, in its order. `script_m` gives a simulation's target in each episode."""
 
     rules: tuple[str, ...] = (
-        *screen.RULES,
-        *watch.RULES,
+        *validation.RULES,
+        *plausibility.RULES,
         *demand.RULES,
         *selector.RULES,
         "emergency_stop",
@@ -77,13 +77,13 @@ class HydraulicLogic(Composite):
         self._speed_per_s = hydraulics.spool_gain_m2_per_s / hydraulics.supply_area_m2(MODES[0])
         self._decision_s = 1 / HYDRAULIC.rate_hz - tick_s / 2
         self._memory = _Memory()
-        self._screen = screen.Screen(hydraulics, safety, channels)
+        self._screen = validation.SampleValidator(hydraulics, safety, channels)
         self._motion = Motion(hydraulics, tick_s)
         self._load = Load(hydraulics, tick_s)
         self._demand = demand.Demand(hydraulics, safety.travel_m(hydraulics), script_m)
         self._selector = selector.Selector(hydraulics, safety.stay_decisions)
         self._valves = Valves(hydraulics, safety.max_dropout_s)
-        self._watch = watch.Watch(hydraulics, safety, tick_s)
+        self._watch = plausibility.PlausibilityChecks(hydraulics, safety, tick_s)
         self._travel = travel_check.TravelCheck(
             hydraulics, safety, tick_s, self._motion, self._load, LineFit()
         )
@@ -112,8 +112,8 @@ class HydraulicLogic(Composite):
             )
         return self._demand.refusal(order)
 
-    def obey(self, order: Order) -> None:
-        self._demand.obey(order)
+    def apply_order(self, order: Order) -> None:
+        self._demand.apply_order(order)
         if order.kind == "policy":
             self._memory.decide_at_s = -inf
         elif order.kind in STARTS:

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from railloop.hal.names import PRESSURES
-from railloop.models.hydraulic import BAR_PA, CHAMBERS, MODES, Hydraulics
+from railloop.models.hydraulic.cylinder import BAR_PA, CHAMBERS, MODES, Hydraulics
+from railloop.models.hydraulic.devices import PRESSURES
 
 _SUPPLY = PRESSURES.index("supply_pressure")
 _OTHER = PRESSURES.index("other_load_pressure")

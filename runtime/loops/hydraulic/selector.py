@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from math import inf
 
-from railloop.models.hydraulic import CLOSED, MODES, Hydraulics
-from railloop.runtime.core.memory import Stateful, remembered
+from railloop.models.hydraulic.cylinder import CLOSED, MODES, Hydraulics
+from railloop.runtime.core.snapshot import Stateful, state_field
 
 _TOO_WEAK = ("mode_too_weak", "overload")  # the mode, or every mode
 RULES = (*_TOO_WEAK, "mode_chatter")
@@ -18,12 +18,12 @@ class Selector(Stateful):
 
     hydraulics: Hydraulics
     stay_decisions: int
-    mode: int = remembered("mode", MODES[0])
-    weakest: int = remembered("weakest", MODES[-1])
+    mode: int = state_field("mode", MODES[0])
+    weakest: int = state_field("weakest", MODES[-1])
     # Why the policy has not got its wish, until the next decision.
-    refusal: str | None = remembered("refusal", None)
-    left: int = remembered("left", CLOSED)  # the mode before this one
-    decisions: int = remembered("decisions", 0)  # since then
+    refusal: str | None = state_field("refusal", None)
+    left: int = state_field("left", CLOSED)  # the mode before this one
+    decisions: int = state_field("decisions", 0)  # since then
 
     def __post_init__(self) -> None:
         self._capacities_n = {CLOSED: inf} | {mode: self.hydraulics.capacity_n(mode) for mode in MODES}

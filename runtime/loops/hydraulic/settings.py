@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from railloop.models.hydraulic import Hydraulics
+from railloop.models.hydraulic.cylinder import Hydraulics
 from railloop.models.settings import Settings
 
 _END_MARGIN_M = 0.02

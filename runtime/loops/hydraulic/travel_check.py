@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from math import exp, inf, sqrt
 from typing import NamedTuple
 
-from railloop.models.hydraulic import CLOSED, MODES, Hydraulics
+from railloop.models.hydraulic.cylinder import CLOSED, MODES, Hydraulics
 from railloop.runtime.core.loop import Trip
-from railloop.runtime.core.memory import Stateful, remembered
+from railloop.runtime.core.snapshot import Stateful, state_field
 from railloop.runtime.loops.hydraulic.estimates import CREEP_M_PER_S, Load, Motion
 from railloop.runtime.loops.hydraulic.line_fit import LineFit
 from railloop.runtime.loops.hydraulic.settings import Safety
@@ -50,15 +50,15 @@ class TravelCheck(Stateful):
     motion: Motion
     load: Load
     fit: LineFit  # of this segment's load: on the flow's travel, or on the time in a rest
-    ticks_left: int = remembered("ticks_left", 5)  # until a check, which then misses the ticks of decisions
-    mode: int | None = remembered("mode", None)  # None before the first segment
-    speed_m_per_s: float = remembered("speed_m_per_s", 0.0)  # as commanded when the segment began
-    allowance_m: float = remembered("allowance_m", 0.0)  # the error that this segment's start explains
-    start_s: float = remembered("start_s", 0.0)
-    start_m: float = remembered("start_m", 0.0)
-    start_flow_m: float = remembered("start_flow_m", 0.0)
-    earlier_error_m: float = remembered("earlier_error_m", 0.0)
-    earlier_variance_m2: float = remembered("earlier_variance_m2", 0.0)
+    ticks_left: int = state_field("ticks_left", 5)  # until a check, which then misses the ticks of decisions
+    mode: int | None = state_field("mode", None)  # None before the first segment
+    speed_m_per_s: float = state_field("speed_m_per_s", 0.0)  # as commanded when the segment began
+    allowance_m: float = state_field("allowance_m", 0.0)  # the error that this segment's start explains
+    start_s: float = state_field("start_s", 0.0)
+    start_m: float = state_field("start_m", 0.0)
+    start_flow_m: float = state_field("start_flow_m", 0.0)
+    earlier_error_m: float = state_field("earlier_error_m", 0.0)
+    earlier_variance_m2: float = state_field("earlier_variance_m2", 0.0)
 
     def __post_init__(self) -> None:
         hydraulics = self.hydraulics

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from itertools import product
 from math import inf
 
-from railloop.models.hydraulic import CLOSED, MODES, Hydraulics
+from railloop.models.hydraulic.cylinder import CLOSED, MODES, Hydraulics
 from railloop.runtime.core.loop import Trip
-from railloop.runtime.core.memory import Stateful, remembered
+from railloop.runtime.core.snapshot import Stateful, state_field
 
 
 @dataclass
@@ -16,10 +16,10 @@ class Valves(Stateful):
 
     hydraulics: Hydraulics
     confirming_s: float
-    pattern: int = remembered("pattern", 0)
-    changed_at_s: float = remembered("changed_at_s", -inf)
-    takes_s: float = remembered("takes_s", 0.0)
-    done_at_s: float = remembered("done_at_s", -inf)  # infinite until the change is confirmed
+    pattern: int = state_field("pattern", 0)
+    changed_at_s: float = state_field("changed_at_s", -inf)
+    takes_s: float = state_field("takes_s", 0.0)
+    done_at_s: float = state_field("done_at_s", -inf)  # infinite until the change is confirmed
 
     def __post_init__(self) -> None:
         hydraulics = self.hydraulics

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from math import inf, isnan, nan, sqrt
 
 from railloop.runtime.core.loop import Trip
-from railloop.runtime.core.memory import Stateful, remembered
-from railloop.runtime.loops.maglev.rig import Measured
+from railloop.runtime.core.snapshot import Stateful, state_field
+from railloop.runtime.loops.maglev.io import Measured
 from railloop.runtime.loops.maglev.settings import SIGMAS, Limits
 
 _SMOOTHING_S = 0.1
@@ -26,11 +26,11 @@ class SpeedZero(Stateful):
     """
 
     limits: Limits
-    value_m_per_s: float = remembered("value_m_per_s", 0.0)
-    since_s: float = remembered("since_s", inf)  # the start of the run
-    base_m: float = remembered("base_m", 0.0)  # the mismatch then
-    area_m_s: float = remembered("area_m_s", 0.0)  # the mismatch in the second half, less that in the first
-    bound_m_per_s: float = remembered("bound_m_per_s", nan)
+    value_m_per_s: float = state_field("value_m_per_s", 0.0)
+    since_s: float = state_field("since_s", inf)  # the start of the run
+    base_m: float = state_field("base_m", 0.0)  # the mismatch then
+    area_m_s: float = state_field("area_m_s", 0.0)  # the mismatch in the second half, less that in the first
+    bound_m_per_s: float = state_field("bound_m_per_s", nan)
 
     def begin(self, mismatch_m: float) -> None:
         self.reset()
@@ -64,17 +64,17 @@ class Agreement(Stateful):
 
     limits: Limits
     zero: SpeedZero
-    at_s: float = remembered("at_s", nan)  # these four are of the last usable samples
-    travel_m: float = remembered("travel_m", nan)
-    speed_m_per_s: float = remembered("speed_m_per_s", nan)
-    change_m_per_s: float = remembered("change_m_per_s", 0.0)
-    mismatch_m: float = remembered("mismatch_m", 0.0)
-    smooth_m: float = remembered("smooth_m", 0.0)  # the mismatch without the position's noise
-    earlier_m: float = remembered("earlier_m", 0.0)  # its recent mean
-    distance_m: float = remembered("distance_m", 0.0)
-    position_m2: float = remembered("position_m2", 0.0)  # the variances of the noise, as learnt
-    speed_m2_per_s2: float = remembered("speed_m2_per_s2", 0.0)
-    leapt_at_s: float = remembered("leapt_at_s", -inf)
+    at_s: float = state_field("at_s", nan)  # these four are of the last usable samples
+    travel_m: float = state_field("travel_m", nan)
+    speed_m_per_s: float = state_field("speed_m_per_s", nan)
+    change_m_per_s: float = state_field("change_m_per_s", 0.0)
+    mismatch_m: float = state_field("mismatch_m", 0.0)
+    smooth_m: float = state_field("smooth_m", 0.0)  # the mismatch without the position's noise
+    earlier_m: float = state_field("earlier_m", 0.0)  # its recent mean
+    distance_m: float = state_field("distance_m", 0.0)
+    position_m2: float = state_field("position_m2", 0.0)  # the variances of the noise, as learnt
+    speed_m2_per_s2: float = state_field("speed_m2_per_s2", 0.0)
+    leapt_at_s: float = state_field("leapt_at_s", -inf)
 
     @property
     def doubt_m(self) -> float:

@@ -4,8 +4,8 @@ from bisect import bisect_left, bisect_right
 from itertools import accumulate, pairwise
 from math import copysign, inf, sqrt
 
-from railloop.models.maglev import Train
-from railloop.models.maglev_route import Hop, Route, plan_hop
+from railloop.models.maglev.machines import Train
+from railloop.models.maglev.route import Hop, Route, plan_hop
 from railloop.models.vehicle import GRAVITY_M_PER_S2
 
 HEAVIEST_LOAD = 2.0  # times the configured mass: assumed until the train has been weighed

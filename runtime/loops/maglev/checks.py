@@ -3,11 +3,11 @@
 from math import copysign, sqrt
 
 from railloop.runtime.core.loop import Trip
-from railloop.runtime.core.memory import Composite, Part
+from railloop.runtime.core.snapshot import Composite, Part
 from railloop.runtime.loops.maglev.agreement import Agreement, SpeedZero
 from railloop.runtime.loops.maglev.forces import Motor, UnseenMotion, Weighing
-from railloop.runtime.loops.maglev.journeys import Reference, RouteJourney
-from railloop.runtime.loops.maglev.rig import Measured
+from railloop.runtime.loops.maglev.io import Measured
+from railloop.runtime.loops.maglev.references import Reference, RouteReference
 from railloop.runtime.loops.maglev.settings import Limits
 
 RULES = ("sensor_mismatch", "overrun")
@@ -84,10 +84,10 @@ class SensorChecks(Composite):
 class TrainChecks(SensorChecks):
     """Also motion against force, and speed against what the brake can stop."""
 
-    def __init__(self, limits: Limits, journey: RouteJourney, tick_s: float) -> None:
+    def __init__(self, limits: Limits, trajectory: RouteReference, tick_s: float) -> None:
         super().__init__(limits)
-        train = journey.capability.train
-        self._journey = journey
+        train = trajectory.capability.train
+        self._trajectory = trajectory
         self._reaction_s = (train.delay_ticks + 2) * tick_s  # a finding acts in the next tick
         self._motor = Motor(train)
         self._weighing = Weighing(train)
@@ -103,7 +103,7 @@ class TrainChecks(SensorChecks):
         self._zero.begin(self._agreement.smooth_m)
         self._motor.reset()
         self._weighing.reset()
-        self._unseen.begin(self._journey.capability.gravity_m_per_s2(position_m))
+        self._unseen.begin(self._trajectory.capability.gravity_m_per_s2(position_m))
 
     def watch_stop(self, measured: Measured, at_rest: bool) -> None:
         self._agreement.update(measured, braked=at_rest)
@@ -112,7 +112,7 @@ class TrainChecks(SensorChecks):
         self, measured: Measured, reference: Reference, error_m: float, force_n: float, now_s: float
     ) -> Trip | None:
         agreement = self._agreement
-        journey = self._journey
+        trajectory = self._trajectory
         reference_m, _, planned = reference
         speed = measured.speed_m_per_s
         gap_s = max(0.0, measured.speed_at_s - agreement.at_s)
@@ -120,12 +120,12 @@ class TrainChecks(SensorChecks):
         disagreement = super().watch_run(measured, reference, error_m, force_n, now_s)
         self._motor.update(force_n, measured.force_n, gap_s)
         self._unseen.update(measured, self._motor.force_n, change, sqrt(agreement.speed_m2_per_s2), gap_s)
-        if now_s == journey.departs_s:  # the load may have changed at the stop
+        if now_s == trajectory.departs_s:  # the load may have changed at the stop
             self._weighing.reset()
-        if journey.wants_load:
-            gravity = journey.capability.gravity_m_per_s2(reference_m)
+        if trajectory.wants_load:
+            gravity = trajectory.capability.gravity_m_per_s2(reference_m)
             self._weighing.update(self._motor.force_n, speed, change, gravity, planned, gap_s)
-            journey.offer_load(self.load, now_s)
+            trajectory.offer_load(self.load, now_s)
         if trip := self._frozen(_UNSEEN_SHARE) or disagreement:
             return trip
         if overrun := self._overrun(reference_m + error_m, speed):
@@ -148,13 +148,13 @@ class TrainChecks(SensorChecks):
         return None
 
     def _overrun(self, position_m: float, speed: float) -> Trip | None:
-        journey = self._journey
+        trajectory = self._trajectory
         way = copysign(1.0, speed)
-        end_m = journey.hop[-1][1]
-        if way * (end_m - journey.hop[0][1]) < 0:  # against the hop, so the barrier is nearer than any end
+        end_m = trajectory.hop[-1][1]
+        if way * (end_m - trajectory.hop[0][1]) < 0:  # against the hop, so the barrier is nearer than any end
             return None
         speed = abs(speed)
-        braking_m = speed * (speed / 2 + self._motor.run_on_m_per_s(way)) / journey.braking_m_per_s2
+        braking_m = speed * (speed / 2 + self._motor.run_on_m_per_s(way)) / trajectory.braking_m_per_s2
         if braking_m + speed * self._reaction_s > way * (end_m - position_m) + self._limits.barrier_m:
             return Trip("overrun", f"at {speed:.2f} m/s, the brake can only just stop it at {end_m:g} m")
         return None

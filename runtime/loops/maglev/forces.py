@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from math import exp, inf, nan, tanh
 
-from railloop.models.maglev import CREEP_M_PER_S, Train
-from railloop.runtime.core.memory import Stateful, remembered
+from railloop.models.maglev.machines import CREEP_M_PER_S, Train
+from railloop.runtime.core.snapshot import Stateful, state_field
 from railloop.runtime.loops.maglev.capability import HEAVIEST_LOAD
-from railloop.runtime.loops.maglev.rig import Measured
+from railloop.runtime.loops.maglev.io import Measured
 
 _DRAG_ERROR_M_PER_S2 = 0.02
 _BALANCE_S = 0.3
@@ -20,9 +20,9 @@ class Motor(Stateful):
     """The force that the commands should give. The drive's own report may be wrong too."""
 
     train: Train
-    asked_n: float = remembered("asked_n", 0.0)
-    force_n: float = remembered("force_n", 0.0)
-    differs_s: float = remembered("differs_s", 0.0)  # for so long, the drive has reported another force
+    asked_n: float = state_field("asked_n", 0.0)
+    force_n: float = state_field("force_n", 0.0)
+    differs_s: float = state_field("differs_s", 0.0)  # for so long, the drive has reported another force
 
     @property
     def disagrees(self) -> bool:
@@ -52,9 +52,9 @@ class Weighing(Stateful):
     """
 
     train: Train
-    impulse: float = remembered("impulse", 0.0)
-    gain: float = remembered("gain", 0.0)
-    error: float = remembered("error", 0.0)  # the most that the gain may be wrong by
+    impulse: float = state_field("impulse", 0.0)
+    gain: float = state_field("gain", 0.0)
+    error: float = state_field("error", 0.0)  # the most that the gain may be wrong by
 
     @property
     def load(self) -> float:
@@ -85,13 +85,13 @@ class UnseenMotion(Stateful):
     """
 
     train: Train
-    travel_m: float = remembered("travel_m", nan)  # as last read
-    travel_at_s: float = remembered("travel_at_s", nan)
-    balance_m_per_s2: float = remembered("balance_m_per_s2", nan)  # the force that gives no acceleration
-    held_m_per_s2: float = remembered("held_m_per_s2", 0.0)  # the same, from before the repeats
-    speed_m_per_s: float = remembered("speed_m_per_s", 0.0)
-    moved_m: float = remembered("moved_m", 0.0)
-    error_m: float = remembered("error_m", 0.0)  # the balance is only as good as the speed sensor
+    travel_m: float = state_field("travel_m", nan)  # as last read
+    travel_at_s: float = state_field("travel_at_s", nan)
+    balance_m_per_s2: float = state_field("balance_m_per_s2", nan)  # the force that gives no acceleration
+    held_m_per_s2: float = state_field("held_m_per_s2", 0.0)  # the same, from before the repeats
+    speed_m_per_s: float = state_field("speed_m_per_s", 0.0)
+    moved_m: float = state_field("moved_m", 0.0)
+    error_m: float = state_field("error_m", 0.0)  # the balance is only as good as the speed sensor
 
     @property
     def possible_m(self) -> float:

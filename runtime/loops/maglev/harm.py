@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from math import inf, isfinite, nan
 from operator import itemgetter
 
-from railloop.models.maglev_route import Route
+from railloop.models.maglev.route import Route
 from railloop.runtime.core.harm import HarmMonitor
-from railloop.runtime.core.journal import Summary
+from railloop.runtime.core.listeners import Summary
 from railloop.runtime.core.loop import State
 from railloop.runtime.loops.maglev.settings import Limits
 

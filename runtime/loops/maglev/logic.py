@@ -6,11 +6,11 @@ from math import copysign, inf, isfinite, nan
 
 from railloop.hal.devices import DriveMode
 from railloop.runtime.core.loop import Actuation, Order, State, Trip
-from railloop.runtime.core.memory import Composite, Stateful, remembered
 from railloop.runtime.core.rules import ARMING_S, missed_deadlines, reset_refusal
-from railloop.runtime.loops.maglev import checks, screens
-from railloop.runtime.loops.maglev.journeys import RouteJourney, SineJourney
-from railloop.runtime.loops.maglev.rig import NO_SAMPLES, Measured
+from railloop.runtime.core.snapshot import Composite, Stateful, state_field
+from railloop.runtime.loops.maglev import checks, validation
+from railloop.runtime.loops.maglev.io import NO_SAMPLES, Measured
+from railloop.runtime.loops.maglev.references import RouteReference, SineReference
 from railloop.runtime.loops.maglev.settings import Limits
 
 _RULES = (
@@ -31,36 +31,36 @@ _LOOK_AHEAD_S = 0.6  # a train's motor needs about this long to take back a push
 
 @dataclass
 class _Progress(Stateful):
-    now_s: float = remembered("now_s", inf)
-    state: State = remembered("state", _STANDBY)
-    mode: DriveMode = remembered("mode", _OFF)  # as last sent
-    position_m: float = remembered("position_m", nan)
-    zero_m: float = remembered("zero_m", nan)  # the travel, while it is usable and the train stands
-    stop_pressed: bool = remembered("stop_pressed", False)
-    saturated: bool = remembered("saturated", False)
-    arming_since_s: float = remembered("arming_since_s", inf)
-    reference_m_per_s: float = remembered("reference_m_per_s", 0.0)  # the last one followed
-    rest_due_s: float = remembered("rest_due_s", inf)
-    rest_earliest_s: float = remembered("rest_earliest_s", -inf)  # sensors that say so before then are wrong
-    finding: Sequence[str] = remembered("finding", ())  # the rule and detail of a stop for the next tick
+    now_s: float = state_field("now_s", inf)
+    state: State = state_field("state", _STANDBY)
+    mode: DriveMode = state_field("mode", _OFF)  # as last sent
+    position_m: float = state_field("position_m", nan)
+    zero_m: float = state_field("zero_m", nan)  # the travel, while it is usable and the train stands
+    stop_pressed: bool = state_field("stop_pressed", False)
+    saturated: bool = state_field("saturated", False)
+    arming_since_s: float = state_field("arming_since_s", inf)
+    reference_m_per_s: float = state_field("reference_m_per_s", 0.0)  # the last one followed
+    rest_due_s: float = state_field("rest_due_s", inf)
+    rest_earliest_s: float = state_field("rest_earliest_s", -inf)  # sensors that say so before then are wrong
+    finding: Sequence[str] = state_field("finding", ())  # the rule and detail of a stop for the next tick
 
 
 class MaglevLogic(Composite):
     """The service brake is the drive's quick stop, and holds whenever the drive is not asked for torque."""
 
-    rules: tuple[str, ...] = (*screens.RULES, *_RULES, *checks.RULES)
+    rules: tuple[str, ...] = (*validation.RULES, *_RULES, *checks.RULES)
     status_columns: tuple[str, ...] = ("position_m", "reference_m", "stops_made", "target_m", "speed_m_per_s")
 
-    def __init__(self, limits: Limits, journey: SineJourney, tick_s: float) -> None:
-        self.tick_s, self._limits, self._journey = tick_s, limits, journey
+    def __init__(self, limits: Limits, trajectory: SineReference, tick_s: float) -> None:
+        self.tick_s, self._limits, self._trajectory = tick_s, limits, trajectory
         self._screen, self._standstill, self._progress = (
-            screens.Screen(limits),
-            screens.Standstill(limits),
+            validation.SampleValidator(limits),
+            validation.Standstill(limits),
             _Progress(),
         )
         self._checks = (
-            checks.TrainChecks(limits, journey, tick_s)
-            if isinstance(journey, RouteJourney)
+            checks.TrainChecks(limits, trajectory, tick_s)
+            if isinstance(trajectory, RouteReference)
             else checks.SensorChecks(limits)
         )
         self._warnings: Sequence[Trip] = ()
@@ -71,7 +71,7 @@ class MaglevLogic(Composite):
             "samples": self._screen,
             "standstill": self._standstill,
             "progress": self._progress,
-            "reference": journey,
+            "reference": trajectory,
         }
 
     def refusal(self, order: Order) -> str | None:
@@ -81,34 +81,34 @@ class MaglevLogic(Composite):
         if order.kind == "reset" and self._standstill.rolling:
             return "The train is still moving. The brake stays on until it stands."
         if order.kind == "start":
-            return self._journey.obstacle(progress.position_m)
+            return self._trajectory.obstacle(progress.position_m)
         if order.kind == "probe":
             return "The maglev loop has no wheels to probe."
         if order.kind not in ("jog", "speed", "target", "zero"):
             return None
         under_way = _STANDBY < progress.state < _STOPPED or progress.mode == _TORQUE
-        refusal = self._journey.refusal(order, under_way)
+        refusal = self._trajectory.refusal(order, under_way)
         if not refusal and order.kind == "zero" and not isfinite(progress.zero_m):
             return "The train must stand, and its sensors answer, to take a position."
         return refusal
 
-    def obey(self, order: Order) -> None:
-        self._journey.obey(order, self._progress.zero_m)
+    def apply_order(self, order: Order) -> None:
+        self._trajectory.apply_order(order, self._progress.zero_m)
         if order.kind == "zero":
             self._checks.reset()
 
     def observe(self, measured: Measured, now_s: float, state: State) -> list[float]:
-        progress, journey, limits = self._progress, self._journey, self._limits
+        progress, trajectory, limits = self._progress, self._trajectory, self._limits
         tracking, gap_s = _STANDBY < state < _STOPPING, now_s - progress.now_s
         trip = self._screen.flaw(measured, now_s, tracking or state == _STOPPING)
         if trip and self._screen.lost_count:
-            journey.lose_position()
+            trajectory.lose_position()
         travel_m, travel_at_s, speed, speed_at_s, _, enabled, faulted, pressed, _ = self._measured = measured
-        position_m = journey.origin_m + travel_m + speed * (now_s - travel_at_s)
+        position_m = trajectory.origin_m + travel_m + speed * (now_s - travel_at_s)
         progress.now_s, progress.state, progress.position_m = now_s, state, position_m
         progress.stop_pressed = bool(pressed)
         if tracking:
-            reference_m, reference_speed, acceleration = self._reference = journey.reference(now_s)
+            reference_m, reference_speed, acceleration = self._reference = trajectory.reference(now_s)
             progress.reference_m_per_s = reference_speed
             if gap_s > limits.tick_gap_s:
                 trip = missed_deadlines(gap_s)
@@ -119,7 +119,7 @@ class MaglevLogic(Composite):
         else:
             self._standstill.update(measured, now_s)
             progress.zero_m = nan if trip or self._standstill.rolling else travel_m
-            reference_m, reference_speed, acceleration = journey.before_start(position_m)
+            reference_m, reference_speed, acceleration = trajectory.before_start(position_m)
             self._reference = (nan, nan, nan)
         error_m = position_m - reference_m
         speed_error = speed + acceleration * (now_s - speed_at_s) - reference_speed
@@ -136,13 +136,15 @@ class MaglevLogic(Composite):
         """Let the brake off once all else is well. A drive is enabled from off, not from a quick stop."""
         progress, measured = self._progress, self._measured
         progress.arming_since_s = min(progress.arming_since_s, progress.now_s)
-        if self._trip or self._journey.obstacle(progress.position_m):
+        if self._trip or self._trajectory.obstacle(progress.position_m):
             return False
         if progress.mode == _OFF and not self._standstill.rolling:
             progress.mode = _TORQUE
         if progress.mode != _TORQUE or measured.drive_faulted or not measured.drive_enabled:
             return False
-        self._journey.begin(progress.position_m, progress.now_s + self.tick_s)  # this tick primes the delay
+        self._trajectory.begin(
+            progress.position_m, progress.now_s + self.tick_s
+        )  # this tick primes the delay
         self._checks.begin(progress.position_m)
         progress.arming_since_s = inf
         self._standstill.reset()
@@ -159,7 +161,7 @@ class MaglevLogic(Composite):
             if self._checks.lost_position:
                 return trip or self._checks.mismatch()
             return trip or Trip("not_stopping", "the train still moves, long after the brake was applied")
-        if not trip and self._journey.finished:
+        if not trip and self._trajectory.finished:
             return Trip("end_of_route", "reached", is_fault=False)
         return trip
 
@@ -189,7 +191,7 @@ class MaglevLogic(Composite):
     def check_afterwards(self, applied: Sequence[float]) -> None:
         progress = self._progress
         measured = self._measured
-        if not isfinite(sum(screens.usable(measured, progress.now_s - self._limits.age_s))):
+        if not isfinite(sum(validation.usable(measured, progress.now_s - self._limits.age_s))):
             return
         if progress.mode == _TORQUE and progress.state != _STANDBY:
             trip = self._checks.watch_run(
@@ -200,7 +202,7 @@ class MaglevLogic(Composite):
         else:
             self._checks.watch_stop(measured, at_rest=not _STANDBY < progress.state < _STOPPED)
         if self._checks.lost_position:
-            self._journey.lose_position()
+            self._trajectory.lose_position()
         self._warnings = self._checks.warnings()
 
     def is_safe(self) -> bool:
@@ -213,12 +215,12 @@ class MaglevLogic(Composite):
 
     def status(self) -> list[float]:
         """The position and the speed are NaN while they are unknown."""
-        journey = self._journey
+        trajectory = self._trajectory
         progress = self._progress
-        travel_m, speed = screens.usable(self._measured, progress.now_s - self._limits.age_s)
-        position_m = progress.position_m if isfinite(travel_m + speed) else journey.origin_m + travel_m
-        position_m = position_m if journey.position_known else nan
-        return [position_m, self._reference[0], journey.stops_made, journey.target_m, speed]
+        travel_m, speed = validation.usable(self._measured, progress.now_s - self._limits.age_s)
+        position_m = progress.position_m if isfinite(travel_m + speed) else trajectory.origin_m + travel_m
+        position_m = position_m if trajectory.position_known else nan
+        return [position_m, self._reference[0], trajectory.stops_made, trajectory.target_m, speed]
 
     def reset(self) -> None:
         progress = self._progress
@@ -230,7 +232,7 @@ class MaglevLogic(Composite):
     def _stop_next_tick(self, trip: Trip) -> None:
         self._progress.finding = self._progress.finding or trip[:2]
         if trip.rule in ("frozen_sample", "sensor_mismatch"):
-            self._journey.lose_position()
+            self._trajectory.lose_position()
 
     def _barrier(self, error_m: float) -> Trip:
         side = "behind" if error_m < 0 else "ahead of"
@@ -245,8 +247,8 @@ class MaglevLogic(Composite):
         progress, trip = self._progress, self._trip
         overdue = progress.now_s > progress.arming_since_s + ARMING_S
         if trip:
-            return trip if overdue or progress.mode == _TORQUE or trip.rule not in screens.RULES else None
-        if obstacle := self._journey.obstacle(progress.position_m):
+            return trip if overdue or progress.mode == _TORQUE or trip.rule not in validation.RULES else None
+        if obstacle := self._trajectory.obstacle(progress.position_m):
             return Trip("cannot_start", obstacle)
         if overdue:
             cause = (

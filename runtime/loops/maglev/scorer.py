@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from math import isfinite, nan
 from operator import itemgetter
 
-from railloop.models.maglev_score import Score
-from railloop.runtime.core.journal import Listener, Summary
+from railloop.models.maglev.score import Score
+from railloop.runtime.core.listeners import Listener, Summary
 
 _TRUE = ("true_position_m", "true_force_n", "true_coupler_force_n")
 _MEASURED = ("status_position_m", "measured_force_n")  # no sensor gives a coupler's force

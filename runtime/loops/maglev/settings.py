@@ -5,8 +5,8 @@ from math import inf
 
 from pydantic import Field
 
-from railloop.models.maglev import Machine, Train
-from railloop.models.maglev_route import Route
+from railloop.models.maglev.machines import Machine, Train
+from railloop.models.maglev.route import Route
 from railloop.models.settings import Settings
 from railloop.models.vehicle import GRAVITY_M_PER_S2
 

@@ -7,8 +7,8 @@ from math import exp, inf, isfinite, nan
 
 from railloop.hal.devices import Drive, Encoder
 from railloop.hal.samples import ValueSample
-from railloop.models.maglev import Machine
-from railloop.runtime.loops.maglev.rig import NO_ANGLE, NO_FEEDBACK
+from railloop.models.maglev.machines import Machine
+from railloop.runtime.loops.maglev.io import NO_ANGLE, NO_FEEDBACK
 
 _BANDWIDTH_PER_S = 15.0  # well above the laws', and low enough to forgive a late time stamp
 

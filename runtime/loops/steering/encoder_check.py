@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from math import isfinite, nan
 
 from railloop.models.vehicle import Vehicle
-from railloop.runtime.core.memory import Stateful, remembered
+from railloop.runtime.core.snapshot import Stateful, state_field
 
 _SMOOTHING_S = 0.08
 _NOISE_MEMORY_S = 0.5
@@ -36,17 +36,17 @@ class EncoderCheck(Stateful):
 
     vehicle: Vehicle
     # The front wheel's rim speed less the rear one's, on each side, smoothed.
-    left_m_per_s: float = remembered("left_m_per_s", 0.0)
-    right_m_per_s: float = remembered("right_m_per_s", 0.0)
-    latest_m_per_s: float = remembered("latest_m_per_s", nan)  # their sum, not smoothed
-    twist_rad: float = remembered("twist_rad", nan)  # the front yaw less the rear
-    noise_m_per_s: float = remembered("noise_m_per_s", 0.0)
-    zero_share: float = remembered("zero_share", 0.0)  # of the speed, which unequal radii cause
-    travel_m: float = remembered("travel_m", 0.0)
-    suspect: bool = remembered("suspect", False)
-    gross_s: float = remembered("gross_s", 0.0)
-    steady_m_per_s: float = remembered("steady_m_per_s", 0.0)  # of a wheel that only seems to slip
-    steady_s: float = remembered("steady_s", 0.0)
+    left_m_per_s: float = state_field("left_m_per_s", 0.0)
+    right_m_per_s: float = state_field("right_m_per_s", 0.0)
+    latest_m_per_s: float = state_field("latest_m_per_s", nan)  # their sum, not smoothed
+    twist_rad: float = state_field("twist_rad", nan)  # the front yaw less the rear
+    noise_m_per_s: float = state_field("noise_m_per_s", 0.0)
+    zero_share: float = state_field("zero_share", 0.0)  # of the speed, which unequal radii cause
+    travel_m: float = state_field("travel_m", 0.0)
+    suspect: bool = state_field("suspect", False)
+    gross_s: float = state_field("gross_s", 0.0)
+    steady_m_per_s: float = state_field("steady_m_per_s", 0.0)  # of a wheel that only seems to slip
+    steady_s: float = state_field("steady_s", 0.0)
 
     def __post_init__(self) -> None:
         self._learning_m = _LEARNING_WHEELBASES * 2 * self.vehicle.half_wheelbase_m
@@ -132,10 +132,10 @@ class MotionCheck(Stateful):
     """Torque accelerates the vehicle. This finds a gross error that all encoders, or all drives, share."""
 
     vehicle: Vehicle
-    speed_m_per_s: float = remembered("speed_m_per_s", nan)  # smoothed, as are the others
-    measured_m_per_s2: float = remembered("measured_m_per_s2", 0.0)
-    driven_m_per_s2: float = remembered("driven_m_per_s2", 0.0)
-    wrong_s: float = remembered("wrong_s", 0.0)
+    speed_m_per_s: float = state_field("speed_m_per_s", nan)  # smoothed, as are the others
+    measured_m_per_s2: float = state_field("measured_m_per_s2", 0.0)
+    driven_m_per_s2: float = state_field("driven_m_per_s2", 0.0)
+    wrong_s: float = state_field("wrong_s", 0.0)
 
     def __post_init__(self) -> None:
         self._nm_per_acceleration = self.vehicle.rolling_mass_kg * self.vehicle.wheel_radius_m

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from railloop.runtime.core.loop import Trip
-from railloop.runtime.core.memory import Stateful, remembered
+from railloop.runtime.core.snapshot import Stateful, state_field
 from railloop.runtime.loops.steering.settings import Limits
 
 RULE = "fallback_fails"
@@ -20,10 +20,10 @@ class FallbackWatch(Stateful):
     """It counts from the hand-over, and its verdict lasts."""
 
     limits: Limits
-    steering_s: float = remembered("steering_s", 0.0)  # for how long the fallback has been in charge
-    oscillating_s: float = remembered("oscillating_s", 0.0)
-    astray_m: float = remembered("astray_m", 0.0)  # travelled beyond the lateral limit
-    failure: str = remembered("failure", "")
+    steering_s: float = state_field("steering_s", 0.0)  # for how long the fallback has been in charge
+    oscillating_s: float = state_field("oscillating_s", 0.0)
+    astray_m: float = state_field("astray_m", 0.0)  # travelled beyond the lateral limit
+    failure: str = state_field("failure", "")
 
     def trip(self) -> Trip | None:
         return Trip(RULE, self.failure) if self.failure else None

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from math import isfinite
 
 from railloop.runtime.core.harm import HarmMonitor
-from railloop.runtime.core.journal import Summary
+from railloop.runtime.core.listeners import Summary
 from railloop.runtime.core.loop import State
 from railloop.runtime.loops.steering.settings import Limits
 

@@ -5,25 +5,25 @@ from dataclasses import dataclass
 from math import inf, isfinite, nan
 
 from railloop.hal.devices import DriveMode
-from railloop.hal.names import PROFILERS
+from railloop.models.steering.devices import PROFILERS
 from railloop.models.vehicle import Vehicle
 from railloop.runtime.core.loop import Actuation, Order, State, Trip
-from railloop.runtime.core.memory import Composite, Stateful, remembered
 from railloop.runtime.core.rules import reset_refusal
+from railloop.runtime.core.snapshot import Composite, Stateful, state_field
 from railloop.runtime.loops.steering import (
     fallback_watch,
     rules,
-    screens,
     sensor_checks,
     slip,
     steering_torque,
+    validation,
 )
 from railloop.runtime.loops.steering.curvature import Curvature, CurvatureMap
-from railloop.runtime.loops.steering.guidance import Guidance
-from railloop.runtime.loops.steering.journey import Journey
 from railloop.runtime.loops.steering.measured import Measured
 from railloop.runtime.loops.steering.motion import Motion
+from railloop.runtime.loops.steering.motion_request import MotionRequest
 from railloop.runtime.loops.steering.observer import SPEED, Observer, Tachometer
+from railloop.runtime.loops.steering.policy_watchdog import PolicyWatchdog
 from railloop.runtime.loops.steering.probe import Probe
 from railloop.runtime.loops.steering.settings import Limits
 from railloop.runtime.loops.steering.steering_torque import share
@@ -38,14 +38,14 @@ _QUICK_STOP = Actuation((0.0, 0.0, 0.0, 0.0, DriveMode.QUICK_STOP), _NO_TORQUE, 
 
 @dataclass
 class _Readiness(Stateful):
-    stop_pressed: bool = remembered("stop_pressed", False)
-    arming_since_s: float = remembered("arming_since_s", inf)
-    driven: bool = remembered("driven", False)  # the drives have been enabled for this run
+    stop_pressed: bool = state_field("stop_pressed", False)
+    arming_since_s: float = state_field("arming_since_s", inf)
+    driven: bool = state_field("driven", False)  # the drives have been enabled for this run
 
 
 class SteeringLogic(Composite):
     rules: tuple[str, ...] = (
-        *screens.RULES,
+        *validation.RULES,
         *rules.RULES,
         *steering_torque.RULES,
         "quick_stop",
@@ -66,7 +66,7 @@ class SteeringLogic(Composite):
         self,
         vehicle: Vehicle,
         limits: Limits,
-        journey: Journey,
+        motion_request: MotionRequest,
         curvatures: CurvatureMap,
         *,
         acceleration_m_per_s2: float,
@@ -75,15 +75,15 @@ class SteeringLogic(Composite):
         probing: bool = False,
         sweeping: bool = False,
     ) -> None:
-        self.tick_s, self._limits, self._journey = tick_s, limits, journey
-        repeats_s = [screens.allowed_repeat_s(vehicle, name in point_sensors) for name in PROFILERS]
-        self._profilers = screens.ProfilerScreen(limits, tick_s, repeats_s=repeats_s)
-        self._encoders = screens.EncoderScreen(limits, tick_s, wheel_radius_m=vehicle.wheel_radius_m)
-        self._drives = screens.DriveScreen(
+        self.tick_s, self._limits, self._motion_request = tick_s, limits, motion_request
+        repeats_s = [validation.allowed_repeat_s(vehicle, name in point_sensors) for name in PROFILERS]
+        self._profilers = validation.ProfilerValidator(limits, tick_s, repeats_s=repeats_s)
+        self._encoders = validation.EncoderValidator(limits, tick_s, wheel_radius_m=vehicle.wheel_radius_m)
+        self._drives = validation.DriveValidator(
             limits, tick_s, lag_s=vehicle.delay_ticks * tick_s + 3 * vehicle.motor_lag_s
         )
         self._tachometer, self._observer, self._motion = Tachometer(), Observer(vehicle), Motion(limits)
-        self._guidance, self._readiness = Guidance(limits, tick_s), _Readiness()
+        self._watchdog, self._readiness = PolicyWatchdog(limits, tick_s), _Readiness()
         self._steering = steering_torque.SteeringTorque(limits, tick_s)
         self._traction = Traction(vehicle, acceleration_m_per_s2, tick_s)
         self._guard = slip.SlipGuard(vehicle, limits.sharpest_curvature_per_m)
@@ -103,11 +103,11 @@ class SteeringLogic(Composite):
             "tachometer": self._tachometer,
             "observer": self._observer,
             "motion": self._motion,
-            "guidance": self._guidance,
+            "guidance": self._watchdog,
             "readiness": self._readiness,
             "steering": self._steering,
             "traction": self._traction,
-            "motion_request": journey,
+            "motion_request": motion_request,
             "slip_guard": self._guard,
             "probe": self._probe,
             "sensor_checks": self._checks,
@@ -119,14 +119,14 @@ class SteeringLogic(Composite):
     def refusal(self, order: Order) -> str | None:
         if refusal := reset_refusal(order, self._readiness.stop_pressed):
             return refusal
-        return self._probe.refusal(order) or self._sweep.refusal(order) or self._journey.refusal(order)
+        return self._probe.refusal(order) or self._sweep.refusal(order) or self._motion_request.refusal(order)
 
-    def obey(self, order: Order) -> None:
-        self._journey.obey(order)
-        self._probe.obey(order)
-        self._sweep.obey(order)
+    def apply_order(self, order: Order) -> None:
+        self._motion_request.apply_order(order)
+        self._probe.apply_order(order)
+        self._sweep.apply_order(order)
         if order.kind == "policy":
-            self._guidance.forget_policy()
+            self._watchdog.forget_policy()
             self._steering.fade_in()
 
     def observe(self, measured: Measured, now_s: float, state: State) -> list[float]:
@@ -151,11 +151,11 @@ class SteeringLogic(Composite):
         self._measured, self._inputs, self._sighted = measured, inputs, isfinite(sum(inputs))
         self._spins_rad_per_s = speeds
         readiness.stop_pressed = any(measured.emergency_stop)
-        self._guidance.update(inputs, moving)
-        self._journey.advance(motion.update(inputs[SPEED], now_s))
+        self._watchdog.update(inputs, moving)
+        self._motion_request.advance(motion.update(inputs[SPEED], now_s))
         skidding = quick_stop and guard.slipping
         if (motion.speed_lost or skidding) and state == State.STOPPING and motion.may_be_moving:
-            self._journey.lose_position()
+            self._motion_request.lose_position()
         return inputs
 
     def arm(self) -> bool:
@@ -169,7 +169,7 @@ class SteeringLogic(Composite):
         return [Trip(rule, detail) for rule, detail in doubts] if doubts else ()
 
     def reason_to_stop(self) -> Trip | None:
-        motion, readiness, journey = self._motion, self._readiness, self._journey
+        motion, readiness, motion_request = self._motion, self._readiness, self._motion_request
         return (
             rules.emergency_stop(self._measured)
             or self._lasting_fault()
@@ -179,9 +179,9 @@ class SteeringLogic(Composite):
                 else rules.drive_not_enabled(self._measured, motion.now_s - readiness.arming_since_s)
             )
             or self._checks.trip()
-            or (self._guidance.flange_reached(self._inputs) if self._steered else None)
+            or (self._watchdog.flange_reached(self._inputs) if self._steered else None)
             or self._fallback.trip()
-            or journey.reason_to_stop(motion.speed_m_per_s)
+            or motion_request.reason_to_stop(motion.speed_m_per_s)
             or self._sweep.reason_to_stop()
         )
 
@@ -190,12 +190,12 @@ class SteeringLogic(Composite):
             return None
         if self._checks.findings.doubts:  # straying is then the sensor's fault, and its check ends the run
             return self._checks.trip() or self._oscillation(requested)
-        return self._guidance.lateral_limit(self._inputs) or self._oscillation(requested)
+        return self._watchdog.lateral_limit(self._inputs) or self._oscillation(requested)
 
     def check_afterwards(self, applied: Sequence[float]) -> None:
         """Check the sensors and the fallback, and look up the curve for the next tick."""
         state, requested = self._decided
-        guidance = self._guidance
+        watchdog = self._watchdog
         gap_s = self._motion.gap_s
         curves = self._curves()
         if state in _MOVING:
@@ -205,8 +205,8 @@ class SteeringLogic(Composite):
                 self._measured.torque_nm,
                 gap_s,
                 curves,
-                guidance.offsets_m(self._inputs),
-                guidance.headings_m(self._inputs),
+                watchdog.offsets_m(self._inputs),
+                watchdog.headings_m(self._inputs),
                 slipping=self._guard.slip_ticks if self._guard.slipping else (),
                 slippery=self._guard.cut_nm > 0 or self._motion.quick_stop_at_s < inf,
                 uneven=self._probe.tick >= 0 or any(self._drives.flaws),
@@ -216,9 +216,9 @@ class SteeringLogic(Composite):
             self._checks.review(seen)
             if self._checks.findings.lost_encoders != lost_encoders:
                 self._guard.reset()  # it may have cut the torque for a slip that never was
-            self._journey.add_encoder_error(self._checks.speed_error_m_per_s * gap_s)
+            self._motion_request.add_encoder_error(self._checks.speed_error_m_per_s * gap_s)
             self._review_fallback(state, requested, seen)
-        guidance.expect(curves, self._checks.imperfections)
+        watchdog.expect(curves, self._checks.imperfections)
 
     def actuate(self, requested: Sequence[float], state: State) -> Actuation:
         self._decided = state, requested
@@ -237,11 +237,11 @@ class SteeringLogic(Composite):
             )
         readiness.driven = True
         if self._sweep.ordered:
-            change_nm = self._guidance.mean_change_nm
+            change_nm = self._watchdog.mean_change_nm
             requested = self._sweep.excite(requested, self._inputs, change_nm, state, motion.now_s)
         if self._fallback.failure:
             requested = self._steering.fade_out()
-        return self._drive(_NO_TORQUE if self._journey.backward else requested, stopping)
+        return self._drive(_NO_TORQUE if self._motion_request.backward else requested, stopping)
 
     def is_safe(self) -> bool:
         """Locked wheels look like rest, but their drives still have to hold them."""
@@ -255,38 +255,38 @@ class SteeringLogic(Composite):
     def status(self) -> list[float]:
         guard, probe = self._guard, self._probe
         limit_nm = self._limits.torque_nm - guard.cut_nm
-        journey = self._journey
+        motion_request = self._motion_request
         return [
-            journey.known_position_m,
+            motion_request.known_position_m,
             float(guard.slipping),
             limit_nm,
             probe.demand,
             probe.tick,
-            float(journey.flanges_guide),
+            float(motion_request.flanges_guide),
         ]
 
     def reset(self) -> None:
         for part in self._parts.values():
-            if part is not self._journey:
+            if part is not self._motion_request:
                 part.reset()
 
     @property
     def _steered(self) -> bool:
         """Tell whether a law is meant to keep the wheelsets off their flanges."""
         return not (
-            self._journey.flanges_guide or self._stop_distance.braking_first or self._fallback.failure
+            self._motion_request.flanges_guide or self._stop_distance.braking_first or self._fallback.failure
         )
 
     def _oscillation(self, requested: Sequence[float]) -> Trip | None:
         if self._guard.cut_nm:  # a sound law swings too, while its wheels slip and its torque is cut
-            self._guidance.excuse(requested)
-        return self._guidance.oscillation(requested)
+            self._watchdog.excuse(requested)
+        return self._watchdog.oscillation(requested)
 
     def _curves(self) -> tuple[Curvature, Curvature]:
         """Return the curvature under each wheelset's profilers, from now until the next tick."""
-        front_m = self._journey.position_m
+        front_m = self._motion_request.position_m
         step_m = abs(self._motion.speed_m_per_s) * self.tick_s
-        reach_m = self._profiler_reach_m + step_m + self._journey.position_doubt_m
+        reach_m = self._profiler_reach_m + step_m + self._motion_request.position_doubt_m
         return self._curvatures.near(front_m, reach_m), self._curvatures.near(
             front_m - self._wheelbase_m, reach_m
         )
@@ -330,20 +330,20 @@ class SteeringLogic(Composite):
         cut_nm = self._guard.cut_nm
         most_nm = self._limits.torque_nm - cut_nm
         if self._probe.tick >= 0:
-            stray = self._guidance.stray(self._inputs) if self._sighted else inf
+            stray = self._watchdog.stray(self._inputs) if self._sighted else inf
             self._probe.watch(self._spins_rad_per_s, stray, slipped=cut_nm > 0)
         if cut_nm:
             if self._probe.skid_ticks:  # steering would only spin the wheels apart, to kick as they grip
-                front_nm, rear_nm = steering.give_way(0.0, [])
+                front_nm, rear_nm = steering.clamp(0.0, [])
             overrides.append(slip.RULE)
             self._guard.steering_starved = max(abs(front_nm), abs(rear_nm)) > most_nm
-            front_nm, rear_nm = steering.give_way(most_nm, [])
+            front_nm, rear_nm = steering.clamp(most_nm, [])
         if stopping:
             common_nm = traction.brake_nm(motion.speed_m_per_s)
             if braking_nm := min(self._least_braking_nm(most_nm), abs(common_nm)):
-                front_nm, rear_nm = steering.give_way(most_nm - braking_nm, overrides)
+                front_nm, rear_nm = steering.clamp(most_nm - braking_nm, overrides)
         else:
-            target_m_per_s = self._sweep.speed_m_per_s(self._journey.target_m_per_s)
+            target_m_per_s = self._sweep.speed_m_per_s(self._motion_request.target_m_per_s)
             common_nm = traction.cruise_nm(target_m_per_s, motion.speed_m_per_s)
             # Torque that only holds the vehicle at rest is not meant to turn a wheel.
             if not motion.speed_m_per_s and traction.reference_m_per_s:

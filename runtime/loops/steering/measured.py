@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from railloop.hal.names import PROFILERS, WHEELS
+from railloop.models.steering.devices import PROFILERS, WHEELS
 
 
 class Measured(NamedTuple):

@@ -5,14 +5,14 @@ from functools import partial
 from math import isfinite
 from operator import itemgetter
 
-from railloop.calibration.wheelset import wheelset_pose
-from railloop.models.contact import wear_number_n
-from railloop.models.geometry import bend_m, track_pieces
+from railloop.calibration.steering.wheelset import wheelset_pose
 from railloop.models.kernel import Floats
-from railloop.models.score import add_sample, metrics_of, new_score
-from railloop.models.track import Track
+from railloop.models.steering.contact import wear_number_n
+from railloop.models.steering.geometry import bend_m, track_pieces
+from railloop.models.steering.score import add_sample, metrics_of, new_score
+from railloop.models.steering.track import Track
 from railloop.models.vehicle import Vehicle
-from railloop.runtime.core.journal import Listener, Summary
+from railloop.runtime.core.listeners import Listener, Summary
 from railloop.runtime.core.loop import State
 
 _COLUMNS = (

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from math import inf, isfinite, nan
 
-from railloop.runtime.core.memory import Stateful, remembered
+from railloop.runtime.core.snapshot import Stateful, state_field
 from railloop.runtime.loops.steering.settings import Limits
 
 _REST_M_PER_S = 0.005
@@ -18,23 +18,23 @@ _BRAKING_DELAY_S = 0.08  # over a bus, braking shows in the measured speed some 
 @dataclass
 class Motion(Stateful):
     limits: Limits
-    now_s: float = remembered("now_s", inf)
-    gap_s: float = remembered("gap_s", 0.0)
-    speed_m_per_s: float = remembered("speed_m_per_s", 0.0)  # the last one known
-    speed_at_s: float = remembered("speed_at_s", -inf)
-    speed_lost: bool = remembered("speed_lost", False)
-    unseen_m_per_s: float = remembered(
+    now_s: float = state_field("now_s", inf)
+    gap_s: float = state_field("gap_s", 0.0)
+    speed_m_per_s: float = state_field("speed_m_per_s", 0.0)  # the last one known
+    speed_at_s: float = state_field("speed_at_s", -inf)
+    speed_lost: bool = state_field("speed_lost", False)
+    unseen_m_per_s: float = state_field(
         "unseen_m_per_s", 0.0
     )  # what traction should have added while no wheel seemed to turn
-    moved_at_s: float = remembered("moved_at_s", inf)
-    stop_due_s: float = remembered("stop_due_s", inf)  # when the stop under way should be over
-    slippery_s: float = remembered(
+    moved_at_s: float = state_field("moved_at_s", inf)
+    stop_due_s: float = state_field("stop_due_s", inf)  # when the stop under way should be over
+    slippery_s: float = state_field(
         "slippery_s", 0.0
     )  # of that stop, spent with too little grip to keep to time
-    quick_stop_at_s: float = remembered(
+    quick_stop_at_s: float = state_field(
         "quick_stop_at_s", inf
     )  # since then the drives have been left to brake by themselves
-    quick_stop_from_m_per_s: float = remembered("quick_stop_from_m_per_s", nan)
+    quick_stop_from_m_per_s: float = state_field("quick_stop_from_m_per_s", nan)
 
     def update(self, speed_m_per_s: float, now_s: float) -> float:
         """Take a speed, or NaN. Return the distance gone since the last tick, as far as it is known."""

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from math import inf, nan
 
-from railloop.calibration.wheelset import wheelset_pose
+from railloop.calibration.steering.wheelset import wheelset_pose
 from railloop.models.vehicle import Vehicle
-from railloop.runtime.core.memory import Stateful, remembered
+from railloop.runtime.core.snapshot import Stateful, state_field
 
 # Where each quantity stands among the inputs.
 FRONT_Y, FRONT_YAW, REAR_Y, REAR_YAW, SPEED = 0, 1, 6, 7, 12
@@ -17,9 +17,9 @@ POSES = (FRONT_Y, FRONT_YAW), (REAR_Y, REAR_YAW)
 class Tachometer(Stateful):
     """Wheel speeds from the differences between encoder samples."""
 
-    angles_rad: Sequence[float] = remembered("angles_rad", (nan,) * 4)
-    stamps_s: Sequence[float] = remembered("stamps_s", (nan,) * 4)
-    speeds_rad_per_s: Sequence[float] = remembered("speeds_rad_per_s", (nan,) * 4)
+    angles_rad: Sequence[float] = state_field("angles_rad", (nan,) * 4)
+    stamps_s: Sequence[float] = state_field("stamps_s", (nan,) * 4)
+    speeds_rad_per_s: Sequence[float] = state_field("speeds_rad_per_s", (nan,) * 4)
 
     def update(self, angles_rad: Sequence[float], stamps_s: Sequence[float]) -> Sequence[float]:
         """Return each wheel's speed, which stays as it was until a newer sample comes."""
@@ -36,8 +36,8 @@ class Tachometer(Stateful):
 class Observer(Stateful):
     vehicle: Vehicle
     # Each axle's last known y, yaw and their time, then its last known spin and that time.
-    poses: Sequence[Sequence[float]] = remembered("poses", ((0.0, 0.0, -inf),) * 2)
-    spins: Sequence[Sequence[float]] = remembered("spins", ((0.0, -inf),) * 2)
+    poses: Sequence[Sequence[float]] = state_field("poses", ((0.0, 0.0, -inf),) * 2)
+    spins: Sequence[Sequence[float]] = state_field("spins", ((0.0, -inf),) * 2)
 
     def observe(
         self, rail_offsets_m: Sequence[float], wheel_speeds_rad_per_s: Sequence[float], now_s: float

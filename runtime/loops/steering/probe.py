@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from math import cos, hypot, tau
 
-from railloop.models.adhesion import GENTLE_DEMAND, PROBE_DEMAND, PROBE_TICKS, PROBE_WAVE
+from railloop.models.steering.adhesion import GENTLE_DEMAND, PROBE_DEMAND, PROBE_TICKS, PROBE_WAVE
 from railloop.runtime.core.loop import Order
-from railloop.runtime.core.memory import Stateful, remembered
+from railloop.runtime.core.snapshot import Stateful, state_field
 
 MIN_SPEED_M_PER_S = 0.9  # any slower, a dry rail's creep is under one encoder count a tick
 _WANTED_CREEP = 0.0012  # every level carries about a quarter of its friction there
@@ -30,17 +30,17 @@ _USUAL_PERIODS, _MAX_PERIODS = 5, 100
 class Probe(Stateful):
     load_nm: float  # the torque whose force equals the wheel load
     always: bool
-    allowed: bool = remembered("allowed", False)
-    periods_left: int = remembered("periods_left", 0)  # of those ordered, not yet begun
-    tick: int = remembered("tick", -1)  # within the period
-    demand: float = remembered("demand", 0.0)  # as sent, over the wheel load
-    size: float = remembered("size", 0.0)  # this period's amplitude, or 0 once it has given way
-    used: float = remembered("used", 0.0)  # by steering and traction, of late
-    skid_ticks: int = remembered(
+    allowed: bool = state_field("allowed", False)
+    periods_left: int = state_field("periods_left", 0)  # of those ordered, not yet begun
+    tick: int = state_field("tick", -1)  # within the period
+    demand: float = state_field("demand", 0.0)  # as sent, over the wheel load
+    size: float = state_field("size", 0.0)  # this period's amplitude, or 0 once it has given way
+    used: float = state_field("used", 0.0)  # by steering and traction, of late
+    skid_ticks: int = state_field(
         "skid_ticks", 0
     )  # left of a skid that a strong push began, on meeting a worse rail
-    first_creep: float = remembered("first_creep", 0.0)  # with no push, which unequal radii cause
-    creep_wave: Sequence[float] = remembered("creep_wave", (0.0, 0.0))  # this period's sine and cosine
+    first_creep: float = state_field("first_creep", 0.0)  # with no push, which unequal radii cause
+    creep_wave: Sequence[float] = state_field("creep_wave", (0.0, 0.0))  # this period's sine and cosine
 
     def refusal(self, order: Order) -> str | None:
         if order.kind != "probe":
@@ -51,7 +51,7 @@ class Probe(Stateful):
             return f"The probe needs a run at {MIN_SPEED_M_PER_S:g} m/s or more, with no stop or fallback."
         return None
 
-    def obey(self, order: Order) -> None:
+    def apply_order(self, order: Order) -> None:
         if order.kind == "probe":  # the gentle period that it begins with does not count
             self.periods_left = (int(order.value) or _USUAL_PERIODS) + (self.tick < 0)
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from math import hypot, isfinite, nan
 
 from railloop.models.vehicle import Vehicle
-from railloop.runtime.core.memory import Stateful, remembered
+from railloop.runtime.core.snapshot import Stateful, state_field
 from railloop.runtime.loops.steering.curvature import Curvature
 from railloop.runtime.loops.steering.settings import Limits
 
@@ -32,16 +32,18 @@ class ProfilerCheck(Stateful):
 
     vehicle: Vehicle
     limits: Limits
-    offset_m: float = remembered("offset_m", nan)  # as the yaw says that it should be
-    yaw_rad: float = remembered("yaw_rad", nan)  # the last one measured
-    false_yaw_rad: float = remembered("false_yaw_rad", 0.0)
-    surprise_m: float = remembered("surprise_m", 0.0)  # the measured offset less the expected, smoothed
-    latest_m: float = remembered("latest_m", 0.0)  # the same, not smoothed
-    noise_ratio: float = remembered("noise_ratio", 3.0)  # over the configured noise; high until it is learned
-    zero_rad: float = remembered("zero_rad", 0.0)  # the false yaw that calibration left
-    travel_m: float = remembered("travel_m", 0.0)
-    skid_m: float = remembered("skid_m", 0.0)  # what hard turns of late may have left unfollowed
-    widening_m: float = remembered("widening_m", 0.0)
+    offset_m: float = state_field("offset_m", nan)  # as the yaw says that it should be
+    yaw_rad: float = state_field("yaw_rad", nan)  # the last one measured
+    false_yaw_rad: float = state_field("false_yaw_rad", 0.0)
+    surprise_m: float = state_field("surprise_m", 0.0)  # the measured offset less the expected, smoothed
+    latest_m: float = state_field("latest_m", 0.0)  # the same, not smoothed
+    noise_ratio: float = state_field(
+        "noise_ratio", 3.0
+    )  # over the configured noise; high until it is learned
+    zero_rad: float = state_field("zero_rad", 0.0)  # the false yaw that calibration left
+    travel_m: float = state_field("travel_m", 0.0)
+    skid_m: float = state_field("skid_m", 0.0)  # what hard turns of late may have left unfollowed
+    widening_m: float = state_field("widening_m", 0.0)
 
     def __post_init__(self) -> None:
         vehicle = self.vehicle

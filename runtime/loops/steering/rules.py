@@ -1,6 +1,6 @@
 """The rules that stop the vehicle or dismiss its policy. Each is pure."""
 
-from railloop.hal.names import AXLES, WHEELS
+from railloop.models.steering.devices import AXLES, WHEELS
 from railloop.runtime.core import rules as shared
 from railloop.runtime.core.loop import Trip
 from railloop.runtime.loops.steering.measured import Measured

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from math import nan
 from typing import NamedTuple
 
-from railloop.hal.names import ENCODERS, PROFILERS
+from railloop.models.steering.devices import ENCODERS, PROFILERS
 from railloop.models.vehicle import Vehicle
 from railloop.runtime.core.loop import Trip
-from railloop.runtime.core.memory import Composite, Stateful, remembered
+from railloop.runtime.core.snapshot import Composite, Stateful, state_field
 from railloop.runtime.loops.steering.curvature import Curvature
 from railloop.runtime.loops.steering.encoder_check import EncoderCheck, MotionCheck
-from railloop.runtime.loops.steering.guidance import Imperfections
 from railloop.runtime.loops.steering.observer import POSES, SPEED
+from railloop.runtime.loops.steering.policy_watchdog import Imperfections
 from railloop.runtime.loops.steering.profiler_check import ProfilerCheck
 from railloop.runtime.loops.steering.settings import Limits
 
@@ -39,11 +39,11 @@ class Evidence(NamedTuple):
 
 @dataclass
 class _Findings(Stateful):
-    doubts: Sequence[Sequence[str]] = remembered("doubts", ())  # each is a rule and a sentence
-    fault: Sequence[str] = remembered("fault", ())  # the first doubt that became a threat
+    doubts: Sequence[Sequence[str]] = state_field("doubts", ())  # each is a rule and a sentence
+    fault: Sequence[str] = state_field("fault", ())  # the first doubt that became a threat
     # Sensors that are too wrong to steer or brake by.
-    lost_profilers: Sequence[int] = remembered("lost_profilers", ())
-    lost_encoders: Sequence[int] = remembered("lost_encoders", ())
+    lost_profilers: Sequence[int] = state_field("lost_profilers", ())
+    lost_encoders: Sequence[int] = state_field("lost_encoders", ())
 
 
 class SensorChecks(Composite):

@@ -6,7 +6,7 @@ from math import inf
 from pydantic import Field
 
 from railloop.models.settings import Settings
-from railloop.models.track import Track
+from railloop.models.steering.track import Track
 from railloop.models.vehicle import GRAVITY_M_PER_S2, Vehicle
 
 PLANNED_BRAKING = (

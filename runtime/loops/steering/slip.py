@@ -9,11 +9,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from math import copysign, inf, isfinite, nan
 
-from railloop.calibration.wheelset import wheelset_pose
+from railloop.calibration.steering.wheelset import wheelset_pose
 from railloop.models.vehicle import Vehicle
-from railloop.runtime.core.memory import Stateful, remembered
+from railloop.runtime.core.snapshot import Stateful, state_field
 from railloop.runtime.loops.steering.measured import Measured
-from railloop.runtime.loops.steering.screens import MOVING_M_PER_S
+from railloop.runtime.loops.steering.validation import MOVING_M_PER_S
 
 RULE = "slip_guard"
 _SLIDE_M_PER_S, _SLIDE_SHARE = 0.03, 0.015  # a slip is more than both; the share is of the speed
@@ -39,23 +39,23 @@ _NONE = (0.0,) * 4
 class SlipGuard(Stateful):
     vehicle: Vehicle
     sharpest_curvature_per_m: float
-    cut_nm: float = remembered("cut_nm", 0.0)  # taken off the torque limit
-    slipping: bool = remembered("slipping", False)
-    steering_starved: bool = remembered("steering_starved", False)  # by that cut
-    ground_m_per_s: float = remembered("ground_m_per_s", nan)
-    slip_ticks: Sequence[float] = remembered(
+    cut_nm: float = state_field("cut_nm", 0.0)  # taken off the torque limit
+    slipping: bool = state_field("slipping", False)
+    steering_starved: bool = state_field("steering_starved", False)  # by that cut
+    ground_m_per_s: float = state_field("ground_m_per_s", nan)
+    slip_ticks: Sequence[float] = state_field(
         "slip_ticks", _NONE
     )  # for how long each wheel has seemed to slip
-    slides_m_per_s: Sequence[float] = remembered("slides_m_per_s", _NONE)
-    astray_ticks: int = remembered("astray_ticks", 0)
-    excess_m_per_s: float = remembered("excess_m_per_s", 0.0)  # of the wheels' median over the ground speed
-    jitter_share: float = remembered("jitter_share", 0.0)  # of the speed: the worst of late
+    slides_m_per_s: Sequence[float] = state_field("slides_m_per_s", _NONE)
+    astray_ticks: int = state_field("astray_ticks", 0)
+    excess_m_per_s: float = state_field("excess_m_per_s", 0.0)  # of the wheels' median over the ground speed
+    jitter_share: float = state_field("jitter_share", 0.0)  # of the speed: the worst of late
     # The last samples.
-    at_s: float = remembered("at_s", -inf)
-    rims_m_per_s: Sequence[float] = remembered("rims_m_per_s", _NONE)
-    torques_nm: Sequence[float] = remembered("torques_nm", _NONE)
-    earlier_nm: Sequence[float] = remembered("earlier_nm", _NONE)
-    offsets_m: Sequence[float] = remembered("offsets_m", _NONE)
+    at_s: float = state_field("at_s", -inf)
+    rims_m_per_s: Sequence[float] = state_field("rims_m_per_s", _NONE)
+    torques_nm: Sequence[float] = state_field("torques_nm", _NONE)
+    earlier_nm: Sequence[float] = state_field("earlier_nm", _NONE)
+    offsets_m: Sequence[float] = state_field("offsets_m", _NONE)
 
     def __post_init__(self) -> None:
         vehicle = self.vehicle

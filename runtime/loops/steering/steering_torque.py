@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from math import copysign
 
-from railloop.runtime.core.memory import Stateful, remembered
+from railloop.runtime.core.snapshot import Stateful, state_field
 from railloop.runtime.loops.steering.settings import Limits
 
 RULES = ("torque_limit", "torque_rate", "blind_hold", "braking_first", "dead_axle")
@@ -16,12 +16,12 @@ _RETURN_FADE_S = 0.04  # short, as the vehicle has been drifting
 class SteeringTorque(Stateful):
     limits: Limits
     tick_s: float
-    last_nm: Sequence[float] = remembered("last_nm", (0.0, 0.0))
+    last_nm: Sequence[float] = state_field("last_nm", (0.0, 0.0))
     # The torque blends from a held value into the request, so that control resumes with no kick.
-    held_nm: Sequence[float] = remembered("held_nm", (0.0, 0.0))
-    held_share: float = remembered("held_share", 1.0)
-    fade_s: float = remembered("fade_s", _START_FADE_S)
-    caps_nm: Sequence[float] = remembered("caps_nm", ())  # each axle's, while one is dead or coming back
+    held_nm: Sequence[float] = state_field("held_nm", (0.0, 0.0))
+    held_share: float = state_field("held_share", 1.0)
+    fade_s: float = state_field("fade_s", _START_FADE_S)
+    caps_nm: Sequence[float] = state_field("caps_nm", ())  # each axle's, while one is dead or coming back
 
     def hold(self) -> Sequence[float]:
         """Keep the last torque: in a curve, letting go reaches the flange in a quarter of a second."""
@@ -52,7 +52,7 @@ class SteeringTorque(Stateful):
         self.last_nm = front_nm, rear_nm
         return self.last_nm
 
-    def give_way(self, most_nm: float, overrides: list[str]) -> Sequence[float]:
+    def clamp(self, most_nm: float, overrides: list[str]) -> Sequence[float]:
         """Cut this tick's torques to leave room for braking: the flange is better than the track's end."""
         if max(map(abs, self.last_nm)) > most_nm:
             overrides.append("braking_first")

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from math import isnan, nan
 
-from railloop.runtime.core.memory import Stateful, remembered
+from railloop.runtime.core.snapshot import Stateful, state_field
 from railloop.runtime.loops.steering.settings import PLANNED_BRAKING, Limits
 
 _ONE_AXLE_STRETCH = 4 / 3  # so that the last axle has something left to steer with
@@ -20,9 +20,9 @@ class StopDistance(Stateful):
     """The plan is the distance that half of full braking takes."""
 
     limits: Limits
-    planned_m: float = remembered("planned_m", nan)
-    gone_m: float = remembered("gone_m", 0.0)
-    braking_first: bool = remembered("braking_first", False)
+    planned_m: float = state_field("planned_m", nan)
+    gone_m: float = state_field("gone_m", 0.0)
+    braking_first: bool = state_field("braking_first", False)
 
     def least_braking_nm(self, speed_m_per_s: float, gap_s: float, one_axle: bool) -> float:
         """Call on each tick of a stop. Return the torque that steering must leave to each wheel's brake."""

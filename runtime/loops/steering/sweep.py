@@ -6,10 +6,10 @@ from math import exp, hypot, inf, isfinite, log, pi, sin
 
 from railloop.models.vehicle import Vehicle
 from railloop.runtime.core.loop import Order, State, Trip
-from railloop.runtime.core.memory import Stateful, remembered
+from railloop.runtime.core.snapshot import Stateful, state_field
 from railloop.runtime.loops.steering.observer import FRONT_Y, FRONT_YAW, REAR_Y, REAR_YAW, SPEED
-from railloop.runtime.loops.steering.screens import MOVING_M_PER_S
 from railloop.runtime.loops.steering.settings import Limits
+from railloop.runtime.loops.steering.validation import MOVING_M_PER_S
 
 # Times, frequencies and the speed are for 1:5. They follow Froude scaling.
 _SPEED_M_PER_S = 0.6
@@ -62,12 +62,12 @@ class Sweep(Stateful):
     limits: Limits
     tick_s: float
     enabled: bool
-    ordered: bool = remembered("ordered", False)  # by a start: a jog is no sweep
-    began_s: float = remembered("began_s", inf)
-    time_s: float = remembered("time_s", 0.0)  # since then, as at 1:5
-    cut_short: bool = remembered("cut_short", False)
-    gain: float = remembered("gain", 0.0)
-    standing: Sequence[float] = remembered("standing", ())  # the inputs before any torque
+    ordered: bool = state_field("ordered", False)  # by a start: a jog is no sweep
+    began_s: float = state_field("began_s", inf)
+    time_s: float = state_field("time_s", 0.0)  # since then, as at 1:5
+    cut_short: bool = state_field("cut_short", False)
+    gain: float = state_field("gain", 0.0)
+    standing: Sequence[float] = state_field("standing", ())  # the inputs before any torque
 
     def __post_init__(self) -> None:
         vehicle = self.vehicle
@@ -83,7 +83,7 @@ class Sweep(Stateful):
             return "A sweep runs under lqg alone. Start the loop with sweep: false."
         return None
 
-    def obey(self, order: Order) -> None:
+    def apply_order(self, order: Order) -> None:
         self.ordered = self.ordered or (self.enabled and order.kind == "start")
 
     def reason_to_stop(self) -> Trip | None:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from math import isnan, nan
 
 from railloop.models.vehicle import GRAVITY_M_PER_S2, ROLLING_RESISTANCE, Vehicle
-from railloop.runtime.core.memory import Stateful, remembered
+from railloop.runtime.core.snapshot import Stateful, state_field
 
 _GAIN_PER_S = 6.0
 _INTEGRAL_GAIN_PER_S2 = 6.0
@@ -18,8 +18,8 @@ class Traction(Stateful):
     vehicle: Vehicle
     acceleration_m_per_s2: float
     tick_s: float
-    reference_m_per_s: float = remembered("reference_m_per_s", nan)
-    trim_m_per_s2: float = remembered("trim_m_per_s2", 0.0)
+    reference_m_per_s: float = state_field("reference_m_per_s", nan)
+    trim_m_per_s2: float = state_field("trim_m_per_s2", 0.0)
 
     def __post_init__(self) -> None:
         vehicle = self.vehicle

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from railloop.models.adhesion import PROBE_TICKS
 from railloop.models.kernel import Floats
+from railloop.models.steering.adhesion import PROBE_TICKS
 
 RADIUS_M, WHEEL_LOAD_N = 0.086, 257.0  # of the vehicle that is trained on
 MIN_SPEED_M_PER_S = 0.8

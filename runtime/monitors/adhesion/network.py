@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from railloop.hal.errors import InputError
-from railloop.models.adhesion import LEVEL_NAMES, LEVELS
 from railloop.models.kernel import Floats
+from railloop.models.steering.adhesion import LEVEL_NAMES, LEVELS
 from railloop.policies.monitor_network import MonitorNetwork
-from railloop.policies.subjects.subject import SHIPPED
+from railloop.policies.naming import SHIPPED_MONITORS
 from railloop.runtime.monitors.adhesion.features import INPUTS, flaws
 
 UNKNOWN = "unknown"
@@ -34,7 +34,7 @@ class Verdict(NamedTuple):
 class Classifier:
     def __init__(self, plant: str = "vehicle", path: Path | None = None) -> None:
         self.plant, self.inputs = plant, INPUTS[plant]
-        self.path = path or SHIPPED / "adhesion" / f"{plant}.onnx"
+        self.path = path or SHIPPED_MONITORS / "adhesion" / f"{plant}.onnx"
         self._network = MonitorNetwork(self.path, self.inputs.task, self.inputs.names, LEVEL_NAMES)
         ranges = self._network.card.familiar
         if [list(map(len, sides)) for sides in ranges] != [[len(self.inputs.names)] * 2] * len(LEVEL_NAMES):

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from railloop.hal.names import WHEELS
-from railloop.models.adhesion import PROBE_TICKS
 from railloop.models.kernel import Floats
+from railloop.models.steering.adhesion import PROBE_TICKS
+from railloop.models.steering.devices import WHEELS
 from railloop.runtime.monitors.adhesion.features import RADIUS_M, WHEEL_LOAD_N
 from railloop.runtime.monitors.adhesion.network import UNKNOWN, Classifier, Verdict
 from railloop.runtime.monitors.adhesion.windows import Wheels, Window

@@ -9,8 +9,8 @@ import numpy as np
 from railloop.formats.table import file_content, missing_columns, read_columns
 from railloop.formats.table_header import Column
 from railloop.hal.errors import InputError
-from railloop.hal.names import AXLES, WHEELS
 from railloop.models.kernel import Floats
+from railloop.models.steering.devices import AXLES, WHEELS
 from railloop.runtime.monitors.adhesion.features import (
     INPUTS,
     MIN_PUSH,

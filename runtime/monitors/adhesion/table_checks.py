@@ -7,8 +7,8 @@ import numpy as np
 from railloop.formats.table import missing_columns
 from railloop.formats.table_header import Column
 from railloop.hal.errors import InputError
-from railloop.models.adhesion import LEVEL_NAMES, PROBE_DEMAND
 from railloop.models.kernel import Floats
+from railloop.models.steering.adhesion import LEVEL_NAMES, PROBE_DEMAND
 from railloop.runtime.monitors.adhesion.features import RADIUS_M, WHEEL_LOAD_N, probe_channels
 from railloop.runtime.monitors.adhesion.network import UNKNOWN, Verdict
 

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from railloop.models.adhesion import PROBE_TICKS
 from railloop.models.kernel import Floats
+from railloop.models.steering.adhesion import PROBE_TICKS
 from railloop.runtime.monitors.adhesion.features import probe_channels
 from railloop.runtime.monitors.adhesion.network import UNKNOWN, Verdict
 from railloop.runtime.monitors.monitor import Findings

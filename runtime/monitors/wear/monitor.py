@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from railloop.hal.errors import InputError
-from railloop.hal.names import AXLES, WHEELS
-from railloop.models.contact import wear_number_n
 from railloop.models.kernel import Floats
+from railloop.models.steering.contact import wear_number_n
+from railloop.models.steering.devices import AXLES, WHEELS
 from railloop.runtime.core.supervisor import Event
 from railloop.runtime.monitors.monitor import Findings, Monitor
 

@@ -9,7 +9,7 @@ import pytest
 
 from railloop.config_file import load_config
 from railloop.hal.errors import InputError
-from railloop.models.adhesion import LEVEL_NAMES, LEVELS
+from railloop.models.steering.adhesion import LEVEL_NAMES, LEVELS
 from railloop.runtime.monitors.adhesion.features import cut_windows, probe_channels
 from railloop.runtime.monitors.adhesion.monitor import AdhesionMonitor
 from railloop.runtime.monitors.adhesion.network import Classifier, Verdict

@@ -5,7 +5,7 @@ from contextlib import closing
 import pytest
 
 from railloop.runtime.monitors.hosts import InlineMonitors, SidecarMonitors
-from railloop.runtime.monitors.monitor import Recipe
+from railloop.runtime.monitors.monitor import MonitorSpec
 
 MONITORS = """
 import os, time
@@ -37,7 +37,9 @@ def host(tmp_path, monkeypatch):
 
     def make(kind, *names):
         notices = deque()
-        made = kind([Recipe(name, f"own_monitors:{name}", {}) for name in names], ("time_s", "x"), notices)
+        made = kind(
+            [MonitorSpec(name, f"own_monitors:{name}", {}) for name in names], ("time_s", "x"), notices
+        )
         made.begin("")
         for tick in range(10):
             made.tick([tick / 100, tick])

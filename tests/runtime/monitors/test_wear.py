@@ -12,9 +12,9 @@ import pytest
 
 from railloop.calibration.record import read_calibration
 from railloop.config_file import load_config
-from railloop.hal.names import WHEELS
-from railloop.loops import kit_of
 from railloop.loops.steering.wear import wear_recipe
+from railloop.models.steering.devices import WHEELS
+from railloop.plugin.registry import factory_of
 from railloop.runtime.monitors.hosts import SidecarMonitors
 from railloop.runtime.monitors.wear import record as wear_record
 from railloop.runtime.monitors.wear.monitor import COLUMNS, WearMonitor
@@ -43,7 +43,7 @@ def real(tmp_path, monkeypatch):
 
 
 def recipe_of(changes, preset="steering-bench"):
-    return next(each for each in kit_of(load_config(preset, changes)).monitors() if each.name == "wear")
+    return next(each for each in factory_of(load_config(preset, changes)).monitors() if each.name == "wear")
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ import pytest
 
 from railloop.policies.policy import Policy, PolicyLate, Signals
 from railloop.runtime.core.controller import Controller, Step
-from railloop.runtime.core.journal import Journal
+from railloop.runtime.core.listeners import EventDispatcher
 from railloop.runtime.core.loop import Actuation, Order, State, Trip
 from railloop.runtime.core.shadow import Shadow
 
@@ -47,7 +47,7 @@ class Loop:
     def refusal(self, order):
         return self.objection
 
-    def obey(self, order):
+    def apply_order(self, order):
         self.obeyed.append(order.kind)
 
     def observe(self, measured, now_s, state):
@@ -93,7 +93,7 @@ class Desk(Controller):
 
     def tick(self, *orders, now_s=0.0, x=5.0):
         step = self.step(x, now_s, [Order(order) if isinstance(order, str) else order for order in orders])
-        self.settle(step)
+        self.advance_policies(step)
         assert set(step.overrides) <= set(self.rules)
         return step
 
@@ -118,17 +118,17 @@ def in_state(name):
 
 
 def test_a_warning_is_told_once_in_an_episode_and_stops_nothing():
-    desk, journal = Desk("start"), Journal((), ())
+    desk, dispatcher = Desk("start"), EventDispatcher((), ())
     desk.logic.doubts = (Trip("drifting", "a little"),)
-    desk.rehearse(desk.snapshot(), 5.0, 0.0)
+    desk.warm_up(desk.snapshot(), 5.0, 0.0)
     step = desk.tick()
     assert (step.state, told(step)) == (RUNNING, [("sensor_warning", "warning", "drifting")])
     assert not desk.tick().events
     again = desk.tick("episode", "start")
     assert ("sensor_warning", "warning", "drifting") in told(again)
-    journal.note(1.0, step)
-    journal.note(2.0, again)
-    assert journal.warnings == {"drifting": "drifting at 1.00 s: a little"}
+    dispatcher.note(1.0, step)
+    dispatcher.note(2.0, again)
+    assert dispatcher.warnings == {"drifting": "drifting at 1.00 s: a little"}
 
 
 def test_nothing_is_asked_or_judged_in_standby():
@@ -327,17 +327,17 @@ def test_the_fallback_acts_and_learns_on_this_ticks_inputs():
     assert desk.fallback.seen[-1] == 7
 
 
-@pytest.mark.parametrize("rehearsable", [True, False])
-def test_a_rehearsal_leaves_nothing_behind(rehearsable):
+@pytest.mark.parametrize("can_warm_up", [True, False])
+def test_a_rehearsal_leaves_nothing_behind(can_warm_up):
     desk = Desk("start")
     policy, past = desk.policy, desk.snapshot()
-    policy.rehearsable = rehearsable
+    policy.can_warm_up = can_warm_up
     desk.logic.safe = True
     desk.tick("stop")
     present = desk.snapshot()
-    desk.rehearse(past, 6.0, 0.0)
+    desk.warm_up(past, 6.0, 0.0)
     assert (desk.snapshot(), desk.policy) == (present, policy)
-    assert (policy.seen, desk.fallback.seen) == (([5, 6], []) if rehearsable else ([5], [6]))
+    assert (policy.seen, desk.fallback.seen) == (([5, 6], []) if can_warm_up else ([5], [6]))
 
 
 def watch(shadow, state=RUNNING, x=5.0, **due):

@@ -5,11 +5,11 @@ from math import isnan
 
 import pytest
 
-from railloop.hal.names import PRESSURES
-from railloop.models.hydraulic import Lift
+from railloop.models.hydraulic.cylinder import Lift
+from railloop.models.hydraulic.devices import PRESSURES
 from railloop.runtime.core.loop import Order, State
-from railloop.runtime.loops.hydraulic.rig import Correction, HydraulicRig
-from tests.runtime.supervisor.hydraulic_kit import SLOW_VALVES, Asks, Bench
+from railloop.runtime.loops.hydraulic.io import Correction, HydraulicIO
+from tests.runtime.supervisor.hydraulic_stand import SLOW_VALVES, Asks, Bench
 
 EXTRA = ["joystick", "emergency_stop", "spool_enable"]
 INPUTS = [*PRESSURES, "position", "joystick", "emergency_stop"]
@@ -167,7 +167,7 @@ def test_the_rig_applies_a_calibration_and_arms_only_when_told():
 
     spool = Channel()
     channels = {"position": Channel(), "spool": spool}
-    rig = HydraulicRig(channels, [spool], {"position": Correction(1.0, 0.1)}, (0.5, 0.25))
+    rig = HydraulicIO(channels, [spool], {"position": Correction(1.0, 0.1)}, (0.5, 0.25))
     assert rig.flatten(rig.read()) == [0.2, 3.0, 0.0, 0.0]
     for command in ((0.0, 1.0), (3.0, 0.0), (-3.0, 0.0)):
         rig.write(command)

@@ -7,11 +7,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from railloop.models.hydraulic import Hydraulics, Lift
+from railloop.models.hydraulic.cylinder import Hydraulics, Lift
 from railloop.policies.policy import PolicyLate
 from railloop.runtime.core.loop import Order, State
 from railloop.runtime.core.shadow import Shadow
-from tests.runtime.supervisor.hydraulic_kit import SLOW_VALVES, Asks, Bench, wish
+from tests.runtime.supervisor.hydraulic_stand import SLOW_VALVES, Asks, Bench, wish
 
 
 def rig(policy=None, kg=120, **options):

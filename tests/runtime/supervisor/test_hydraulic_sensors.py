@@ -4,11 +4,11 @@ from math import isnan
 
 import pytest
 
-from railloop.hal.names import PRESSURES
-from railloop.models.hydraulic import Hydraulics, Lift
+from railloop.models.hydraulic.cylinder import Hydraulics, Lift
+from railloop.models.hydraulic.devices import PRESSURES
 from railloop.runtime.core.loop import Order, State
 from railloop.runtime.loops.hydraulic.joystick_check import JoystickCheck
-from tests.runtime.supervisor.hydraulic_kit import Asks, Bench
+from tests.runtime.supervisor.hydraulic_stand import Asks, Bench
 
 FAST = Hydraulics(spool_gain_m2_per_s=0.15)  # 79 mm/s, so that the tests are short
 

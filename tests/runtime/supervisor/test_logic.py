@@ -7,10 +7,10 @@ from railloop.hal.devices import DriveMode
 from railloop.models.vehicle import Vehicle
 from railloop.runtime.core.loop import Order, State
 from railloop.runtime.loops.steering.curvature import CurvatureMap
-from railloop.runtime.loops.steering.journey import Journey
 from railloop.runtime.loops.steering.logic import SteeringLogic
+from railloop.runtime.loops.steering.motion_request import MotionRequest
 
-from .kit import LIMITS, TICK_S, reading, rule_of
+from .steering_stand import LIMITS, TICK_S, reading, rule_of
 
 QUIET, NOISY = Vehicle(profiler_noise_m=0), Vehicle()
 STANDBY, RUNNING, DEGRADED, STOPPING, STOPPED = State
@@ -25,11 +25,11 @@ class Stand:
         self, *orders, speed=1.0, vehicle=QUIET, limits=LIMITS, point_sensors=(), now_s=1.0, **changes
     ):
         modes = {name: changes.pop(name) for name in ("probing", "sweeping") if name in changes}
-        self.journey = Journey(limits, 20.0, inf)
+        self.motion_request = MotionRequest(limits, 20.0, inf)
         self.logic = SteeringLogic(
             vehicle,
             limits,
-            self.journey,
+            self.motion_request,
             CurvatureMap([(0.0, 0.0, 0.0)]),
             acceleration_m_per_s2=0.5,
             point_sensors=point_sensors,
@@ -38,7 +38,7 @@ class Stand:
         )
         self.speed, self.now_s, self.angle_rad, self.torques_nm = speed, now_s, 0.0, [0.0] * 4
         for order in (Order("speed", abs(speed)), *orders):
-            self.logic.obey(order)
+            self.logic.apply_order(order)
         self.tick(STANDBY, ticks=2, **changes)
 
     def tick(self, state=RUNNING, requested=(0.0, 0.0), ticks=1, gap_s=TICK_S, **changes):
@@ -164,10 +164,10 @@ def test_a_new_policy_fades_in_with_a_clean_record():
     stand = steering(1, 1)
     trips = [stand.logic.reason_to_hand_over((tick % 2 * 6, 0)) for tick in range(9)]
     assert (trips[0], trips[-1].rule) == (None, "policy_oscillates")
-    stand.logic.obey(Order("policy", label="lqg"))
+    stand.logic.apply_order(Order("policy", label="lqg"))
     assert stand.logic.reason_to_hand_over((6, 6)) is None
     assert stand.tick(requested=(2, 2)).applied == pytest.approx((1.1, 1.1))
-    stand.logic.obey(Order("renew"))
+    stand.logic.apply_order(Order("renew"))
     assert stand.tick(requested=(2, 2)).applied == pytest.approx((1.2, 1.2))
 
 
@@ -232,11 +232,11 @@ def test_an_axle_whose_drive_is_silent_rests_and_comes_back_gently(wheel):
 def test_wheels_that_stand_under_traction_are_frozen(order):
     stand = Stand(order, speed=0.0)
     stand.tick(ticks=22)
-    assert (stand.rule, stand.journey.position_known) == (None, True)
+    assert (stand.rule, stand.motion_request.position_known) == (None, True)
     stand.tick(ticks=10)
     assert stand.rule == "frozen_sample"
     assert stand.tick(STOPPING) == QUICK_STOP
-    assert not stand.journey.position_known
+    assert not stand.motion_request.position_known
 
 
 def test_wheels_that_have_answered_traction_may_be_believed_at_rest():
@@ -268,9 +268,9 @@ def test_the_position_is_lost_with_the_speed_of_a_moving_vehicle(speed, known):
     stand = steering(0, 0, speed=speed)
     assert stand.logic.status() == [pytest.approx(0.12 * speed), 0, 6, 0, -1, 0]
     stand.tick(STOPPING, ticks=5, angle_rad=nan)
-    assert stand.journey.position_known
+    assert stand.motion_request.position_known
     stand.tick(STOPPING, angle_rad=nan)
-    assert stand.journey.position_known == known
+    assert stand.motion_request.position_known == known
 
 
 def test_a_reset_is_refused_while_the_stop_is_pressed():

@@ -7,7 +7,7 @@ import pytest
 
 from railloop.runtime.core.loop import Order, State
 
-from .kit import LIMITS
+from .steering_stand import LIMITS
 from .test_logic import BLIND, QUICK_STOP, Stand, steering
 from .test_slip import LOAD_NM, skid
 
@@ -44,7 +44,7 @@ def test_only_a_skid_in_a_quick_stop_loses_the_position(ticks, slides, known):
     assert (stand.tick(STOPPING, ticks=ticks) == QUICK_STOP) == (ticks == 100)
     if slides:
         skid(stand, STOPPING, ticks=slides)
-    assert stand.journey.position_known == known
+    assert stand.motion_request.position_known == known
 
 
 def test_an_ordinary_stop_is_over_at_rest_whatever_torque_holds_the_vehicle():

@@ -7,17 +7,17 @@ import numpy as np
 import pytest
 
 from railloop.hal.devices import DriveMode
-from railloop.models.maglev import Benchmark, Train
-from railloop.models.maglev_route import Route
+from railloop.models.maglev.machines import Benchmark, Train
+from railloop.models.maglev.route import Route
 from railloop.policies.policy import Policy
 from railloop.policies.signals import MAGLEV
 from railloop.runtime.core.controller import Controller
 from railloop.runtime.core.loop import Order, State
 from railloop.runtime.loops.maglev.capability import Capability
 from railloop.runtime.loops.maglev.checks import SensorChecks
-from railloop.runtime.loops.maglev.journeys import RouteJourney, SineJourney
+from railloop.runtime.loops.maglev.io import Measured
 from railloop.runtime.loops.maglev.logic import MaglevLogic
-from railloop.runtime.loops.maglev.rig import Measured
+from railloop.runtime.loops.maglev.references import RouteReference, SineReference
 from railloop.runtime.loops.maglev.settings import Limits, Safety
 
 BRAKE, OFF = (0.0, DriveMode.QUICK_STOP), (0.0, DriveMode.OFF)
@@ -39,10 +39,10 @@ class Constant(Policy):
 class Loop:
     def __init__(self, machine=None, route=GENTLE, **safety):
         machine, route = machine or Train(), Route(**route)
-        journey = SineJourney()
+        trajectory = SineReference()
         if machine.kind == "train":
-            journey = RouteJourney(route=route, capability=Capability(machine, route), barrier_m=0.1)
-        self.logic = MaglevLogic(Limits.of(Safety(**safety), machine, route), journey, 0.01)
+            trajectory = RouteReference(route=route, capability=Capability(machine, route), barrier_m=0.1)
+        self.logic = MaglevLogic(Limits.of(Safety(**safety), machine, route), trajectory, 0.01)
         self.policy, self.fallback = Constant(1000.0), Constant(7.0)
         self.controller = Controller(self.logic, self.policy, self.fallback)
         self.now_s, self.travel_m, self.speed, self.warned = 0.0, 0.0, 0.0, []
@@ -53,7 +53,7 @@ class Loop:
             reading = Measured(self.travel_m, now_s, 0.0, now_s, 0.0, True, False, False, now_s)
             queue = [Order(order) if isinstance(order, str) else order for order in orders]
             self.step, orders = self.controller.step(reading._replace(**changes), now_s, queue), ()
-            self.controller.settle(self.step)
+            self.controller.advance_policies(self.step)
             self.warned += [each["rule"] for each in self.step.events if each["event"] == "sensor_warning"]
         return self.step
 
@@ -72,7 +72,7 @@ class Loop:
         references_m = []
         while self.step.state == State.RUNNING and len(references_m) < 10_000:
             snapshot = self.logic.snapshot()
-            self.travel_m, speed, _ = self.logic._journey.reference(self.now_s + 0.01)
+            self.travel_m, speed, _ = self.logic._trajectory.reference(self.now_s + 0.01)
             self.logic.restore(snapshot)
             self.travel_m += 1e-12 * (len(references_m) % 2)  # a live sensor
             references_m.append(self.tick(speed_m_per_s=misread(speed)).inputs[2])
@@ -223,10 +223,10 @@ def test_a_speed_sample_that_comes_twice_is_counted_once():
 
 def test_a_hop_whose_replanning_is_missed_still_brakes_for_the_heaviest_load():
     loop = running(route={"stops": [{"at_m": 100}]})
-    journey = loop.logic._journey
-    hop = journey.hop
-    journey.offer_load(1.0, journey.departs_s + hop[2][0] + 0.01)
-    assert journey.hop == hop
+    trajectory = loop.logic._trajectory
+    hop = trajectory.hop
+    trajectory.offer_load(1.0, trajectory.departs_s + hop[2][0] + 0.01)
+    assert trajectory.hop == hop
     assert min(phase[3] for phase in hop) == pytest.approx(-0.9 * (0.5 + 0.049 + 0.033), abs=1e-3)
 
 
@@ -272,7 +272,7 @@ def test_a_sensor_that_leaps_is_blamed_and_not_the_policy(ticks, detail):
 @pytest.mark.parametrize(("way", "fault"), [(1, "overrun: at 0.4"), (-1, "barrier")])
 def test_a_train_that_would_pass_its_stop_is_braked_in_time(way, fault):
     loop = running(route=GENTLE | {"stops": [{"at_m": 0.11}], "start_m": 0.0}, hand_over_share=1)
-    loop.logic._journey.braking_m_per_s2 = 0.5
+    loop.logic._trajectory.braking_m_per_s2 = 0.5
     loop.speed_up(way * 2.0, until=lambda: loop.fault)
     assert loop.fault.startswith(fault)
 

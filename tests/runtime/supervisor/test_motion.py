@@ -4,7 +4,7 @@ import pytest
 
 from railloop.runtime.loops.steering.motion import Motion
 
-from .kit import LIMITS
+from .steering_stand import LIMITS
 
 
 def going(speed, unseen=0.0, at_s=0.0):

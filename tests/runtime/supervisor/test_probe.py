@@ -7,7 +7,7 @@ import pytest
 from railloop.runtime.core.loop import Order
 from railloop.runtime.loops.steering.probe import Probe
 
-from .kit import four
+from .steering_stand import four
 
 
 def push(probe, ticks, compliance=0.005, *, creep=0.0, used=0.0, stray=0.0, slipped=False):
@@ -77,7 +77,7 @@ def periods(probe, speed=2.0):
 def test_nothing_pushes_unless_a_probe_is_ordered():
     probe = Probe(20.0, always=False)
     assert (probe.tick, bool(probe.refusal(Order("probe")))) == (-1, True)
-    probe.obey(Order("speed", 2))
+    probe.apply_order(Order("speed", 2))
     assert periods(probe) == 0
     assert probe.refusal(Order("probe", 100)) is None
 
@@ -85,15 +85,15 @@ def test_nothing_pushes_unless_a_probe_is_ordered():
 @pytest.mark.parametrize(("ordered", "speed", "run"), [(0, 2, 6), (1, 0.9, 2), (3, 2, 4), (3, 0.89, 0)])
 def test_it_runs_for_the_periods_ordered_and_a_gentle_one(ordered, speed, run):
     probe = Probe(20.0, always=False)
-    probe.obey(Order("probe", ordered))
+    probe.apply_order(Order("probe", ordered))
     assert periods(probe, speed) == run
 
 
 def test_an_order_during_a_probe_replaces_the_last_and_needs_no_gentle_period():
     probe = Probe(20.0, always=False)
-    probe.obey(Order("probe"))
+    probe.apply_order(Order("probe"))
     push(probe, 1)
-    probe.obey(Order("probe", 2))
+    probe.apply_order(Order("probe", 2))
     assert periods(probe) == 2
 
 

@@ -3,7 +3,7 @@ import pytest
 from railloop.runtime.core.loop import Trip
 from railloop.runtime.loops.steering import rules
 
-from .kit import LIMITS, reading
+from .steering_stand import LIMITS, reading
 
 
 def test_the_emergency_stop_names_its_drive():

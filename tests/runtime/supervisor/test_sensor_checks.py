@@ -9,7 +9,7 @@ from railloop.models.vehicle import Vehicle
 from railloop.runtime.core.loop import Order, State
 from railloop.runtime.loops.steering.encoder_check import EncoderCheck, MotionCheck
 
-from .kit import TICK_S
+from .steering_stand import TICK_S
 from .test_logic import Stand
 
 STANDBY, RUNNING, DEGRADED, STOPPING, STOPPED = State
@@ -81,7 +81,9 @@ def test_a_wheelset_that_its_flange_holds_accuses_no_profiler():
 def test_a_wrong_encoder_is_a_warning_and_a_very_wrong_one_a_stop(index):
     stand = settled()
     assert stand.roll(100, errors_m_per_s=only(index, 0.025)) == (["encoders_disagree"], None)
-    assert stand.journey.encoder_error_m == pytest.approx((1 if index < 2 else -1) * 0.025 / 4, rel=0.15)
+    assert stand.motion_request.encoder_error_m == pytest.approx(
+        (1 if index < 2 else -1) * 0.025 / 4, rel=0.15
+    )
     assert stand.roll(42, errors_m_per_s=only(index, 0.15))[1] == "encoders_disagree"
     assert stand.logic.reason_to_stop().detail.startswith(["front_left", "front_right"][index % 2])
     assert stand.inputs[12] == pytest.approx(1)

@@ -3,7 +3,7 @@ from dataclasses import asdict
 import pytest
 from pydantic import ValidationError
 
-from railloop.models.track import Track
+from railloop.models.steering.track import Track
 from railloop.models.vehicle import Vehicle
 from railloop.runtime.loops.steering.settings import Limits, Safety
 

@@ -8,7 +8,7 @@ from railloop.models.vehicle import Vehicle
 from railloop.runtime.core.loop import Order, State
 from railloop.runtime.loops.steering.slip import SlipGuard
 
-from .kit import LIMITS, TICK_S, four, reading
+from .steering_stand import LIMITS, TICK_S, four, reading
 from .test_logic import Stand, steering
 
 RIM_NM_PER_M_PER_S2 = 0.012 / 0.086
@@ -16,7 +16,7 @@ LOAD_NM = Vehicle().wheel_load_n * 0.086
 PUSH_PULL = [3.0, 3.0, -3.0, -3.0]
 
 
-class Watch:
+class PlausibilityChecks:
     """A guard on a vehicle at 2 m/s, fed each wheel's slide."""
 
     def __init__(self, torques_nm=PUSH_PULL):
@@ -36,13 +36,13 @@ class Watch:
 
 @pytest.mark.parametrize("wheels", [(0,), (0, 1), (0, 1, 2, 3)])
 def test_one_wheel_one_axle_or_all_alike_are_flagged_on_the_second_tick(wheels):
-    watch = Watch([3.0] * 4 if len(wheels) == 4 else PUSH_PULL)
+    watch = PlausibilityChecks([3.0] * 4 if len(wheels) == 4 else PUSH_PULL)
     assert watch.tick(0.1, 0.2, wheels=wheels) == [False, True]
     assert watch.guard.ground_m_per_s == pytest.approx(2, abs=0.04)
 
 
 def test_the_limit_falls_below_what_the_rail_took_holds_and_comes_back():
-    watch = Watch()
+    watch = PlausibilityChecks()
     watch.tick(0.1, 0.2, 0.15, 0.1)
     cut_nm = watch.guard.cut_nm
     assert 6 - cut_nm == pytest.approx(0.7 * (3 - 10 * RIM_NM_PER_M_PER_S2))
@@ -61,27 +61,27 @@ def test_the_limit_falls_below_what_the_rail_took_holds_and_comes_back():
     ids=["spike", "radius", "against its torque", "beyond its torque", "frozen", "nan"],
 )
 def test_what_a_wheels_torque_cannot_do_is_left_to_the_encoder_screen(slides):
-    watch = Watch()
+    watch = PlausibilityChecks()
     assert not any(watch.tick(*slides))
     assert not any(watch.guard.slip_ticks)
 
 
 def test_a_silent_encoder_is_never_excused_and_a_repeated_sample_counts_once():
-    watch = Watch()
+    watch = PlausibilityChecks()
     assert watch.tick(0.1, 0.2, wheels=(0, 1), angle_at_s={0: 0.0}, torque_nm=[3, 3, nan, -3])[-1]
     assert watch.guard.slip_ticks == [0, 2, 0, 0]
-    watch = Watch()
+    watch = PlausibilityChecks()
     assert not any(watch.tick(0.1, 0.2, angle_at_s=watch.now_s + TICK_S))
 
 
 @pytest.mark.parametrize(("patient", "flagged"), [(False, 149), (True, 201)])
 def test_a_wheel_that_never_grips_again_is_not_excused_for_ever(patient, flagged):
-    assert sum(Watch().tick(0.1, *[0.2] * 201, patient=patient)) == flagged
+    assert sum(PlausibilityChecks().tick(0.1, *[0.2] * 201, patient=patient)) == flagged
 
 
 def test_a_curve_and_a_yawing_wheelset_are_no_slip():
     def flags(yaw_rates, blind=0.0):
-        watch, yaw_rad = Watch([3.0, -3.0, 0.0, 0.0]), 0.0
+        watch, yaw_rad = PlausibilityChecks([3.0, -3.0, 0.0, 0.0]), 0.0
         for apart, rate in zip((0.06, 0.09), yaw_rates, strict=True):
             yaw_rad += rate * TICK_S
             offsets_m = (-yaw_rad * 0.125 + blind, yaw_rad * 0.125, 0.0, 0.0)
@@ -92,14 +92,14 @@ def test_a_curve_and_a_yawing_wheelset_are_no_slip():
 
 
 def test_samples_that_are_mistimed_by_a_millisecond_are_no_slip_but_one_axle_still_is():
-    watch = Watch()
+    watch = PlausibilityChecks()
     errors_m_per_s = 2 * np.diff(np.random.default_rng(0).uniform(0, 0.1, 3000))
     assert not any(watch.tick(0.2, -0.2, *errors_m_per_s.tolist(), wheels=range(4)))
     assert watch.tick(0.1, 0.2, wheels=(0, 1)) == [False, True]
 
 
 def test_the_ground_speed_rejoins_a_vehicle_that_was_hit():
-    watch = Watch([0.0] * 4)
+    watch = PlausibilityChecks([0.0] * 4)
     assert not any(watch.tick(*[-0.5] * 4, wheels=range(4)))
     assert watch.guard.ground_m_per_s == pytest.approx(1.5)
 
@@ -136,7 +136,7 @@ def test_wheels_locked_by_a_quick_stop_are_not_rest():
     assert "quick_stop" in stand.tick(State.STOPPING, ticks=100).overrides
     skid(stand, State.STOPPING, ticks=10)
     stand.tick(State.STOPPING, ticks=300, torque_nm=-0.7)
-    assert (stand.logic.is_safe(), stand.journey.position_known) == (False, False)
+    assert (stand.logic.is_safe(), stand.motion_request.position_known) == (False, False)
     stand.tick(State.STOPPING, torque_nm=0.0)
     assert stand.logic.is_safe()
 
@@ -154,7 +154,7 @@ def test_a_probe_is_refused_unless_it_can_run_and_ends_with_the_fallback():
     stand = steering(0, 0)
     assert all("whole" in stand.logic.refusal(Order("probe", value)) for value in (-1, 0.5, 101, nan))
     assert stand.logic.refusal(Order("probe")) is None
-    stand.logic.obey(Order("probe"))
+    stand.logic.apply_order(Order("probe"))
     stand.tick(ticks=17)
     assert stand.logic.status()[3:5] == [pytest.approx(0.015, rel=1e-3), 16]
     front_nm, _, rear_nm, _, _ = stand.tick(ticks=63).command
@@ -166,7 +166,7 @@ def test_a_probe_is_refused_unless_it_can_run_and_ends_with_the_fallback():
 
 def test_steering_waits_for_the_probes_skid_to_end():
     stand = steering(0, 0, speed=2.0)
-    stand.logic.obey(Order("probe"))
+    stand.logic.apply_order(Order("probe"))
     stand.tick(ticks=63 + 10)
     stand.logic._probe.skid_ticks = 12
     _, applied, overrides = skid(stand, State.RUNNING, (0.2, 0.2), ticks=3)

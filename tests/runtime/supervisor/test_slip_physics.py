@@ -8,7 +8,7 @@ import pytest
 from railloop.models.vehicle import Vehicle
 from railloop.runtime.loops.steering.slip import SlipGuard
 
-from .kit import TICK_S, reading
+from .steering_stand import TICK_S, reading
 
 VEHICLE = Vehicle()
 RADIUS_M, WHEEL_KG = 0.086, 0.012 / 0.086**2  # the mass that a wheel's inertia is worth at its rim

@@ -2,7 +2,7 @@ import pytest
 
 from railloop.runtime.loops.steering.steering_torque import SteeringTorque, share
 
-from .kit import LIMITS, TICK_S
+from .steering_stand import LIMITS, TICK_S
 
 
 def follow(steering, *requested_nm):
@@ -59,7 +59,7 @@ def test_torque_and_its_rate_are_limited(order, side, last_nm, asked_nm, given_n
 )
 def test_steering_gives_way_to_braking(torques_nm, given_nm):
     overrides = []
-    assert list(settled(*torques_nm).give_way(2, overrides)) == given_nm
+    assert list(settled(*torques_nm).clamp(2, overrides)) == given_nm
     assert overrides == ([] if given_nm == list(torques_nm) else ["braking_first"])
 
 

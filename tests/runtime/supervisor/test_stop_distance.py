@@ -3,10 +3,10 @@ from dataclasses import replace
 import pytest
 
 from railloop.runtime.core.loop import Order
-from railloop.runtime.loops.steering.journey import Journey
+from railloop.runtime.loops.steering.motion_request import MotionRequest
 from railloop.runtime.loops.steering.stop_distance import StopDistance
 
-from .kit import LIMITS, TICK_S, rule_of
+from .steering_stand import LIMITS, TICK_S, rule_of
 
 
 @pytest.mark.parametrize(("one_axle", "most_m"), [(False, 1.65), (True, 2.2)])
@@ -26,10 +26,10 @@ def test_a_stop_that_keeps_up_takes_nothing_from_steering():
 
 
 def arriving(position_m, run_out_m):
-    journey = Journey(replace(LIMITS, arrival_m_per_s2=0.1), 20.0, run_out_m)
+    motion_request = MotionRequest(replace(LIMITS, arrival_m_per_s2=0.1), 20.0, run_out_m)
     for order in (Order("speed", 2), Order("zero", position_m)):
-        journey.obey(order)
-    return journey
+        motion_request.apply_order(order)
+    return motion_request
 
 
 @pytest.mark.parametrize(("at_m", "run_out_m", "target"), [(15, 0, 1), (15, 30, 2), (20, 30, 0.15)])
@@ -43,8 +43,8 @@ def test_on_the_run_out_it_stops_once_it_crawls_or_must(run_out_m, speed, stops)
 
 
 def test_a_possible_error_of_the_position_brings_the_stop_forward():
-    journey = Journey(LIMITS, 20.0, 0.0)
-    journey.advance(19.5)
-    assert journey.reason_to_stop(0.1) is None
-    journey.add_encoder_error(-0.45)
-    assert rule_of(journey.reason_to_stop(0.1)) == "end_of_track"
+    motion_request = MotionRequest(LIMITS, 20.0, 0.0)
+    motion_request.advance(19.5)
+    assert motion_request.reason_to_stop(0.1) is None
+    motion_request.add_encoder_error(-0.45)
+    assert rule_of(motion_request.reason_to_stop(0.1)) == "end_of_track"

@@ -9,7 +9,7 @@ from railloop.models.vehicle import Vehicle
 from railloop.runtime.core.loop import Order, State
 from railloop.runtime.loops.steering.sweep import Sweep, cautious, sweep_speed_m_per_s
 
-from .kit import LIMITS, TICK_S, rule_of
+from .steering_stand import LIMITS, TICK_S, rule_of
 from .test_logic import Stand
 
 DRY = Vehicle(friction=0.4)  # the rail takes more than the drives' 6 N·m
@@ -22,7 +22,7 @@ class Run:
 
     def __init__(self, from_s=0.0, vehicle=DRY, tick_s=TICK_S, standing=None):
         self.sweep, self.now_s = Sweep(vehicle, LIMITS, tick_s, enabled=True), 100.0
-        self.sweep.obey(Order("start"))
+        self.sweep.apply_order(Order("start"))
         self.torques(tick_s, standing)
         self.now_s += from_s
 

@@ -44,7 +44,10 @@ def journal():
 
 def set_up():
     FOLDER.mkdir()
-    shutil.copy(Path(railloop.__file__).parent / "presets/steering-bench.calibration.json", FOLDER / "c.json")
+    shutil.copy(
+        Path(railloop.__file__).parent / "loops/steering/presets/steering-bench.calibration.json",
+        FOLDER / "c.json",
+    )
     config = {
         "extends": "steering-bench",
         "calibration": "c.json",

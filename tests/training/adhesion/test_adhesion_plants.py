@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from railloop.models.adhesion import LEVELS
+from railloop.models.steering.adhesion import LEVELS
 from railloop.training.adhesion.plants import AXLE_SAMPLE_S, run_axle, run_vehicle
 
 RADII_M = np.full(2, 0.086)

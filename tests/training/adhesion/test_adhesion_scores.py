@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from railloop.models.adhesion import LEVEL_NAMES
+from railloop.models.steering.adhesion import LEVEL_NAMES
 from railloop.runtime.monitors.adhesion.network import Classifier
 from railloop.training.adhesion.examples import simulate
 

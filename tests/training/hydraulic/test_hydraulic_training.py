@@ -4,7 +4,7 @@ import pytest
 from railloop.assembly import Run
 from railloop.config_file import load_config
 from railloop.hal.errors import InputError
-from railloop.models.hydraulic import MODES, Hydraulics, Lift
+from railloop.models.hydraulic.cylinder import MODES, Hydraulics, Lift
 from railloop.policies import load_policy
 from railloop.policies.loading import read_policy_file
 from railloop.training.hydraulic.optimum import decision_costs_j, optimum

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from railloop.hal.errors import InputError
-from railloop.models.hydraulic import MODES, Hydraulics, Lift, papers_lifts
+from railloop.models.hydraulic.cylinder import MODES, Hydraulics, Lift, papers_lifts
 from railloop.training.hydraulic.optimum import Outcome, decision_costs_j, optimum
 
 # From an independent model of the plant: kJ in mode 2, the least kJ, and its modes.

@@ -3,9 +3,9 @@ import pytest
 
 from railloop.assembly import Run
 from railloop.config_file import load_config
-from railloop.models.hydraulic import CLOSED, Hydraulics, Lift, papers_lifts
+from railloop.models.hydraulic.cylinder import CLOSED, Hydraulics, Lift, papers_lifts
 from railloop.policies.loading import read_policy_file
-from railloop.runtime.core.journal import Listener
+from railloop.runtime.core.listeners import Listener
 from railloop.training.hydraulic.optimum import Outcome, optimum
 
 

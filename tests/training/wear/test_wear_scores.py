@@ -9,7 +9,7 @@ from railloop.hal.errors import InputError
 from railloop.models.wear import Margin, Wheel, physical_increment_m
 from railloop.tools.evaluate.wear import evaluate_wear_command
 from railloop.training.wear.plants import STAGES, Lives, Plant, draw_duty, draw_runs
-from railloop.training.wear.scores import Contender, contenders, evaluate, fit_of, score_advisors
+from railloop.training.wear.scores import AdvisorCase, contenders, evaluate, fit_of, score_advisors
 
 WHEEL = Wheel()
 ROOM_M = WHEEL.room_m
@@ -87,7 +87,7 @@ def test_the_independent_models_table(plant, name, margin, reprofilings, defects
 
 def test_a_fixed_interval_needs_93_reprofilings():
     stages = itertools.count()
-    every_12 = Contender(lambda outlook: np.array((stage := next(stages)) > 0 and stage % 12 == 0))
+    every_12 = AdvisorCase(lambda outlook: np.array((stage := next(stages)) > 0 and stage % 12 == 0))
     scored = score(every_12, Plant())
     assert (scored["reprofilings"], scored["defects"]) == (93, 0)
 

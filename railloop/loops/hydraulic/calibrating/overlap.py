@@ -9,13 +9,13 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from railloop.calibration.estimates import CalibrationError
-from railloop.calibration.hydraulic import SensorCalibration
-from railloop.config import TICK_S
-from railloop.hal.names import PRESSURES
+from railloop.calibration.hydraulic.record import SensorCalibration
+from railloop.calibration.steering.estimates import CalibrationError
+from railloop.config.model import TICK_S
 from railloop.loops.hydraulic.calibrating.session import Session
 from railloop.loops.hydraulic.config import HydraulicConfig
-from railloop.models.hydraulic import BAR_PA, MODES
+from railloop.models.hydraulic.cylinder import BAR_PA, MODES
+from railloop.models.hydraulic.devices import PRESSURES
 from railloop.runtime.loops.hydraulic.valves import Valves
 
 MAX_TRAVEL_M = 0.04

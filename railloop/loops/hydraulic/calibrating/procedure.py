@@ -7,19 +7,19 @@ from math import inf
 from typing import NamedTuple
 
 from railloop.calibrating.operators import Operator
-from railloop.calibration.estimates import CalibrationError
-from railloop.calibration.hydraulic import HydraulicCalibration, SensorCalibration, SpoolCalibration
+from railloop.calibration.hydraulic.record import HydraulicCalibration, SensorCalibration, SpoolCalibration
 from railloop.calibration.record import now
-from railloop.devices import Devices
+from railloop.calibration.steering.estimates import CalibrationError
+from railloop.config.drivers import Simulated
+from railloop.devices.opened import Devices
 from railloop.hal.clock import Clock
 from railloop.hal.errors import DeviceError, InputError
-from railloop.hal.names import PRESSURES
 from railloop.loops.hydraulic.calibrating.overlap import MAX_TRAVEL_M, OverlapFinder
 from railloop.loops.hydraulic.calibrating.session import Session
 from railloop.loops.hydraulic.config import HydraulicConfig
-from railloop.loops.hydraulic.hands import HydraulicHands
-from railloop.models.hydraulic import BAR_PA
-from railloop.registry import Simulated
+from railloop.loops.hydraulic.emulator_control import HydraulicEmulatorControl
+from railloop.models.hydraulic.cylinder import BAR_PA
+from railloop.models.hydraulic.devices import PRESSURES
 from railloop.sim_hal.emulators.remote import Remote
 
 _MAX_SPAN = 1.25  # beyond this, the range in the config is another sensor's
@@ -166,7 +166,7 @@ class _Procedure:
         session = self._session
         self._operator.move(session, move)
         if session.devices.world:
-            HydraulicHands(session.devices.world).obey(
+            HydraulicEmulatorControl(session.devices.world).apply_order(
                 move.name, [move.amount], session.now_s, may_touch=True
             )
         if session.remote:

@@ -6,10 +6,10 @@ from math import isfinite
 import numpy as np
 
 from railloop.calibrating.ticking import Ticking
-from railloop.calibration.estimates import CalibrationError, drift, trimmed_mean
-from railloop.devices import Devices
-from railloop.hal.names import HYDRAULIC_INPUTS
+from railloop.calibration.steering.estimates import CalibrationError, drift, trimmed_mean
+from railloop.devices.opened import Devices
 from railloop.loops.hydraulic.config import HydraulicConfig
+from railloop.models.hydraulic.devices import HYDRAULIC_INPUTS
 from railloop.models.kernel import Floats
 from railloop.sim_hal.emulators.remote import Remote
 

@@ -7,23 +7,23 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from railloop.calibrating.operators import Operator
-from railloop.calibration import estimates
-from railloop.calibration.estimates import CalibrationError
-from railloop.calibration.rail_fit import RailFitter
+from railloop.calibration.rail_fit.fit import RailFitter
 from railloop.calibration.record import Calibration, ProfilerCalibration, WheelCalibration, now
-from railloop.calibration.wheelset import wheelset_pose
-from railloop.devices import Devices
+from railloop.calibration.steering import estimates
+from railloop.calibration.steering.estimates import CalibrationError
+from railloop.calibration.steering.wheelset import wheelset_pose
+from railloop.devices.opened import Devices
 from railloop.hal.clock import Clock
 from railloop.hal.errors import DeviceError, InputError
-from railloop.hal.names import ENCODERS, NAMES, PROFILERS, WHEELS
 from railloop.hal.samples import Scan
 from railloop.loops.steering.calibrating.moves import Move, move_models
 from railloop.loops.steering.calibrating.pulse import ENOUGH_TRAVEL_M, MAX_PULSE_S, Pulser
 from railloop.loops.steering.calibrating.session import Session
 from railloop.loops.steering.config import SteeringConfig
-from railloop.loops.steering.rig import rail_fits
+from railloop.loops.steering.devices import rail_fits
 from railloop.models.kernel import Floats
-from railloop.models.track import Track
+from railloop.models.steering.devices import ENCODERS, NAMES, PROFILERS, WHEELS
+from railloop.models.steering.track import Track
 from railloop.sim_hal.emulators.remote import Remote
 
 _SETTLE_S = 0.3

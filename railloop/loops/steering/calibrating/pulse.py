@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from railloop.calibration.estimates import CalibrationError
+from railloop.calibration.steering.estimates import CalibrationError
 from railloop.hal.devices import DriveMode
-from railloop.hal.names import ENCODERS, PROFILERS, WHEELS
 from railloop.loops.steering.calibrating.session import NO_TORQUE, Session
 from railloop.models.kernel import Floats
+from railloop.models.steering.devices import ENCODERS, PROFILERS, WHEELS
 
 ENOUGH_TRAVEL_M = 0.005
 MAX_PULSE_S = 1.5

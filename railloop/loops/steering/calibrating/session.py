@@ -7,11 +7,11 @@ from typing import Any, TypeVar
 import numpy as np
 
 from railloop.calibrating.ticking import Ticking
-from railloop.devices import Devices
+from railloop.devices.opened import Devices
 from railloop.hal.devices import DriveMode
-from railloop.hal.names import ENCODERS, NAMES, WHEELS
 from railloop.hal.samples import Scan
 from railloop.models.kernel import Floats
+from railloop.models.steering.devices import ENCODERS, NAMES, WHEELS
 from railloop.sim_hal.emulators.remote import Remote
 
 NO_TORQUE = (0.0,) * 4

@@ -1,0 +1,1 @@
+"""The hydraulic rig's calibration."""

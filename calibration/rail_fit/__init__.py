@@ -1,0 +1,1 @@
+"""Finds the rail in a profiler's scan."""

@@ -1,0 +1,1 @@
+"""From a depot's gauge readings to each wheel's remaining life."""

@@ -1,0 +1,1 @@
+"""The cylinder's parameters, its circuits and its score."""

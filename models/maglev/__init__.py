@@ -1,0 +1,1 @@
+"""The maglev plants' parameters and equations, the route and the score."""

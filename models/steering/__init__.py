@@ -1,0 +1,1 @@
+"""The steered vehicle's equations, its track and its score."""

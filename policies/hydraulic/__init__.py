@@ -1,0 +1,1 @@
+"""The hydraulic loop's laws and shipped network."""

@@ -1,0 +1,1 @@
+"""The maglev loop's laws."""

@@ -1,0 +1,150 @@
+"""The maglev loop's laws: one backstepping law, with three ways to learn the force that it must cancel."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import exp, fsum, isfinite, nan
+from operator import mul
+from typing import NamedTuple
+
+import numpy as np
+
+from railloop.models.kernel import Floats
+from railloop.models.maglev.machines import Machine
+from railloop.policies.policy import Policy
+from railloop.policies.signals import MAGLEV
+
+_TICK_S = 1 / MAGLEV.rate_hz
+_FLOOR = 0.01  # of the barrier's square. Beyond the barrier, the term would otherwise push outward
+_CENTRES = (-1.0, -0.5, 0.0, 0.5, 1.0)
+_WIDTH = 1.5
+_FIRST_WEIGHT = 0.2
+
+
+class Gains(NamedTuple):
+    k1_per_s: float
+    k2_per_s: float
+    kappa: float  # the weight of the barrier's term
+    learning: float  # the network's gamma, or the share of a surprise that an estimate takes in each tick
+
+
+def basis(position_m: float, speed_m_per_s: float) -> list[float]:
+    """Eq. 25. The paper's five centres are scalars, so each serves both inputs."""
+    offsets = ((position_m - centre, speed_m_per_s - centre) for centre in _CENTRES)
+    return [exp(-(x * x + v * v) / (2 * _WIDTH**2)) for x, v in offsets]
+
+
+@dataclass
+class _Law(Policy):
+    name: str
+    machine: Machine
+    barrier_m: float
+    gains: Gains
+    _state: Sequence[float] = ()
+
+    def __post_init__(self) -> None:
+        self.engine, self.signals = "builtin", MAGLEV
+        self._mass_kg, self._barrier_m2, self._out = self.machine.mass_kg, self.barrier_m**2, np.zeros(1)
+        self.reset()
+
+    @abstractmethod
+    def reset(self) -> None: ...
+
+    def snapshot(self) -> list[float]:
+        return list(self._state)
+
+    def restore(self, snapshot: Sequence[float]) -> None:
+        self._state = snapshot
+
+    def _force(self, error_m: float, speed_error: float, ahead_m_per_s2: float) -> Floats:
+        """`ahead_m_per_s2` is the reference's acceleration less the estimate of f."""
+        k1, k2, kappa, _ = self.gains
+        room_m2 = self._barrier_m2 - error_m * error_m
+        if room_m2 < _FLOOR * self._barrier_m2:  # quicker than a call of max
+            room_m2 = _FLOOR * self._barrier_m2
+        feedback = k1 * speed_error + k2 * (speed_error + k1 * error_m) + kappa * error_m / room_m2
+        self._out[0] = (ahead_m_per_s2 - feedback) * self._mass_kg
+        return self._out
+
+
+class BarrierRbf(_Law):
+    """The paper's law as printed, sampled. Its state is the network's weights."""
+
+    def reset(self) -> None:
+        self._state = (_FIRST_WEIGHT,) * len(_CENTRES)
+
+    def act(self, inputs: Floats) -> Floats:
+        error_m, speed_error, reference_m, speed, acceleration = inputs.tolist()
+        estimate = fsum(map(mul, self._state, basis(reference_m + error_m, speed + speed_error)))
+        return self._force(error_m, speed_error, acceleration - estimate)
+
+    def advance(self, inputs: Floats, applied: Sequence[float]) -> None:
+        error_m, speed_error, reference_m, speed, _ = inputs.tolist()
+        if isfinite(z2 := speed_error + self.gains.k1_per_s * error_m):
+            pairs = zip(self._state, basis(reference_m + error_m, speed + speed_error), strict=True)
+            self._state = [w + _TICK_S * self.gains.learning * (z2 * phi - w) for w, phi in pairs]
+
+
+class BarrierObserver(_Law):
+    """The same law with an observer for the network, taken at the moment when its command will act.
+
+    Its state is the estimate of f, the last tick's speed error and reference acceleration, and what the
+    motor gives in that tick and each one of the delay.
+    """
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        machine = self.machine
+        self._motor_share = 1 - exp(-_TICK_S / machine.motor_lag_s) if machine.motor_lag_s else 1.0
+        self._motor_step = _TICK_S * machine.force_rate_n_per_s / self._mass_kg
+
+    def reset(self) -> None:
+        self._state = (0.0, nan, nan)
+
+    def act(self, inputs: Floats) -> Floats:
+        error_m, speed_error, _, _, acceleration = inputs.tolist()
+        estimate, rise = self._estimate(speed_error, acceleration), acceleration - self._state[2]
+        for coming in self._state[4:]:
+            gain_m_per_s = _TICK_S * (coming + estimate - acceleration - rise / 2)
+            error_m += _TICK_S * (speed_error + gain_m_per_s / 2)
+            speed_error += gain_m_per_s
+            acceleration += rise
+        return self._force(error_m, speed_error, acceleration - estimate)
+
+    def advance(self, inputs: Floats, applied: Sequence[float]) -> None:
+        _, speed_error, _, _, acceleration = inputs.tolist()
+        asked, estimate = applied[0] / self._mass_kg, self._estimate(speed_error, acceleration)
+        if motor := self._state[3:]:
+            change = min(max((asked - motor[-1]) * self._motor_share, -self._motor_step), self._motor_step)
+            self._state = (estimate, speed_error, acceleration, *motor[1:], motor[-1] + change)
+        else:  # the first command primes the delay, and nothing moves before it acts
+            self._state = (estimate, nan, acceleration, *(asked,) * (self.machine.delay_ticks + 1))
+
+    def _estimate(self, speed_error: float, acceleration: float) -> float:
+        """It goes by the speed's error and not the speed, so that a missed tick is no surprise."""
+        state = self._state
+        seen = (speed_error - state[1]) / _TICK_S + (acceleration + state[2]) / 2
+        return state[0] + self.gains.learning * (seen - state[3] - state[0]) if isfinite(seen) else state[0]
+
+
+class Feedback(_Law):
+    """PID with the reference's acceleration fed forward.
+
+    Its integral is a slow mean of the applied force that did not go into acceleration. So it cannot
+    wind up, and it knows the load when it takes over, even from a policy that was pushing wrongly.
+    """
+
+    def reset(self) -> None:
+        self._state = (0.0,)
+
+    def act(self, inputs: Floats) -> Floats:
+        error_m, speed_error, _, _, acceleration = inputs.tolist()
+        return self._force(error_m, speed_error, acceleration + self._load(speed_error))
+
+    def advance(self, inputs: Floats, applied: Sequence[float]) -> None:
+        _, speed_error, _, _, acceleration = inputs.tolist()
+        if isfinite(surplus := applied[0] / self._mass_kg - acceleration - self._load(speed_error)):
+            self._state = (self._state[0] + self.gains.learning * surplus,)
+
+    def _load(self, speed_error: float) -> float:
+        return self._state[0] - self.gains.learning * speed_error / _TICK_S

@@ -1,0 +1,56 @@
+"""The vehicle that a steering policy is for."""
+
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field
+
+from railloop.hal.errors import InputError
+from railloop.models.vehicle import Vehicle
+from railloop.policies.contract import Contract, VehicleOutline
+from railloop.policies.policy import Policy
+from railloop.policies.signals import STEERING
+from railloop.policies.steering import Course
+from railloop.policies.steering.passive import Passive
+from railloop.policies.target import PolicyTarget
+
+
+class SteeringTarget(PolicyTarget):
+    signals = STEERING
+    laws = ("passive", "lqg")
+    networks = ("hinf", "steering-full", "steering-scale")
+
+    vehicle: Vehicle = Field(default_factory=Vehicle, description="as the controller believes it")
+    top_speed_m_per_s: float | None = Field(None, description="up to which lqg is designed")
+    course: Course = Field("rail", description="what the laws steer by")
+
+    def law(self, name: str) -> Policy:
+        if name == "passive":
+            return Passive(STEERING)
+        from railloop.policies.steering.lqg import Lqg
+
+        return Lqg(self.vehicle, self.top_speed_m_per_s, course=self.course)
+
+    def network_path(self, name: str) -> Path:
+        if name == "hinf":
+            name = f"hinf/{self.vehicle.size}-{self.course}"
+        return super().network_path(name)
+
+    def outline(self) -> dict[str, Any]:
+        return {"datum": "centreline"} if self.course == "centreline" else {}
+
+    def contract_keys(self) -> dict[str, Any]:
+        return {"vehicle": VehicleOutline.of(self.vehicle), "machine": self.outline() or None}
+
+    def require_fit(self, path: Path, contract: Contract) -> None:
+        assert contract.vehicle  # a steering contract has one
+        if differences := contract.vehicle.differences(self.vehicle):
+            raise InputError(
+                f"{path} is for another vehicle: {'; '.join(differences)}. "
+                "Use a policy made for this one, or `lqg`, which is designed from the config."
+            )
+        if (contract.machine or {}).get("datum") == "centreline" and self.course != "centreline":
+            raise InputError(
+                f"{path} is made for the centreline datum, and may reach the flange on the rail's. "
+                "Use lqg, or in simulation set simulation.datum to centreline."
+            )

@@ -1,0 +1,76 @@
+"""What loading and writing a policy ask of a loop."""
+
+import inspect
+from abc import abstractmethod
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from railloop.hal.errors import InputError
+from railloop.models.settings import Settings
+from railloop.policies.policy import Policy, Signals
+
+if TYPE_CHECKING:
+    from railloop.policies.contract import Contract
+
+
+class PolicyTarget(Settings):
+    """The machine that a policy is loaded for. With no arguments, it is the loop's default one.
+
+    It is plain data, so it crosses to a worker process. Its module imports no law until `law` is called.
+    """
+
+    signals: ClassVar[Signals]
+    laws: ClassVar[tuple[str, ...]]  # built by `law`
+    networks: ClassVar[tuple[str, ...]] = ()  # found by `network_path`
+    tolerance: ClassVar[float] = 0.05  # the share by which a number of the outline may differ from a file's
+    remedy: ClassVar[str] = "Use a policy made for this one."
+
+    @classmethod
+    def names(cls) -> list[str]:
+        return [*cls.laws, *cls.networks]
+
+    @abstractmethod
+    def law(self, name: str) -> Policy:
+        """Build one of `laws` for this machine."""
+
+    def network_path(self, name: str) -> Path:
+        """By default, a shipped network lies in the folder `shipped`, beside the module of this class."""
+        return Path(inspect.getfile(type(self))).with_name("shipped") / f"{name}.onnx"
+
+    @abstractmethod
+    def outline(self) -> dict[str, Any]:
+        """Return what a network depends on, as JSON data. Files store it, so its keys never change."""
+
+    def contract_keys(self) -> dict[str, Any]:
+        return {"machine": self.outline()}
+
+    def require_fit(self, path: Path, contract: "Contract") -> None:
+        """Refuse a file of this loop that was made for another machine."""
+        stored = contract.machine or {}
+        differences = [
+            f"{key} {shown(stored.get(key, 'unstated'))}, not {shown(ours)}"
+            for key, ours in self.outline().items()
+            if not self._alike(stored.get(key), ours)
+        ]
+        if differences:
+            raise InputError(f"{path} is for another machine: {'; '.join(differences)}. {self.remedy}")
+
+    def _alike(self, stored: Any, ours: Any) -> bool:
+        if isinstance(ours, dict):
+            same_keys = isinstance(stored, dict) and stored.keys() == ours.keys()
+            return same_keys and all(self._alike(stored[key], ours[key]) for key in ours)
+        if isinstance(ours, list | tuple):
+            same_size = isinstance(stored, list) and len(stored) == len(ours)
+            return same_size and all(map(self._alike, stored, ours))
+        if isinstance(ours, float) and isinstance(stored, int | float):
+            return ours - self.tolerance * abs(ours) <= stored <= ours + self.tolerance * abs(ours)
+        return bool(stored == ours)
+
+
+def shown(value: Any) -> str:
+    """A value of an outline, for people."""
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{key}: {shown(each)}" for key, each in value.items()) + "}"
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(shown, value))}]"
+    return f"{value:g}" if isinstance(value, float) else str(value)

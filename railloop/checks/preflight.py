@@ -1,0 +1,69 @@
+"""What a check asks of a loop."""
+
+from typing import Any, Generic
+
+from railloop.assembly import Run
+from railloop.checks.finding import Finding
+from railloop.hal.errors import InputError
+from railloop.plugin.factory import LoopConfig, LoopFactory
+from railloop.runtime.core.listeners import Summary
+
+MIN_GOOD_SHARE = 0.95
+_TRIAL_S = 60.0
+
+
+class PreflightChecks(Generic[LoopConfig]):
+    max_age_s = 0.05  # of a sample that the loop still uses
+
+    def __init__(self, factory: LoopFactory[LoopConfig]) -> None:
+        self.factory, self.config = factory, factory.config
+
+    def calibration(self) -> Any:
+        """Return the calibration, or raise InputError if it cannot be used."""
+        return self.factory.load_calibration()
+
+    def least_rate_hz(self, name: str, tick_rate_hz: float) -> float:
+        return tick_rate_hz
+
+    def signal(
+        self, name: str, samples: list[Any], calibration: Any, identity: str
+    ) -> tuple[str | None, str | None]:
+        """Return a fact about a real device's fresh samples, and what is wrong with them."""
+        return None, None
+
+    def trial_changes(self, age_ticks: int) -> dict[str, Any]:
+        """Return what makes the config a simulation of this machine, with samples this old."""
+        return {}
+
+    def verdict(self, subject: str, trial: LoopConfig, summary: Summary) -> Finding:
+        facts = f"{trial.policy} ({summary['engine']})"
+        if flaw := summary.get("reason") or summary.get("fallback"):
+            remedy = "Use another policy, or check the machine's keys."
+            return Finding(subject, "fail", f"{facts}: fails in simulation ({flaw}). {remedy}")
+        if advice := self.factory.advice(summary["metrics"]):
+            return Finding(subject, "fail", f"{facts}: fails in simulation. {advice}")
+        return Finding(subject, "ok", f"{facts}: completes in simulation")
+
+    def policy(self, subject: str, name: str, age_ticks: int) -> Finding:
+        """Try a policy in simulation."""
+        alone: dict[str, Any] = {
+            "shadow": None,
+            "devices": {},
+            "faults": [],
+            "orders": [],
+            "calibration": None,
+        }
+        changes = {"policy": name, "duration_s": _TRIAL_S, "emulator": None, **alone}
+        trial = self.config.model_copy(update=changes | self.trial_changes(age_ticks))
+        try:
+            summary = Run(trial, fast=True).execute()
+        except InputError as error:
+            return Finding(subject, "fail", str(error))
+        finding = self.verdict(subject, trial, summary)
+        harms = [
+            f"{harm}: {text}" for harm, text in summary.get("harms", {}).items() if harm in summary["unmet"]
+        ]
+        if harms and finding.verdict != "fail":
+            remedy = "Use another policy, slow down, or check the machine's keys."
+            return Finding(subject, "fail", f"{name}: does harm in simulation ({harms[0]}). {remedy}")
+        return finding

@@ -1,0 +1,1 @@
+"""Opens a config's devices, or their emulators."""

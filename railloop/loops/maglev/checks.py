@@ -1,0 +1,39 @@
+"""Whether a policy holds the barrier along the route, at the delay that the devices have."""
+
+from typing import Any
+
+from railloop.checks.finding import Finding
+from railloop.checks.preflight import PreflightChecks
+from railloop.loops.maglev.config import MaglevConfig
+from railloop.runtime.core.listeners import Summary
+
+_MAX_DELAY_TICKS = 10
+_BENCHMARK_S = 20.0
+_LONGEST_TRIAL_S = 1800.0
+
+
+class MaglevChecks(PreflightChecks[MaglevConfig]):
+    def trial_changes(self, age_ticks: int) -> dict[str, Any]:
+        config = self.config
+        plant = config.vehicle if config.real_devices else config.plant
+        delay_ticks = min(plant.delay_ticks + age_ticks, _MAX_DELAY_TICKS)
+        return {
+            "plant": plant.model_copy(update={"delay_ticks": delay_ticks}),
+            "duration_s": _BENCHMARK_S if config.benchmark else _LONGEST_TRIAL_S,
+        }
+
+    def verdict(self, subject: str, trial: MaglevConfig, summary: Summary) -> Finding:
+        facts, metrics = f"{trial.policy} ({summary['engine']})", summary["metrics"]
+        harm = "; ".join(summary.get("harms", {}).values())
+        if flaw := summary.get("reason") or summary.get("fallback") or harm:
+            weak = "force_limit" in summary["overrides"]
+            remedy = (
+                "Lower route.acceleration_m_per_s2, or use another policy." if weak else "Use another policy."
+            )
+            return Finding(subject, "fail", f"{facts}: fails in simulation ({flaw}). {remedy}")
+        seconds = summary["ticks"] / trial.subject.signals.rate_hz
+        return Finding(
+            subject,
+            "ok",
+            f"{facts}: within {metrics['max_error_mm']:.2f} mm for {seconds:.0f} s in simulation",
+        )

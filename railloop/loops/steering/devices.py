@@ -1,0 +1,73 @@
+"""Joins a config's devices to their calibration."""
+
+import numpy as np
+
+from railloop.calibration.rail_fit.fit import RailFitter, make_rail_fit
+from railloop.calibration.record import REMEDY, Calibration, read_calibration
+from railloop.devices.opened import Devices, calibration_path
+from railloop.hal.errors import InputError
+from railloop.hal.samples import Points
+from railloop.loops.steering.config import SteeringConfig
+from railloop.models.steering.devices import ENCODERS, PROFILERS, WHEELS
+from railloop.models.steering.rail_head import nominal_scan
+from railloop.runtime.loops.steering.io import Corrections, SteeringIO
+
+
+def load_calibration(config: SteeringConfig) -> Calibration | None:
+    if (path := calibration_path(config)) is None:
+        return None
+    calibration = read_calibration(path)
+    if missing := {*PROFILERS, *WHEELS} - {*calibration.profilers, *calibration.wheels}:
+        raise InputError(f"{config.calibration}: {min(missing)} is not calibrated. {REMEDY}")
+    return calibration
+
+
+def _applies(config: SteeringConfig, calibration: Calibration | None, name: str) -> bool:
+    """A simulated device that stands in for a calibrated real one is mounted perfectly."""
+    return bool(
+        calibration and (name in config.real_devices or calibration.identities()[name] == "simulated")
+    )
+
+
+def rail_fits(config: SteeringConfig, calibration: Calibration | None) -> list[RailFitter]:
+    nominal = make_rail_fit(*nominal_scan(config.vehicle.scale), config.rail_fit)
+    return [
+        calibration.profilers[name].fitter(config.rail_fit)
+        if calibration and _applies(config, calibration, name)
+        else nominal
+        for name in PROFILERS
+    ]
+
+
+def baselines(config: SteeringConfig, calibration: Calibration | None) -> list[tuple[Points, Points]]:
+    """Return the x and z of the scan that each of `rail_fits` compares with."""
+    recorded = {
+        name: (np.array(each.baseline_x_m, np.float32), np.array(each.baseline_z_m, np.float32))
+        for name, each in (calibration.profilers if calibration else {}).items()
+        if _applies(config, calibration, name)
+    }
+    return [recorded.get(name) or nominal_scan(config.vehicle.scale) for name in PROFILERS]
+
+
+def corrections(config: SteeringConfig, calibration: Calibration | None) -> Corrections:
+    if calibration is None:
+        return Corrections()
+    wheels = calibration.wheels
+    return Corrections(
+        [
+            calibration.profilers[name].scale if _applies(config, calibration, name) else 1.0
+            for name in PROFILERS
+        ],
+        [
+            wheels[name].angle_scale if _applies(config, calibration, f"{name}_encoder") else 1.0
+            for name in WHEELS
+        ],
+        [wheels[name].torque_sign if _applies(config, calibration, name) else 1 for name in WHEELS],
+    )
+
+
+def build_io(config: SteeringConfig, devices: Devices, calibration: Calibration | None) -> SteeringIO:
+    fits, scales = rail_fits(config, calibration), corrections(config, calibration)
+    profilers, encoders = [devices[name] for name in PROFILERS], [devices[name] for name in ENCODERS]
+    drives = list(map(devices.drive, WHEELS, scales.torque_signs))
+    return SteeringIO(profilers, fits, encoders, drives, scales, list(devices.host.links.values()))

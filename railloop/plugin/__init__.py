@@ -1,0 +1,1 @@
+"""What a loop supplies to railloop."""

@@ -1,0 +1,40 @@
+"""What each loop lets be done to its emulated machine through the side door."""
+
+from typing import Any
+
+from railloop.hal.world import World
+
+_AT_REST_M_PER_S = 0.01
+
+
+class EmulatorControl:
+    """What a person, or a device that is not emulated, does to the emulated machine."""
+
+    driving = False  # it is being driven through the side door
+
+    def __init__(self, world: World) -> None:
+        self.world: Any = world
+
+    @property
+    def at_rest(self) -> bool:
+        raise NotImplementedError
+
+    def describe(self) -> str:
+        """Return where the machine is, in a few characters."""
+        raise NotImplementedError
+
+    def apply_order(self, action: Any, values: list[float], now_s: float, *, may_touch: bool) -> None:
+        """Carry out a loop's own request from the side door."""
+
+    def service(self, now_s: float) -> None: ...
+
+
+class VehicleEmulatorControl(EmulatorControl):
+    """For a plant that runs along a track."""
+
+    @property
+    def at_rest(self) -> bool:
+        return bool(abs(self.world.plant.speed_m_per_s) <= _AT_REST_M_PER_S)
+
+    def describe(self) -> str:
+        return f"{self.world.plant.position_m:7.2f} m {self.world.plant.speed_m_per_s:5.2f} m/s"

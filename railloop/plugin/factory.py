@@ -1,0 +1,163 @@
+"""All that running, checking, emulating, replaying and showing a run need to know of its loop."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar
+
+from railloop.config.model import Config
+from railloop.hal.samples import Scan
+from railloop.hal.world import World
+from railloop.models.kernel import Floats
+from railloop.runtime.core.harm import HarmMonitor
+from railloop.runtime.core.listeners import Listener
+from railloop.runtime.core.loop import Logic, LoopIO, Order
+from railloop.runtime.monitors.monitor import MonitorSpec
+from railloop.sim_hal.emulators.remote import Remote
+
+if TYPE_CHECKING:
+    from railloop.checks.preflight import PreflightChecks
+    from railloop.devices.opened import Devices
+    from railloop.plugin.emulator_control import EmulatorControl
+    from railloop.runtime.core.log_reader import Log
+
+LoopConfig = TypeVar("LoopConfig", bound=Config)
+
+
+class Figure(NamedTuple):
+    """A column of the log, as people read it."""
+
+    label: str  # with its unit, after a comma
+    column: str
+    factor: float = 1.0
+
+
+class Remeasured(Protocol):
+    """A log's measurements, as other settings would have made them."""
+
+    recalibrated: bool
+
+    def apply(self, ticks: Floats) -> Floats: ...
+
+    def summary(self) -> dict[str, Any]: ...
+
+
+class LoopFactory(ABC, Generic[LoopConfig]):
+    """A calibration is a loop's own record, with `made_at` and `mismatches(identities)`, or None."""
+
+    machine: ClassVar[str]  # the config's section that holds what the controller believes
+    fallback: ClassVar[str]  # the law that takes over from a policy
+    metrics: ClassVar[Mapping[str, str]]  # the label of each that a summary shows
+    status_columns: ClassVar[Mapping[str, str]]  # by their keys in `ctl status`
+    figures: ClassVar[Sequence[Figure]]  # shown while it runs
+    replayed: ClassVar[tuple[str, ...]]  # its own config keys that can change a command, given the samples
+    real_start: ClassVar[Mapping[str, Any]] = {}  # changes that make a simulation begin as a real run does
+    scanners: ClassVar[tuple[str, ...]] = ()
+    one_job: ClassVar[bool] = False  # its episodes are parts of one job, which a duration or a stop ends
+
+    def __init__(self, config: LoopConfig) -> None:
+        self.config = config
+
+    # Running.
+
+    def load_calibration(self) -> Any:
+        """Read the config's calibration, and refuse one that is missing or incomplete."""
+        return None
+
+    @abstractmethod
+    def logic(self, calibration: Any) -> Logic[Any]: ...
+
+    @abstractmethod
+    def world(self, devices: Collection[str], steps_per_tick: int = 1) -> World:
+        """Return the physics model, with the scripted faults of these devices."""
+
+    @abstractmethod
+    def io(self, devices: "Devices", calibration: Any) -> LoopIO[Any]:
+        """Open every device. Nothing may move."""
+
+    @abstractmethod
+    def measured_score(self, columns: Sequence[str]) -> Listener:
+        """Return a listener that puts `metrics` in a summary, from what the sensors tell."""
+
+    def harm_monitor(self, columns: Sequence[str]) -> HarmMonitor:
+        """The columns may be those of an earlier release's log."""
+        return HarmMonitor()
+
+    def listeners(self, columns: Sequence[str], world: Any, remote: Remote | None) -> list[Listener]:
+        return []
+
+    def monitors(self) -> list[MonitorSpec]:
+        return []
+
+    def scans(self, io: Any) -> Sequence[Scan | None]:
+        return ()
+
+    def rail_fits(self, io: Any) -> Sequence[Sequence[float] | None]:
+        """Return the offset, quality, height and roll that were found in each of `scans`."""
+        return ()
+
+    def header(self) -> dict[str, Any]:
+        """Return what the loop adds to a log's header."""
+        return {}
+
+    def prepare_for_orders(self, world: Any) -> None:
+        """Compile whatever an operator's order could need of a simulation that runs in real time."""
+
+    def restart_orders(self) -> list[Order]:
+        """Return what a service with real devices must be told when it comes up."""
+        return []
+
+    @property
+    @abstractmethod
+    def stopping_s(self) -> float:
+        """The longest that a stop can take."""
+
+    # Checking and emulating.
+
+    @abstractmethod
+    def judge(self) -> "PreflightChecks[Any]": ...
+
+    @abstractmethod
+    def emulator_control(self, world: Any, served: Collection[str]) -> "EmulatorControl": ...
+
+    # Reading a log.
+
+    def logged_calibration(self, log: "Log") -> Any:
+        return None
+
+    @abstractmethod
+    def measurements(self, table: Floats) -> Sequence[Any]:
+        """Undo the rig's `flatten` for each row."""
+
+    def remeasured(self, log: "Log", logged: LoopConfig, changed: Collection[str]) -> Remeasured | None:
+        """`changed` holds the top-level keys in which this config is set apart from the logged one."""
+        return None
+
+    def changed_orders(self, changed: Collection[str]) -> list[Order]:
+        """Return the orders that bring a logged state in line with these changed keys."""
+        return []
+
+    def logged_score(self, log: "Log") -> Listener:
+        """Score a log that was cut off before its summary."""
+        return self.measured_score(log.columns)
+
+    # Showing.
+
+    @property
+    def finish(self) -> tuple[str, float] | None:
+        """A column that grows as the job goes on, and its value at the end."""
+        return None
+
+    @property
+    def paper(self) -> Mapping[str, float]:
+        """The paper's value of each metric that can be set beside this run's."""
+        return {}
+
+    @property
+    def notes(self) -> list[str]:
+        """Sentences that say where the metrics come from."""
+        origin = "as measured" if self.config.real_devices else "a simulation with assumed parameters"
+        return [f"This run is {origin}."]
+
+    def advice(self, metrics: Mapping[str, Any]) -> str | None:
+        """Return what to check, if the metrics show that a setting does not fit the machine."""
+        return None

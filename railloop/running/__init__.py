@@ -1,0 +1,1 @@
+"""The parts that `railloop.assembly` adds to a running loop."""

@@ -1,0 +1,1 @@
+"""Writing logs. `log_reader`, beside this package, reads them."""

@@ -1,0 +1,80 @@
+"""State that can be saved and put back, for rehearsals and replay.
+
+Logs store these snapshots. So each field and each part has a stored name, which a rename in Python leaves
+alone. To change a stored name or its meaning, add a step to the loop's `migrations.py`.
+"""
+
+from collections.abc import Collection, Mapping
+from dataclasses import field, fields
+from functools import cache
+from typing import Any, ClassVar, Protocol
+
+
+def state_field(stored_name: str, initial: Any) -> Any:
+    """Declare a dataclass field as state. Its value is JSON data, replaced and never changed in place."""
+    metadata = {"stored_name": stored_name, "initial": initial}
+    return field(default_factory=lambda: initial, init=False, metadata=metadata)
+
+
+def _refuse_unknown(snapshot: Mapping[str, Any], known: Collection[str]) -> None:
+    if unknown := [name for name in snapshot if name not in known]:
+        raise ValueError(f"unknown stored name {unknown[0]!r}")
+
+
+class Stateful:
+    """A dataclass whose whole state is in its `state_field` fields."""
+
+    __dataclass_fields__: ClassVar[dict[str, Any]]
+
+    @classmethod
+    @cache
+    def _attributes(cls) -> dict[str, str]:
+        """Return the attribute that holds each stored name."""
+        return {each.metadata["stored_name"]: each.name for each in fields(cls) if each.metadata}
+
+    @classmethod
+    @cache
+    def _initial_state(cls) -> dict[str, Any]:
+        return {each.name: each.metadata["initial"] for each in fields(cls) if each.metadata}
+
+    def snapshot(self) -> dict[str, Any]:
+        return {name: getattr(self, attribute) for name, attribute in self._attributes().items()}
+
+    def restore(self, snapshot: Mapping[str, Any]) -> None:
+        """A field that the snapshot lacks, as it is newer than the log, takes its initial value."""
+        attributes = self._attributes()
+        if snapshot.keys() != attributes.keys():
+            _refuse_unknown(snapshot, attributes)
+            self.reset()
+        for name, value in snapshot.items():
+            setattr(self, attributes[name], value)
+
+    def reset(self) -> None:
+        for attribute, value in self._initial_state().items():
+            setattr(self, attribute, value)
+
+
+class Part(Protocol):
+    def snapshot(self) -> Any: ...
+
+    def restore(self, snapshot: Any) -> None: ...
+
+    def reset(self) -> None: ...
+
+
+class Composite:
+    """An object whose whole state is in its parts."""
+
+    _parts: Mapping[str, Part]  # by stored name
+
+    def snapshot(self) -> dict[str, Any]:
+        return {name: part.snapshot() for name, part in self._parts.items()}
+
+    def restore(self, snapshot: Mapping[str, Any]) -> None:
+        """A part that the snapshot lacks, as it is newer than the log, starts afresh."""
+        _refuse_unknown(snapshot, self._parts)
+        for name, part in self._parts.items():
+            if name in snapshot:
+                part.restore(snapshot[name])
+            else:
+                part.reset()

@@ -1,0 +1,93 @@
+"""Decides whether to believe the samples, and whether the train stands."""
+
+from dataclasses import dataclass
+from math import inf, isfinite, nan
+
+from railloop.runtime.core.loop import Trip
+from railloop.runtime.core.snapshot import Stateful, state_field
+from railloop.runtime.loops.maglev.io import Measured
+from railloop.runtime.loops.maglev.settings import Limits
+
+RULES = ("stale_sample", "not_finite", "frozen_sample", "jumping_sample")
+_FORGETTING_S = 0.25  # of the drift, so that a small bias of the speed never adds up to a stop
+_REST_S = 0.5
+
+
+def _unusable(name: str, value: float, at_s: float, oldest_s: float) -> Trip | None:
+    if not at_s >= oldest_s:
+        return Trip("stale_sample", f"{name} sends nothing new")
+    return None if isfinite(value) else Trip("not_finite", f"{name} sends values that are not numbers")
+
+
+def usable(measured: Measured, oldest_s: float) -> tuple[float, float]:
+    """Return the travel and the speed, with NaN for one that is stale or no number."""
+    travel_m, travel_at_s, speed, speed_at_s = measured[:4]
+    return (
+        travel_m if travel_at_s >= oldest_s and isfinite(travel_m) else nan,
+        speed if speed_at_s >= oldest_s and isfinite(speed) else nan,
+    )
+
+
+@dataclass
+class SampleValidator(Stateful):
+    """Position and speed come from different sensors, so each is the other's check."""
+
+    limits: Limits
+    travel_m: float = state_field("travel_m", nan)  # these three are of the last usable samples
+    speed_m_per_s: float = state_field("speed_m_per_s", nan)
+    at_s: float = state_field("at_s", nan)
+    drift_m: float = state_field("drift_m", 0.0)
+
+    @property
+    def lost_count(self) -> bool:
+        return abs(self.drift_m) > self.limits.drift_m
+
+    def flaw(self, measured: Measured, now_s: float, moving: bool) -> Trip | None:
+        travel_m, at_s, speed, speed_at_s, force_n, _, _, _, drive_at_s = measured
+        limits = self.limits
+        oldest_s = now_s - limits.age_s
+        fresh = drive_at_s >= oldest_s and at_s >= oldest_s and speed_at_s >= oldest_s
+        if not (fresh and isfinite(force_n + travel_m + speed)) and (
+            flaw := (
+                _unusable("drive", force_n, drive_at_s, oldest_s)
+                or _unusable("position", travel_m, at_s, oldest_s)
+                or _unusable("speed", speed, speed_at_s, oldest_s)
+            )
+        ):
+            return flaw
+        gap_s, step_m, change = at_s - self.at_s, travel_m - self.travel_m, speed - self.speed_m_per_s
+        self.travel_m, self.speed_m_per_s, self.at_s = travel_m, speed, at_s
+        # What the train did during an outage is checked even once it stands.
+        if not (gap_s > limits.age_s or (moving and gap_s == gap_s)):
+            self.drift_m = 0.0
+            return None
+        kept = 1.0 - gap_s / _FORGETTING_S if gap_s < _FORGETTING_S else 0.0
+        self.drift_m = drift_m = kept * self.drift_m + step_m - gap_s * (speed - change / 2.0)
+        if abs(drift_m) > limits.drift_m:
+            if not (step_m and change):
+                return Trip("frozen_sample", f"{'speed' if step_m else 'position'} repeats one value")
+            return Trip("jumping_sample", f"position and speed disagree by {abs(drift_m) * 1e3:.0f} mm")
+        if abs(change) > limits.speed_jump_m_per_s + limits.acceleration_m_per_s2 * abs(gap_s):
+            return Trip("jumping_sample", f"speed changed by {change:.2f} m/s at once")
+        return None
+
+
+@dataclass
+class Standstill(Stateful):
+    """The train stands once every sensor that still answers has said so for a while."""
+
+    limits: Limits
+    anchor_m: float = state_field("anchor_m", nan)
+    moved_at_s: float = state_field("moved_at_s", inf)
+    rolling: bool = state_field("rolling", False)  # known to be
+
+    def update(self, measured: Measured, now_s: float) -> None:
+        limits = self.limits
+        has_travel, has_speed = map(isfinite, usable(measured, now_s - limits.age_s))
+        self.rolling = has_speed and abs(measured.speed_m_per_s) > limits.rest_m_per_s
+        shifted = not abs(measured.travel_m - self.anchor_m) <= limits.rest_m if has_travel else not has_speed
+        if self.rolling or shifted or self.moved_at_s == inf:
+            self.anchor_m, self.moved_at_s = measured.travel_m, now_s
+
+    def is_certain(self, now_s: float) -> bool:
+        return now_s - self.moved_at_s >= _REST_S

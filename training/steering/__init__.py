@@ -1,0 +1,1 @@
+"""Making and scoring steering policies, and fitting a vehicle."""

@@ -1,0 +1,134 @@
+"""The steering task as a Gymnasium environment. docs/evaluate.md describes it."""
+
+from collections.abc import Mapping, Sequence
+from math import isfinite
+from operator import truediv
+from pathlib import Path
+from typing import Any
+
+import gymnasium
+import numpy as np
+from numpy.typing import NDArray
+
+from railloop.config.model import TICK_S
+from railloop.config_file import load_config_as
+from railloop.hal.errors import InputError
+from railloop.loops.steering.config import SteeringConfig
+from railloop.models.kernel import Floats
+from railloop.models.steering import dynamics
+from railloop.models.vehicle import Vehicle
+from railloop.policies.steering.lqg_model import top_speed_for
+from railloop.sim_hal.steering.randomising import randomised
+from railloop.training.envs.reward import MAX_ACCELERATION_M_PER_S2, Reward, Tick, paper_reward
+from railloop.training.steering.episode import Episode
+
+Values = NDArray[np.float32]
+Source = str | Path | SteeringConfig
+
+EPISODE_S = 20.0  # unless the config gives a duration, or its track ends first
+MAX_HISTORY = 100
+_BOUND = 1e4  # on a scaled observation: far beyond what an episode reaches before it stops
+
+
+def input_scales(vehicle: Vehicle) -> Floats:
+    """Return the size of each of the 13 inputs, in SI, on a vehicle that is steered fairly well."""
+    y_m, yaw_rad, spin = 2e-3 * vehicle.scale**0.5, 2e-3, 0.25
+    return np.array([*(y_m, yaw_rad, spin, 25 * y_m, 25 * yaw_rad, 25 * spin) * 2, top_speed_for(vehicle)])
+
+
+class SteeringEnv(gymnasium.Env[Values, Values]):
+    """An observation is `inputs / input_scales`, and an action times `output_scales` is N·m.
+
+    Each episode draws one of the configs. With `history`, an observation is that many frames, the newest
+    first and zeros before the start. With `past_actions`, each frame ends with the action before it.
+    `randomise` is the spread of the plant's parameters, from 0 to 1.
+    """
+
+    def __init__(
+        self,
+        config: Source | Sequence[Source] = "steering-scale",
+        changes: Mapping[str, Any] | None = None,
+        *,
+        reward: Reward = paper_reward,
+        history: int = 1,
+        past_actions: bool = False,
+        randomise: float = 0.0,
+        max_acceleration_m_per_s2: float = MAX_ACCELERATION_M_PER_S2,
+    ) -> None:
+        self.configs = _load(config, changes)
+        if not 1 <= history <= MAX_HISTORY:
+            raise InputError(f"history: {history} is not from 1 to {MAX_HISTORY}.")
+        if not 0 <= randomise <= 1:
+            raise InputError(f"randomise: {randomise} is not from 0 to 1.")
+        self.vehicle = self.configs[0].vehicle
+        self.input_scales = input_scales(self.vehicle)
+        self.output_scales = np.full(2, self.vehicle.torque_limit_nm)
+        self.reward, self.randomise = reward, randomise
+        self._max_acceleration_m_per_s2 = max_acceleration_m_per_s2
+        self._scales, self._past_actions = self.input_scales.tolist(), past_actions
+        self._size = history * (len(self._scales) + 2 * past_actions)
+        self.observation_space = gymnasium.spaces.Box(-_BOUND, _BOUND, (self._size,), np.float32)
+        self.action_space = gymnasium.spaces.Box(-1.0, 1.0, (2,), np.float32)
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Values, dict[str, Any]]:
+        """The option `config` picks a config by its place."""
+        super().reset(seed=seed)
+        random = self.np_random
+        index = (options or {}).get("config", int(random.integers(len(self.configs))))
+        config = self.configs[index]
+        vehicle = randomised(config.plant, random, self.randomise) if self.randomise else config.plant
+        self.episode = Episode(config, vehicle, random)
+        self._last_tick = round((config.duration_s or EPISODE_S) / TICK_S)
+        self._end_m, self._last_nm = config.track.length_m, (0.0, 0.0)
+        self._observation = np.zeros(self._size, np.float32)
+        return self._observe(0.0, 0.0), {"config": index}
+
+    def step(self, action: Values) -> tuple[Values, float, bool, bool, dict[str, Any]]:
+        """The last step's info holds the episode's `metrics`, and the `stop` rule or None."""
+        front, rear = np.asarray(action, np.float64).tolist()
+        if not isfinite(front + rear):
+            raise ValueError(f"The action {[front, rear]} is not finite.")
+        episode, limit_nm = self.episode, self.vehicle.torque_limit_nm
+        plant, torque_nm = episode.plant, (front * limit_nm, rear * limit_nm)
+        episode.tick(torque_nm)
+        rail_y_m, acceleration = plant.rail_y_m.tolist(), plant.rate.item(dynamics.BODY + dynamics.Y_RATE)
+        stop = None
+        if plant.flange_contacts:
+            stop = "flange"
+        elif abs(front) > 1 or abs(rear) > 1:
+            stop = "torque"
+        elif abs(acceleration) > self._max_acceleration_m_per_s2:
+            stop = "acceleration"
+        poses, time_s = (plant.y_m.tolist(), plant.yaw_rad.tolist(), rail_y_m), episode.ticks * TICK_S
+        reward = self.reward(
+            Tick(*poses, torque_nm, self._last_nm, acceleration, time_s, stop, plant.vehicle)
+        )
+        self._last_nm = torque_nm
+        truncated = not stop and (episode.ticks >= self._last_tick or plant.position_m >= self._end_m)
+        info = {"stop": stop, "metrics": plant.metrics()} if stop or truncated else {}
+        return self._observe(front, rear), reward, stop is not None, truncated, info
+
+    def _observe(self, front: float, rear: float) -> Values:
+        frame = list(map(truediv, self.episode.inputs, self._scales))
+        if self._past_actions:
+            frame += (front, rear)
+        observation = np.array(frame, np.float32)
+        if len(frame) < self._size:
+            observation = np.concatenate((observation, self._observation[: -len(frame)]))
+            self._observation = observation.copy()
+        return observation
+
+
+def _load(given: Source | Sequence[Source], changes: Mapping[str, Any] | None) -> list[SteeringConfig]:
+    sources = [given] if isinstance(given, Source) else list(given)
+    if changes and any(isinstance(source, SteeringConfig) for source in sources):
+        raise InputError("changes: they apply to presets and files. Give them to load_config instead.")
+    configs = [
+        source if isinstance(source, SteeringConfig) else load_config_as(SteeringConfig, source, changes)
+        for source in sources
+    ]
+    if not configs or any(config.vehicle != configs[0].vehicle for config in configs):
+        raise InputError("config: give one or more with the same `vehicle`. Their `plant` may differ.")
+    return configs

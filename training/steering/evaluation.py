@@ -1,0 +1,80 @@
+"""How steering is scored, and the figures that its paper reports."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from railloop.config_file import load_config
+from railloop.loops.steering.config import SteeringConfig
+from railloop.plugin.factory import Figure
+from railloop.runtime.core.listeners import Summary
+from railloop.sim_hal.steering.randomising import randomised
+from railloop.training.evaluation.spec import EvaluationSpec, counted
+
+TRACKS = tuple(f"steering-track{number}" for number in range(1, 6))
+_COLUMNS = {
+    "max_y_mm": "front mm",
+    "rear_max_y_mm": "rear mm",
+    "max_yaw_mrad": "yaw mrad",
+    "mean_wear_n": "wear N",
+    "peak_torque_nm": "torque N·m",
+}
+_SPREADS = {"max_y_mm": "largest offset, mm", "mean_wear_n": "wear, N", "peak_torque_nm": "peak torque, N·m"}
+_METRICS = ("max_y_mm", "max_yaw_mrad", "mean_wear_n", "peak_torque_nm")
+_FIGURES: dict[str, dict[str, tuple[float | None, ...]]] = {
+    "steering-scale": {"Ape-X": (2.0, None, None, 5.3)},
+    "steering-track2": {"Ape-X": (4.4, 2.2, 2.5, 178), "H∞": (8.2, 4.6, 4.6, None)},
+    "steering-track3": {"Ape-X": (5.1, 5.4, 8.7, 725), "H∞": (6.4, 6.5, None, None)},
+    "steering-track4": {"Ape-X": (1.37, 1.3, 2.6, 318), "H∞": (2.5, 2.4, None, None)},
+}
+
+
+class SteeringEvaluation(EvaluationSpec[SteeringConfig]):
+    varied = "vehicles"
+    drawn = "The front wheelset"
+    caveat = (
+        "The paper used a multibody simulator and a real 1:5 vehicle, and this is a lateral model: "
+        "its figures are a guide, not a like-for-like comparison."
+    )
+
+    @property
+    def columns(self) -> Mapping[str, str]:
+        return _COLUMNS
+
+    @property
+    def spreads(self) -> Sequence[str]:
+        return list(_SPREADS)
+
+    def label(self, metric: str) -> str:
+        return _SPREADS[metric]
+
+    @property
+    def traces(self) -> Sequence[Figure]:
+        return (
+            Figure(f"from the {self.config.simulation.datum}, mm", "true_front_y_m", 1e3),
+            Figure("steering torque, N·m", "applied_front_torque_nm"),
+        )
+
+    def facts(self) -> dict[str, Any]:
+        return {"datum": self.config.simulation.datum}
+
+    def paper(self) -> dict[str, dict[str, float | None]]:
+        def case(of: Any) -> tuple[object, ...]:
+            return of.track, of.speed_m_per_s, of.plant, of.simulation.datum
+
+        for preset, controllers in _FIGURES.items():
+            if case(load_config(preset)) == case(self.config):
+                return {name: dict(zip(_METRICS, row, strict=True)) for name, row in controllers.items()}
+        return {}
+
+    def one_episode(self) -> dict[str, Any]:
+        return {"simulation": self.config.simulation.model_copy(update={"episodes": 1})}
+
+    def randomised(self, random: np.random.Generator) -> dict[str, Any]:
+        return {"plant": randomised(self.config.plant, random)}
+
+    def breaches(self, summary: Summary, harms: Mapping[str, str]) -> dict[str, str | None]:
+        """Every flange contact counts, also one that a scenario permits, or under `passive`."""
+        others = {harm: text for harm, text in harms.items() if harm != "flange_contact"}
+        return {**others, "flange": counted(summary["metrics"]["flange_contacts"], "flange contact")}

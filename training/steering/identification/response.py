@@ -1,0 +1,147 @@
+"""What the sensors would read, if the vehicle of models/steering/dynamics.py took a stretch's torques."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.linalg import expm
+
+from railloop.calibration.steering.wheelset import wheelset_pose
+from railloop.config.model import TICK_S
+from railloop.models.kernel import Floats, kernel
+from railloop.models.steering import dynamics as d
+from railloop.models.steering.geometry import Waves, bend_m, track_pieces
+from railloop.models.vehicle import Vehicle
+from railloop.sim_hal.steering.stepping import PLANT, STEP_S, read_track
+from railloop.training.steering.identification import motor
+from railloop.training.steering.identification.motor import STEPS_PER_TICK, sampled
+from railloop.training.steering.identification.recording import RUN_IN_TICKS, Stretch
+
+_SIZE = d.STATES + 2  # with each axle's spin angle
+_TORQUES = [d.TORQUE, d.AXLE_INPUTS + d.TORQUE]
+_SPEED_STEPS = 6
+
+
+class Sensors(NamedTuple):
+    """How the sensors differ from their calibration and their time stamps."""
+
+    profiler_gain: float = 1.0
+    scan_late_s: float = 0.0
+    angle_late_s: float = 0.0
+
+
+def speed_ladder(stretches: Sequence[Stretch]) -> Floats:
+    """Return the speeds between whose models the others are blended."""
+    top_m_per_s = max(2 * d.MIN_CREEP_SPEED_M_PER_S, *(each.speed_m_per_s.max() for each in stretches))
+    return np.append(0.0, np.linspace(d.MIN_CREEP_SPEED_M_PER_S, top_m_per_s, _SPEED_STEPS))
+
+
+def step_matrices(vehicle: Vehicle, speeds_m_per_s: Floats) -> Floats:
+    """Return, for each speed, what the state and inputs are multiplied by to give the next step's state."""
+    own, rates = d.parameters(vehicle), np.zeros((len(speeds_m_per_s), *[_SIZE + d.INPUTS] * 2))
+    for rate, speed in zip(rates, speeds_m_per_s, strict=True):
+        both = d.jacobian(own, float(speed), d.ROLLING).T
+        rate[: d.STATES, : d.STATES], rate[: d.STATES, _SIZE:] = both[:, : d.STATES], both[:, d.STATES :]
+    rates[:, [d.STATES, d.STATES + 1], [d.SPIN, d.AXLE_STATES + d.SPIN]] = 1.0
+    return np.ascontiguousarray(expm(rates * STEP_S)[:, :_SIZE].mT)
+
+
+class Response:
+    """Its channels are each axle's offset, yaw and spin angle."""
+
+    def __init__(self, stretch: Stretch, vehicle: Vehicle, delay_ticks: int, speeds_m_per_s: Floats) -> None:
+        self.stretch, self._times_s = stretch, motor.step_times_s(stretch)
+        self._spacing_m = vehicle.profiler_spacing_m
+        self.rungs = np.interp(stretch.speed_m_per_s, speeds_m_per_s, np.arange(len(speeds_m_per_s)))
+        self._rungs = np.pad(self.rungs, (RUN_IN_TICKS, 0), "edge")
+        self.pieces = track_pieces(stretch.track, vehicle)
+        ticks_s = TICK_S * np.arange(len(stretch.position_m))
+        positions_m = np.interp(self._times_s, ticks_s, stretch.position_m)
+        positions_m += self._times_s.clip(max=0) * stretch.speed_m_per_s[0]
+        if stretch.track.closed:
+            positions_m %= stretch.track.lap_m
+        self._inputs, bends_m = np.zeros((len(positions_m), d.INPUTS)), np.zeros((len(positions_m), 4))
+        track = self.pieces, np.zeros((0, 2), np.complex128), positions_m
+        _read_track(np.zeros(1, PLANT), d.parameters(vehicle), *track, self._inputs, bends_m)
+        self._inputs = (self._inputs[1:] + self._inputs[:-1]) / 2
+        self._commands_nm = motor.commanded_nm(stretch, delay_ticks)
+        offsets_m = stretch.rail_offset_m - sampled(self._times_s, bends_m, stretch.scan_at_s)
+        known_rad = [angles[np.isfinite(angles)] for angles in stretch.spin_angle_rad.T]
+        zeros_rad = [angles[0] if len(angles) else 0.0 for angles in known_rad]
+        self.measured = self._channels(offsets_m, stretch.spin_angle_rad - zeros_rad)
+
+    def simulated(self, matrices: Floats, vehicle: Vehicle, sensors: Sensors) -> Floats:
+        """Return the channels at each sample's own time, from a vehicle that began the run-in centred."""
+        gains_nm = np.diff(motor.lagged_nm(self._commands_nm, vehicle.motor_lag_s), axis=0)
+        mean_nm = self._commands_nm - gains_nm * vehicle.motor_lag_s / STEP_S
+        self._inputs[:, _TORQUES] = mean_nm + np.array([vehicle.drag_nm, 0.0])
+        path = _simulate(matrices, self._rungs, self._inputs, self._spacing_m / 2)
+        offsets_m = sampled(self._times_s, path[:, :4], self.stretch.scan_at_s - sensors.scan_late_s)
+        angles_rad = sampled(self._times_s, path[:, 4:], self.stretch.angle_at_s - sensors.angle_late_s)
+        return self._channels(sensors.profiler_gain * offsets_m, angles_rad)
+
+    def _channels(self, offsets_m: Floats, angles_rad: Floats) -> Floats:
+        y_m, yaw_rad = wheelset_pose(offsets_m[:, ::2], offsets_m[:, 1::2], self._spacing_m)  # type: ignore[arg-type]
+        return np.stack([y_m, yaw_rad, angles_rad], axis=2).reshape(-1, 6)
+
+
+@kernel
+def _read_track(
+    plants: NDArray[np.void],
+    vehicle: NDArray[np.void],
+    pieces: Floats,
+    waves: Waves,
+    positions_m: Floats,
+    inputs: Floats,
+    bends_m: Floats,
+) -> None:
+    plant, p = plants[0], vehicle[0]
+    for step, position_m in enumerate(positions_m):
+        plant.position_m = position_m
+        read_track(plant, p, pieces, waves)
+        for index in range(d.INPUTS):
+            inputs[step, index] = plant.inputs[index]
+        for profiler in range(4):
+            axle_m = position_m - 2 * p.half_wheelbase_m * (profiler // 2)
+            bends_m[step, profiler] = bend_m(pieces, axle_m, p.profiler_spacing_m * (0.5 - profiler % 2))
+
+
+@kernel
+def blend(matrices: Floats, rung: float, out: Floats) -> None:
+    low = min(int(rung), len(matrices) - 2)
+    share, below, above = rung - low, matrices[low], matrices[low + 1]
+    for row in range(out.shape[0]):
+        for column in range(out.shape[1]):
+            out[row, column] = below[row, column] + share * (above[row, column] - below[row, column])
+
+
+@kernel
+def multiply(values: Floats, matrix: Floats, out: Floats) -> None:
+    for column in range(len(out)):
+        out[column] = 0.0
+    for row in range(len(values)):
+        value = values[row]
+        if value != 0.0:
+            for column in range(len(out)):
+                out[column] += value * matrix[row, column]
+
+
+@kernel
+def _simulate(matrices: Floats, rungs: Floats, inputs: Floats, reach_m: float) -> Floats:
+    """Return the four rail offsets and the two spin angles, at the edges of the steps."""
+    matrix, given, state = np.zeros(matrices.shape[1:]), np.zeros(_SIZE + d.INPUTS), np.zeros(_SIZE)
+    path = np.zeros((len(inputs) + 1, 6))
+    for step in range(len(inputs)):
+        if step % STEPS_PER_TICK == 0:
+            blend(matrices, rungs[step // STEPS_PER_TICK], matrix)
+        for index in range(_SIZE):
+            given[index] = state[index]
+        for index in range(d.INPUTS):
+            given[_SIZE + index] = inputs[step, index]
+        multiply(given, matrix, state)
+        for axle in range(2):
+            y_m, turn_m = state[axle * d.AXLE_STATES + d.Y], state[axle * d.AXLE_STATES + d.YAW] * reach_m
+            path[step + 1, 2 * axle], path[step + 1, 2 * axle + 1] = -y_m - turn_m, -y_m + turn_m
+            path[step + 1, 4 + axle] = state[d.STATES + axle]
+    return path

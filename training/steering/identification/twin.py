@@ -1,0 +1,251 @@
+"""From logs to a twin: the fitted values, their intervals, and a check on data that was not fitted."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import permutations
+from math import hypot, isfinite
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import yaml
+
+from railloop.config.model import TICK_S
+from railloop.hal.errors import InputError
+from railloop.models.kernel import Floats
+from railloop.models.vehicle import MOST_AGE_TICKS, Vehicle
+from railloop.sim_hal.steering.stepping import STEP_S
+from railloop.training.steering.identification.fit import Fit
+from railloop.training.steering.identification.motor import LAG_RANGE_S, MOST_DELAY_TICKS, Motor, fit_motor
+from railloop.training.steering.identification.recording import LEAST_SWING, RECORD, Stretch, read_stretches
+from railloop.training.steering.identification.response import Response
+
+_POSITIVE = ("kx_n_per_m", "cx_n_s_per_m", "f11_n", "f22_n")
+_AGES = ("profiler_age_ticks", "encoder_age_ticks")
+KEYS = (*_POSITIVE, "drag_nm", "motor_lag_s", "delay_ticks", *_AGES)
+CHANNELS = ("y", "yaw", "spin")
+_COVERING = 2.04  # Student's t for 95%, as a sweep's scatter comes from some 30 blocks
+# The least half width of an interval, as a share of the value. Creep is a small effect, easily mistaken.
+_MODEL_ERROR, _CREEP_MODEL_ERROR = 0.01, 0.04
+_WIDEST_RATIO = 1.7  # of an interval's ends, for its value to count as determined
+_LEAST_MATCH_PERCENT = 40
+_MOST_GAP = 1.1  # between two logs' intervals, as a ratio, for them to be of one vehicle
+_WIDEST_DRAG = 0.004  # of the torque limit
+
+
+class Estimate(NamedTuple):
+    value: float
+    low: float
+    high: float
+    determined: bool
+
+
+class HeldOut(NamedTuple):
+    """Each array has a row for each tick, then the axles, then `CHANNELS`."""
+
+    stretch: Stretch
+    measured: Floats
+    fitted: Floats
+    configured: Floats
+
+
+@dataclass(frozen=True)
+class Twin:
+    configured: Vehicle
+    estimates: dict[str, Estimate]
+    held_out: list[HeldOut]
+    inertia_ratio: float  # the wheelset's yaw inertia in the fit, over the configured one
+
+    @property
+    def parameters(self) -> dict[str, float]:
+        """One that the data cannot determine stays as configured."""
+        found = self.estimates.items()
+        return {key: each.value if each.determined else getattr(self.configured, key) for key, each in found}
+
+    def fit_percent(self, model: str = "fitted") -> dict[str, dict[str, float]]:
+        """At rest, a misaligned rail cannot spoil the match as it does under way."""
+        phases: dict[str, list[HeldOut]] = {}
+        for each in self.held_out:
+            phases.setdefault("at_rest" if each.stretch.at_rest else "moving", []).append(each)
+        return {phase: fit_percent(parts, model) for phase, parts in phases.items()}
+
+    @property
+    def match_is_telling(self) -> bool:
+        """With little change of torque in the held-out data, its motion is mostly noise."""
+        return any(_driven(each, self.configured) for each in self.held_out)
+
+    def summary(self) -> dict[str, Any]:
+        return {
+            "parameters": self.parameters,
+            "intervals": {key: [each.low, each.high] for key, each in self.estimates.items()},
+            "undetermined": [key for key, each in self.estimates.items() if not each.determined],
+            "configured": self.configured.model_dump(include=set(KEYS)),
+            "fit_percent": self.fit_percent(),
+            "configured_fit_percent": self.fit_percent("configured"),
+            "fitted_s": round(sum(each.stretch.fitted_ticks for each in self.held_out) * TICK_S, 2),
+            "held_out_s": round(sum(len(each.measured) for each in self.held_out) * TICK_S, 2),
+        }
+
+    def vehicle_file(self) -> str:
+        lines = ["# From `railloop identify`. Name this file under `vehicle` in a config.", "vehicle:"]
+        for key, value in (self.configured.model_dump() | self.parameters).items():
+            line = f"  {yaml.safe_dump({key: value}).strip()}"
+            if found := self.estimates.get(key):
+                verdict = "fitted" if found.determined else "not determined, so as configured"
+                line = f"{line:36} # {verdict}; 95%: {found.low:g} to {found.high:g}"
+            lines.append(line)
+        return "\n".join([*lines, ""])
+
+
+def identify(paths: Sequence[Path]) -> Twin:
+    """Fit one vehicle to all the logs. The first one's config gives what is not fitted."""
+    vehicles, stretches = read_stretches(paths)
+    vehicle = vehicles[0]
+    for path, other in zip(paths, vehicles, strict=True):
+        if keys := [key for key, value in other if key not in KEYS and value != getattr(vehicle, key)]:
+            raise InputError(
+                f"{path}: vehicle.{keys[0]} is not as in {paths[0]}. Give only logs of one vehicle."
+            )
+    _require_one_vehicle(stretches, vehicle)
+    as_configured = Motor(vehicle.delay_ticks, vehicle.motor_lag_s)
+    fit, drives = _solved(stretches, vehicle)
+    estimates = {key: _positive(fit, key) for key in _POSITIVE}
+    if not (estimates["kx_n_per_m"].determined or estimates["cx_n_s_per_m"].determined):
+        raise InputError(
+            f"{paths[0]} determines neither yaw stiffness nor damping: it has too little excitation, or the "
+            f"vehicle does not answer its torques as the config and calibration say. {RECORD}"
+        )
+    estimates |= {"drag_nm": _drag(fit, vehicle), **_timing(fit, drives), **_ages(stretches)}
+    before = Fit(stretches, vehicle, as_configured).predictions()
+    held_out = list(map(_held_out, fit.responses, fit.predictions(), before))
+    if not _matches(held_out, vehicle):
+        raise InputError(
+            f"{paths[0]}: no vehicle moves so under these torques. Check the calibration with `railloop "
+            f"calibrate`, and the config's track. {RECORD}"
+        )
+    inertia_ratio = fit.value("wheelset_yaw_inertia_kg_m2") / vehicle.wheelset_yaw_inertia_kg_m2
+    return Twin(vehicle, {key: _rounded(each) for key, each in estimates.items()}, held_out, inertia_ratio)
+
+
+def _solved(stretches: Sequence[Stretch], vehicle: Vehicle) -> tuple[Fit, Motor]:
+    drives = fit_motor(stretches) or Motor(vehicle.delay_ticks, vehicle.motor_lag_s)
+    fit = Fit(stretches, vehicle, drives)
+    try:
+        fit.solve()
+    except (ValueError, np.linalg.LinAlgError) as error:  # the model ran away from the measurements
+        raise InputError(
+            f"{stretches[0].log}: no vehicle fits this. Check the calibration. {RECORD}"
+        ) from error
+    return fit, drives
+
+
+def _require_one_vehicle(stretches: Sequence[Stretch], vehicle: Vehicle) -> None:
+    """A joint fit would side with one log, take the other for noise, and still give narrow intervals."""
+    logs = dict.fromkeys(each.log for each in stretches)
+    if len(logs) == 1:
+        return
+    alone = {}
+    for log in logs:
+        fit, drives = _solved([each for each in stretches if each.log == log], vehicle)
+        alone[log] = {key: _positive(fit, key) for key in _POSITIVE[:2]}
+        alone[log]["delay_ticks"] = _timing(fit, drives)["delay_ticks"]
+    for (log, own), (other, others) in permutations(alone.items(), 2):
+        for key, found in own.items():
+            if found.determined and others[key].determined and others[key].low > _MOST_GAP * found.high:
+                raise InputError(
+                    f"{log} gives {key} {found.value:.5g}, but {other} gives {others[key].value:.5g}. "
+                    "Give only logs of one vehicle, unchanged between them."
+                )
+
+
+def _driven(held_out: HeldOut, vehicle: Vehicle) -> bool:
+    stretch = held_out.stretch
+    torques_nm = stretch.command_nm[stretch.command_at_s > stretch.fitted_ticks * TICK_S]
+    return bool(torques_nm.std(axis=0).max() > LEAST_SWING * vehicle.torque_limit_nm)
+
+
+def _matches(held_out: Sequence[HeldOut], vehicle: Vehicle) -> bool:
+    """The wheels' spin hardly depends on the rail, so a twin must foretell it wherever torque drives it."""
+    matches = [fit_percent([each], "fitted").get("spin", 0.0) for each in held_out if _driven(each, vehicle)]
+    return max(matches, default=100.0) >= _LEAST_MATCH_PERCENT
+
+
+def _spread(fit: Fit, key: str) -> tuple[float, float, float]:
+    """Return a value, and how far its interval reaches below and above it."""
+    value, (low, high) = fit.value(key), sorted(fit.value(key, way * _COVERING) for way in (-1, 1))
+    share = _CREEP_MODEL_ERROR if key in ("f11_n", "f22_n") else _MODEL_ERROR
+    return value, hypot(value - low, share * low), hypot(high - value, share * value)
+
+
+def _positive(fit: Fit, key: str) -> Estimate:
+    value, below, above = _spread(fit, key)
+    return Estimate(value, value - below, value + above, value + above < _WIDEST_RATIO * (value - below))
+
+
+def _drag(fit: Fit, vehicle: Vehicle) -> Estimate:
+    value, reach_nm, _ = _spread(fit, "drag_nm")
+    # In a curve, drag is a small difference between large steady torques.
+    steady_nm = max(np.abs(each.stretch.command_nm.mean(axis=0)).max() for each in fit.responses)
+    reach_nm = hypot(reach_nm, 2 * _MODEL_ERROR * steady_nm)
+    widest_nm = max(_WIDEST_DRAG * vehicle.torque_limit_nm, abs(value) / 2)
+    return Estimate(value, value - reach_nm, value + reach_nm, 2 * reach_nm < widest_nm)
+
+
+def _timing(fit: Fit, drives: Motor) -> dict[str, Estimate]:
+    """The motion has the last word: a drive may report its torque earlier or later than the wheel gets it."""
+    late_s, reach_s, _ = _spread(fit, "angle_late_s")
+    delay, low, high = (
+        min(
+            max(drives.delay_ticks + round(late_s / TICK_S) + way * round(reach_s / TICK_S), 0),
+            MOST_DELAY_TICKS,
+        )
+        for way in (0, -1, 1)
+    )
+    # A delay that is no whole number of ticks acts much like more lag, or less.
+    rest_s = late_s - (delay - drives.delay_ticks) * TICK_S
+    lag_s, *reaches_s = _spread(fit, "motor_lag_s")
+    lag_s, half_s = max(lag_s + rest_s, LAG_RANGE_S[0]), hypot(reach_s, max(reaches_s), rest_s, STEP_S)
+    if isfinite(drives.lag_deviation_s) and abs(gap_s := lag_s - drives.lag_s) < half_s:
+        lag_s, half_s = drives.lag_s, hypot(_COVERING * drives.lag_deviation_s, _MODEL_ERROR * lag_s, gap_s)
+    lag = Estimate(lag_s, max(lag_s - half_s, 0.0), lag_s + half_s, half_s < max(lag_s, TICK_S) / 3)
+    return {"motor_lag_s": lag, "delay_ticks": Estimate(delay, low, high, low == high)}
+
+
+def _ages(stretches: Sequence[Stretch]) -> dict[str, Estimate]:
+    """These are read off the time stamps: the median, and what 95% of the ticks lie between."""
+    ticks = np.rint(np.concatenate([each.ages_s for each in stretches]) / TICK_S).clip(0, MOST_AGE_TICKS)
+    ages = np.percentile(ticks, [50, 2.5, 97.5], axis=0, method="higher").astype(int).T.tolist()
+    return {key: Estimate(age, low, high, True) for key, (age, low, high) in zip(_AGES, ages, strict=True)}
+
+
+def _rounded(found: Estimate) -> Estimate:
+    value, low, high = (each if isinstance(each, int) else float(f"{each:.4g}") for each in found[:3])
+    return Estimate(value, low, high, bool(found.determined))
+
+
+def _held_out(response: Response, fitted: Floats, configured: Floats) -> HeldOut:
+    stretch = response.stretch
+
+    def shown(channels: Floats) -> Floats:
+        values = channels.reshape(-1, 2, 3).copy()
+        with np.errstate(all="ignore"):
+            values[1:, :, 2] = np.diff(values[:, :, 2], axis=0) / np.diff(stretch.angle_at_s, axis=0)
+        return values[stretch.fitted_ticks :]
+
+    return HeldOut(stretch, *map(shown, (response.measured, fitted, configured)))
+
+
+def fit_percent(parts: Sequence[HeldOut], model: str) -> dict[str, float]:
+    """Return 100 less the rms error as a percentage of the measured rms. At rest no offset changes."""
+    errors = np.concatenate([each.measured - getattr(each, model) for each in parts])
+    swings = np.concatenate([_swings(each.measured) for each in parts])
+    error, swing = (np.nansum(values**2, axis=(0, 1)) for values in (errors, swings))
+    return {
+        name: round(100 * (1 - float(error[at] / swing[at]) ** 0.5), 1)
+        for at, name in enumerate(CHANNELS)
+        if swing[at] and not (name == "y" and parts[0].stretch.at_rest)
+    }
+
+
+def _swings(values: Floats) -> Floats:
+    return np.asarray(values - np.nansum(values, axis=0) / np.isfinite(values).sum(axis=0).clip(1))
