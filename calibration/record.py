@@ -1,4 +1,4 @@
-"""What calibration found out about one vehicle's devices. docs/formats.md describes the file."""
+"""What every loop's calibration record has, and how one is read."""
 
 import json
 from collections.abc import Mapping
@@ -6,17 +6,18 @@ from datetime import datetime, timezone
 from pathlib import Path
 from typing import Annotated, Literal, TypeVar
 
-import numpy as np
 from pydantic import AfterValidator, Field, ValidationError
 
-from railloop.calibration.rail_fit.fit import RailFit, RailFitSettings, RailFitter, make_rail_fit
-from railloop.hal.errors import InputError
-from railloop.hal.samples import Points
+from railloop.hal.errors import DeviceError, InputError
 from railloop.models.settings import Settings
 
 FORMAT_VERSION = 1
 MAX_BYTES = 4 << 20
 REMEDY = "Run `railloop calibrate` with this config."
+
+
+class CalibrationError(DeviceError):
+    """A step's result is implausible. The message names the cause and the remedy."""
 
 
 def _plausible(scale: float) -> float:
@@ -26,26 +27,6 @@ def _plausible(scale: float) -> float:
 
 
 Scale = Annotated[float, AfterValidator(_plausible)]
-
-
-class ProfilerCalibration(Settings):
-    identity: str
-    scale: Scale = Field(description="metres to the left for each metre that the profiler reports")
-    baseline_x_m: list[float] = Field(min_length=1, description="the rail, with the wheelset centred")
-    baseline_z_m: list[float] = Field(min_length=1)
-
-    def fitter(self, settings: RailFitSettings) -> RailFitter:
-        """Return the fit against this baseline. Its offset is still to be multiplied by `scale`."""
-        if len(self.baseline_x_m) > 1:
-            return make_rail_fit(np.float32(self.baseline_x_m), np.float32(self.baseline_z_m), settings)  # type: ignore[arg-type]
-        return point_fitter(self.baseline_x_m[0])
-
-
-class WheelCalibration(Settings):
-    drive_identity: str
-    encoder_identity: str
-    angle_scale: Scale = Field(description="radians forward for each radian that the encoder reports")
-    torque_sign: Literal[1, -1] = Field(description="-1 if positive torque turns the wheel backward")
 
 
 class Record(Settings):
@@ -71,33 +52,8 @@ class Record(Settings):
 LoopRecord = TypeVar("LoopRecord", bound=Record)
 
 
-class Calibration(Record):
-    profilers: dict[str, ProfilerCalibration]
-    wheels: dict[str, WheelCalibration]
-
-    def identities(self) -> dict[str, str]:
-        return {
-            **{name: each.identity for name, each in self.profilers.items()},
-            **{name: each.drive_identity for name, each in self.wheels.items()},
-            **{f"{name}_encoder": each.encoder_identity for name, each in self.wheels.items()},
-        }
-
-
-def point_fitter(baseline_m: float) -> RailFitter:
-    """A point sensor's scan is its distance to the rail's side."""
-
-    def fit(x_m: Points, z_m: Points) -> RailFit | None:
-        return RailFit(float(x_m[0]) - baseline_m, 1.0) if len(x_m) == 1 and z_m[0] == z_m[0] else None
-
-    return fit
-
-
 def now() -> str:
     return datetime.now(timezone.utc).isoformat(timespec="seconds")
-
-
-def read_calibration(path: Path) -> Calibration:
-    return read_record(path, Calibration)
 
 
 def read_record(path: Path, model: type[LoopRecord]) -> LoopRecord:

@@ -5,7 +5,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from railloop.hal.errors import InputError
-from railloop.hal.names import LOOPS
+from railloop.hal.plugins import (
+    every_part,
+    installed,
+)
 from railloop.models.vehicle import Vehicle
 from railloop.policies.engines.names import require_engine
 from railloop.policies.engines.tensorrt_process import refusing_lost_workers
@@ -13,7 +16,7 @@ from railloop.policies.naming import class_of, file_of, is_python_class
 from railloop.policies.policy import Policy
 from railloop.policies.python_policy import PythonPolicy
 from railloop.policies.reading import read_file
-from railloop.policies.signals import SIGNALS, STEERING
+from railloop.policies.signals import STEERING
 from railloop.policies.target import PolicyTarget
 from railloop.policies.targets import loop_that_ships, target_class
 
@@ -23,7 +26,9 @@ if TYPE_CHECKING:
 
 def shipped_names(loop: str | None = None) -> list[str]:
     """Those of one loop, or of all."""
-    return [name for each in ([loop] if loop else LOOPS) for name in target_class(each).names()]
+    if loop:
+        return target_class(loop).names()
+    return [name for _, target in every_part("policy_target") for name in target.names()]
 
 
 def is_network(name: str) -> bool:
@@ -62,7 +67,7 @@ def load_policy(
 
     network = read_policy_file(name, subject)
     with refusing_lost_workers(network.path):
-        return NetworkPolicy(name, network, engine, SIGNALS[network.contract.loop])
+        return NetworkPolicy(name, network, engine, target_class(network.contract.loop).signals)
 
 
 def read_policy_file(name: str, subject: PolicyTarget | None = None) -> "PolicyFile":
@@ -74,9 +79,9 @@ def read_policy_file(name: str, subject: PolicyTarget | None = None) -> "PolicyF
     if loop and not path.exists() and (its_loop := loop_that_ships(path.name) or loop) != loop:
         raise _other_loop(path.name, its_loop, loop)  # `ctl policy` puts its folder before such a name
     file = PolicyFile.parse(path, read_file(path, "" if path.is_file() else _choices(loop)), loop)
-    if file.contract.loop not in ([loop] if loop else LOOPS):
+    if file.contract.loop not in ([loop] if loop else installed().loops):
         raise _other_loop(path, file.contract.loop, loop)
-    file.contract.require_signals(path, SIGNALS[file.contract.loop])
+    file.contract.require_signals(path, target_class(file.contract.loop).signals)
     if subject:
         subject.require_fit(path, file.contract)
     return file
@@ -96,7 +101,7 @@ def _owner(name: str, subject: PolicyTarget | None) -> PolicyTarget | None:
 
 
 def _other_loop(name: object, its_loop: str, loop: str | None) -> InputError:
-    wanted = f"not {loop}" if loop else "which this railloop lacks"
+    wanted = f"not {loop}" if loop else "which is not installed"
     return InputError(f"{name} is for the loop {its_loop!r}, {wanted}. {_choices(loop)}")
 
 

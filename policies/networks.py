@@ -10,6 +10,10 @@ import onnx
 from numpy.typing import ArrayLike
 
 from railloop.hal.errors import InputError
+from railloop.hal.plugins import (
+    DEFAULT_LOOP,
+    every_part,
+)
 from railloop.models.kernel import Floats
 from railloop.policies.contract import METADATA_KEY, Contract, Signal, no_contract, parse_contract
 from railloop.policies.engines.choice import start_engine
@@ -18,7 +22,6 @@ from railloop.policies.graph import Graph, external_weights, load_external_weigh
 from railloop.policies.policy import Policy, Signals
 from railloop.policies.reading import read_file
 from railloop.policies.recurrence import Recurrence
-from railloop.policies.signals import SIGNALS
 
 REFERENCE_TOLERANCE = 1e-4  # of an output's range; float32 sums in another order differ by about 1e-6
 
@@ -45,7 +48,8 @@ def relative_errors(contract: Contract, answers: Floats, expected: Floats) -> Fl
 
 def _likely_loop(model: onnx.ModelProto) -> str:
     widths = {size.dim_value for value in model.graph.input[:1] for size in value.type.tensor_type.shape.dim}
-    return next((loop for loop, signals in SIGNALS.items() if len(signals.inputs) in widths), "steering")
+    fitting = (loop for loop, target in every_part("policy_target") if len(target.signals.inputs) in widths)
+    return next(fitting, DEFAULT_LOOP)
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,8 @@
-"""The machines that policies are loaded for. A loop's module is imported only when it is asked for."""
+"""Finds each loop's `PolicyTarget`."""
 
-from importlib import import_module
 from typing import TYPE_CHECKING
 
-from railloop.hal.names import LOOPS
+from railloop.hal.plugins import every_part, load_part
 from railloop.policies.naming import looks_like_a_path
 
 if TYPE_CHECKING:
@@ -11,14 +10,12 @@ if TYPE_CHECKING:
 
 
 def target_class(loop: str) -> "type[PolicyTarget]":
-    found: type[PolicyTarget] = getattr(
-        import_module(f"railloop.policies.{loop}.target"), f"{loop.title()}Target"
-    )
+    found: type[PolicyTarget] = load_part(loop, "policy_target")
     return found
 
 
 def loop_that_ships(name: str) -> str | None:
-    """Shipped names are unique across loops, and none looks like a path."""
+    """Return the first loop that has a law or network of this name. No such name looks like a path."""
     if looks_like_a_path(name):
         return None
-    return next((loop for loop in LOOPS if name in target_class(loop).names()), None)
+    return next((loop for loop, target in every_part("policy_target") if name in target.names()), None)

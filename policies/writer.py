@@ -29,8 +29,8 @@ from railloop.policies.networks import start_policy_engine
 from railloop.policies.policy import Signals
 from railloop.policies.reading import require_size
 from railloop.policies.recurrence import Recurrence
-from railloop.policies.steering.target import SteeringTarget
 from railloop.policies.target import PolicyTarget
+from railloop.policies.targets import target_class
 
 IR_VERSION = 7  # the newest that TensorRT 8.2, on a Jetson Nano, reads
 
@@ -103,7 +103,7 @@ def write_policy(
     follow each, and are carried from one step to the next. `made_by` is any JSON data on how it was made.
     """
     if vehicle and not subject:
-        subject = SteeringTarget(vehicle=vehicle)
+        subject = target_class("steering").model_validate({"vehicle": vehicle})
     elif vehicle or not subject:
         raise InputError(f"{path} was not written: give either a subject or, for steering, a vehicle.")
     content = policy_content(

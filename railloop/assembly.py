@@ -42,12 +42,12 @@ class _Results(Listener):
         self._config, self._devices, self._shadow = config, devices, shadow
 
     def end(self, summary: Summary) -> None:
-        devices = self._devices
+        devices, metrics = self._devices, summary.setdefault("metrics", {})
         if self._config.real_devices:
             summary["devices"] = {name: dict(device.counts) for name, device in devices.real.items()}
             summary["device_problems"] = devices.problems()
         elif devices.world:
-            summary["metrics"] = devices.world.metrics()
+            metrics |= devices.world.metrics()
         if self._shadow:
             summary["shadow"] = {"policy": self._shadow.policy.name, "failure": self._shadow.failure}
 
@@ -82,7 +82,7 @@ class Run:
                 controller.policy = FaultyPolicy(controller.policy, faults, lambda: self.ticker.time_s)
             shadow = Shadow(self._policies.load(config.shadow, shadow=True)) if config.shadow else None
             remote = stack.enter_context(closing(Remote(config.emulator))) if config.emulator else None
-            self.devices = stack.enter_context(Devices(config, clock))
+            self.devices = stack.enter_context(factory.open_devices(clock))
             self.world = self.devices.world
             if self.world and clock.paced:
                 factory.prepare_for_orders(self.world)
@@ -94,7 +94,7 @@ class Run:
             self.ticker: Ticker[Any] = Ticker(controller, io, clock, self.world, shadow)
             self.ticker.inboxes.append(partial(self._policies.ready, controller))
             if config.orders:
-                self.ticker.inboxes.append(Script(config.orders, lambda: self.ticker.time_s))
+                self.ticker.inboxes.append(Script(config.orders, config.loop, lambda: self.ticker.time_s))
             self._runner = Runner(
                 self.ticker, config.duration_s, all_simulated=not config.real_devices, one_job=factory.one_job
             )

@@ -1,33 +1,43 @@
 """Finds a config, and reads it with the files that it extends."""
 
 import os
-import reprlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from railloop.config.changes import Model, Tree, checked_settings, merged
-from railloop.config.model import Config, LoggedDevices
+from railloop.config.model import Config, LoggedDevices, is_section
 from railloop.formats.yaml_text import MAX_BYTES, parse_yaml
 from railloop.hal.errors import InputError
-from railloop.hal.names import LOOPS
+from railloop.hal.plugins import (
+    DEFAULT_LOOP,
+    every_part,
+    installed,
+    loop_spec,
+)
 from railloop.plugin.registry import config_model
 from railloop.policies.naming import looks_like_a_path
 
-DEFAULT_PRESET = "steering-scale"
-_PRESETS = Path(__file__).with_name("loops")
 _MAX_EXTENDS = 8
-_FILE_KEYS = ("calibration", "monitors.adhesion.model")
 _POLICY_KEYS = ("policy", "shadow")
-VEHICLE_KEYS = ("vehicle", "plant")
 
 
 def presets() -> dict[str, Path]:
-    return {path.stem: path for path in sorted(_PRESETS.glob("*/presets/*.yaml"))}
+    return installed().presets
 
 
-def load_config(source: str | Path = DEFAULT_PRESET, changes: Mapping[str, Any] | None = None) -> Config:
+def default_preset(loop: str = DEFAULT_LOOP) -> str:
+    return loop_spec(loop).default_preset
+
+
+def no_such_preset() -> str:
+    """Return the choices, and why a plug-in's presets may be missing from them."""
+    return " ".join([f"{', '.join(presets())}.", *installed().problems.values()])
+
+
+def load_config(source: str | Path | None = None, changes: Mapping[str, Any] | None = None) -> Config:
     """Read a preset or a YAML file. `changes` maps dotted keys, such as `plant.friction`, to values."""
+    source = default_preset() if source is None else source
     config = checked_config(read_tree(str(source)), changes or {}, str(source))
     try:
         config.require_safe()  # not for a log's config: a run that happened must still open
@@ -47,21 +57,20 @@ def load_config_as(model: type[Model], source: str | Path, changes: Mapping[str,
 def checked_config(
     tree: Tree, changes: Mapping[str, Any], source: str, logged: LoggedDevices | None = None
 ) -> Config:
-    files = {
-        key: _with_vehicle_file(changes[key], key, source, Path()) for key in VEHICLE_KEYS if key in changes
-    }
+    model = _model({**tree, **changes}, source)
+    keys = [key for key in model.vehicle_keys if key in changes]
+    files = {key: _with_vehicle_file(changes[key], key, source, Path()) for key in keys}
     changes = files | {key: value for key, value in changes.items() if key not in files}
-    return checked_settings(_model({**tree, **changes}, source), tree, changes, source, logged)
+    try:
+        return checked_settings(model, tree, changes, source, logged).resolved(changes)
+    except ValueError as error:
+        raise InputError(f"{source}: {error}.") from error
 
 
 def read_tree(source: str, folder: Path = Path(), depth: int = 0) -> Tree:
     """Return a config's keys as written, over those of the config that it extends."""
     path = presets().get(source, folder / source)
     tree = _read_mapping(path)
-    _anchor_files(tree, path.parent, preset=source in presets())
-    for key in VEHICLE_KEYS:
-        if key in tree:
-            tree[key] = _with_vehicle_file(tree[key], key, path, path.parent, depth)
     base: Tree = {}
     if "extends" in tree:
         if not isinstance(name := tree.pop("extends"), str):
@@ -71,15 +80,19 @@ def read_tree(source: str, folder: Path = Path(), depth: int = 0) -> Tree:
                 f"{path}: extends: more than {_MAX_EXTENDS} files deep. Does a file extend itself?"
             )
         base = read_tree(name, path.parent, depth + 1)
+    model = _model(base | tree, str(path))
+    _anchor_files(tree, model.file_keys, path.parent, preset=source in presets())
+    for key in model.vehicle_keys:
+        if key in tree:
+            tree[key] = _with_vehicle_file(tree[key], key, path, path.parent, depth)
     # An editor leaves a section empty when all its keys are commented out.
-    fields = _model(base | tree, str(path)).model_fields
-    empty = {key for key, field in fields.items() if field.default_factory and tree.get(key) is None}
+    empty = {key for key, field in model.model_fields.items() if is_section(field) and tree.get(key) is None}
     return dict(merged(base, {key: value for key, value in tree.items() if key not in empty}))
 
 
-def _anchor_files(tree: Tree, folder: Path, *, preset: bool) -> None:
+def _anchor_files(tree: Tree, file_keys: Sequence[str], folder: Path, *, preset: bool) -> None:
     """Make each file that a config names count from the config's folder."""
-    for dotted in (*_POLICY_KEYS, *_FILE_KEYS):
+    for dotted in (*_POLICY_KEYS, *file_keys):
         *parents, key = dotted.split(".")
         holder: Any = tree
         for parent in parents:
@@ -88,7 +101,7 @@ def _anchor_files(tree: Tree, folder: Path, *, preset: bool) -> None:
         if not (name and isinstance(name, str)) or name.startswith("~"):
             continue
         # A preset's file is either shipped beside it, or the user's own in the working folder.
-        if (dotted in _FILE_KEYS or looks_like_a_path(name)) and (not preset or (folder / name).exists()):
+        if (dotted in file_keys or looks_like_a_path(name)) and (not preset or (folder / name).exists()):
             holder[key] = str(folder / name)
 
 
@@ -113,12 +126,13 @@ def _with_vehicle_file(given: Any, key: str, source: str | Path, folder: Path, d
 
 
 def _model(tree: Tree, source: str) -> type[Config]:
-    if (loop := tree.get("loop", LOOPS[0])) not in LOOPS:
-        raise InputError(f"{source}: loop: should be one of {', '.join(LOOPS)}, but is {reprlib.repr(loop)}.")
-    model = config_model(loop)
+    try:
+        model = config_model(loop := tree.get("loop", DEFAULT_LOOP))
+    except InputError as error:
+        raise InputError(f"{source}: loop: {error}") from error
     if "loop" not in tree and (strange := [key for key in tree if key not in model.model_fields]):
-        for other in LOOPS[1:]:
-            if strange[0] in config_model(other).model_fields:
+        for other, its_model in every_part("config"):
+            if strange[0] in its_model.model_fields:
                 raise InputError(f"{source}: {strange[0]}: no key of the {loop} loop. Add `loop: {other}`.")
     return model
 
@@ -129,10 +143,10 @@ def _read_mapping(path: Path) -> Tree:
             tree = parse_yaml(file.read(MAX_BYTES + 1), str(path))
     except (OSError, ValueError) as error:
         cause = getattr(error, "strerror", error)
-        raise InputError(f"{path}: {cause}. Give a YAML file or a preset: {', '.join(presets())}.") from error
+        raise InputError(f"{path}: {cause}. Give a YAML file or a preset: {no_such_preset()}") from error
     if not isinstance(tree, dict):
         found = "empty" if tree is None else "not a set of `key: value` lines"
         raise InputError(
-            f"{path}: the file is {found}. `railloop init {DEFAULT_PRESET}` prints one to start from."
+            f"{path}: the file is {found}. `railloop init {default_preset()}` prints one to start from."
         )
     return tree

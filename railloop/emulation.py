@@ -12,9 +12,13 @@ from math import inf
 from typing import Any
 
 from railloop.config.model import TICK_S, Config
+from railloop.config_file import read_tree
 from railloop.devices.emulators import DeviceEmulators, is_on_the_wire
 from railloop.hal.errors import InputError
-from railloop.models.steering.devices import PROFILERS
+from railloop.hal.plugins import (
+    load_part,
+)
+from railloop.plugin.emulator_control import EmulatorControl
 from railloop.plugin.registry import factory_of
 from railloop.sim_hal.emulators.emulator import STEP_S, Network
 from railloop.sim_hal.emulators.remote import RemoteEnd
@@ -27,7 +31,8 @@ _SPARE_PORTS = (10_000 + step % 18_000 for step in count(os.getpid() * 4999))
 
 def spare_bench_ports() -> dict[str, Any]:
     """Return changes that move steering-bench to UDP ports that are free now."""
-    keys = [*(f"devices.{name}.port" for name in PROFILERS), "emulator.port"]
+    devices = read_tree("steering-bench")["devices"]
+    keys = [*(f"devices.{name}.port" for name in devices if "port" in devices[name]), "emulator.port"]
     return dict(zip(keys, filter(_is_free, _SPARE_PORTS), strict=False))
 
 
@@ -67,7 +72,8 @@ class Bench:
         factory = factory_of(config.model_copy(update={"faults": in_the_plant}))
         self.world: Any = factory.world(config.roles, round(TICK_S / STEP_S))
         self.world.script_origin_s = inf
-        self.emulator_control = factory.emulator_control(self.world, self.served)
+        control_class = load_part(config.loop, "emulator_control") or EmulatorControl
+        self.emulator_control: EmulatorControl = control_class(self.world, self.served)
         self._steps, self._now_s = 0, 0.0
         self.world.advance_to(0, 0.0)
         with ExitStack() as stack:

@@ -8,10 +8,9 @@ from typing import Any
 import yaml
 
 from railloop.config.drivers import driver_models
-from railloop.hal.names import LOOPS
-from railloop.plugin.registry import config_model
-from railloop.tools.schema import Schema, model_schema
+from railloop.tools.schema import Schema, loop_schema, model_schema
 
+LOOPS = ("steering", "hydraulic", "maglev")
 HEAD = """\
 <!-- Written by `make docs` from the settings models. Change those, not this. -->
 # Configuration reference
@@ -97,7 +96,7 @@ def chapter(title: str, keys: Schema, notes: dict[str, str]) -> Iterator[str]:
 
 
 def reference() -> str:
-    loops: dict[str, Any] = {loop: model_schema(config_model(loop))["properties"] for loop in LOOPS}
+    loops: dict[str, Any] = {loop: loop_schema(loop)["properties"] for loop in LOOPS}
     shared, notes = {}, {}
     for name, key in loops[LOOPS[0]].items():
         if len(users := [loop for loop in LOOPS if loops[loop].get(name) == key]) > 1:

@@ -4,7 +4,9 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # before numpy loads; the te
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # some tests import onnxruntime before railloop
 
 import contextlib
+import importlib.metadata
 import json
+import os
 import queue
 import subprocess
 import sys
@@ -17,6 +19,7 @@ from hypothesis import HealthCheck, settings
 
 from railloop.assembly import Run
 from railloop.config_file import load_config
+from railloop.hal.plugins import installed
 from railloop.runtime.core.listeners import Listener
 
 settings.register_profile(
@@ -32,6 +35,29 @@ def reference_data():
     if not folder.is_dir():
         pytest.skip("no reference data beside the checkout")
     return folder
+
+
+@pytest.fixture
+def install_loop(tmp_path_factory, monkeypatch):
+    """Register a loop as an installed package would, for this process and those that it starts."""
+    site = tmp_path_factory.mktemp("site")
+    folders = [site, Path(__file__).parents[1] / "examples/pantograph"]
+    for folder in folders:
+        monkeypatch.syspath_prepend(folder)
+    monkeypatch.setenv("PYTHONPATH", os.pathsep.join(map(str, folders)), prepend=os.pathsep)
+
+    def install(name="pantograph", spec="pantograph:SPEC"):
+        package = f"plug_in_{len(list(site.glob('*.dist-info')))}"
+        (record := site / f"{package}-1.dist-info").mkdir()
+        (record / "METADATA").write_text(f"Name: {package}\nVersion: 1\n")
+        (record / "entry_points.txt").write_text(f"[railloop.loops]\n{name} = {spec}\n")
+        importlib.invalidate_caches()
+        importlib.metadata.MetadataPathFinder().invalidate_caches()
+        installed.cache_clear()
+        return site
+
+    yield install
+    installed.cache_clear()
 
 
 class Trace(Listener):

@@ -8,8 +8,11 @@ from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
 from railloop.config.model import Config
-from railloop.config_file import load_config, presets, read_tree
+from railloop.config_file import load_config, no_such_preset, presets, read_tree
 from railloop.hal.errors import InputError
+from railloop.hal.plugins import (
+    installed,
+)
 from railloop.tools.common.text import aligned
 
 _COMMENT_COLUMN = 40
@@ -20,12 +23,12 @@ def _about(preset: str) -> str:
 
 
 def preset_list() -> str:
-    return "\n".join(aligned([(name, _about(name)) for name in presets()]))
+    return "\n".join([*aligned([(name, _about(name)) for name in presets()]), *installed().problems.values()])
 
 
 def commented_config(preset: str) -> str:
     if preset not in presets():
-        raise InputError(f"There is no preset {preset!r}. Choose from: {', '.join(presets())}.")
+        raise InputError(f"There is no preset {preset!r}. Choose from: {no_such_preset()}")
     head = f"# {_about(preset)}\n# Commented keys show their defaults. Units are in the names.\n"
     return "\n".join([head, *_lines(load_config(preset), read_tree(preset), "")])
 
@@ -48,10 +51,10 @@ def _lines(settings: BaseModel, written: dict[str, Any], indent: str) -> Iterato
     for name, field in _in_reading_order(settings):
         value = getattr(settings, name)
         if isinstance(value, BaseModel | list | dict) and not indent:
-            yield f"\n# {field.description}\n{name}:"
+            yield f"\n# {field.description or name}\n{name}:"
             if isinstance(value, list):
                 yield from (f"  - {_inline(item)}" for item in written.get(name, []))
-            elif name == "plant" or isinstance(value, dict):
+            elif field.examples or isinstance(value, dict):
                 yield from (f"  {key}: {_inline(item)}" for key, item in written.get(name, {}).items())
                 yield from [f"  # {each:{_COMMENT_COLUMN - 4}} # an example" for each in field.examples or ()]
             else:

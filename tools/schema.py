@@ -1,15 +1,21 @@
 """railloop schema: the settings models as a JSON Schema of what users write, before any layers are merged."""
 
+from math import isfinite
 from typing import Any
 
 from pydantic import BaseModel
 from pydantic.json_schema import GenerateJsonSchema, NoDefault
 
 from railloop.config.drivers import Simulated, driver_models
-from railloop.config_file import VEHICLE_KEYS, presets, read_tree
-from railloop.hal.errors import InputError
-from railloop.hal.names import LOOPS
+from railloop.config.model import is_section
+from railloop.config_file import presets
+from railloop.hal.plugins import (
+    DEFAULT_LOOP,
+    every_part,
+    loop_spec,
+)
 from railloop.plugin.registry import config_model
+from railloop.runtime.core.script import STOPS, scripted_commands
 
 Schema = dict[str, Any]
 
@@ -20,10 +26,27 @@ _VEHICLE_FILE = {"type": "string", "description": "a file whose `vehicle` sectio
 def config_schema(loop: str | None = None) -> Schema:
     """With no loop, a config may be of any."""
     if loop is None:
-        return {"$schema": _DRAFT, "title": "railloop config", "anyOf": [_as_written(each) for each in LOOPS]}
-    if loop not in LOOPS:
-        raise InputError(f"There is no loop {loop!r}. Choose from: {', '.join(LOOPS)}.")
+        every = [_as_written(name) for name, _ in every_part("config")]
+        return {"$schema": _DRAFT, "title": "railloop config", "anyOf": every}
     return {"$schema": _DRAFT, **_as_written(loop)}
+
+
+def loop_schema(loop: str) -> Schema:
+    """Return the schema of a loop's config model, with the keys that its commands add to `orders`."""
+    schema, commands = model_schema(config_model(loop)), scripted_commands(loop)
+    schema["properties"]["loop"]["const"] = loop
+    order = schema["properties"]["orders"]["items"]
+    order["additionalProperties"] = False
+    order["properties"]["kind"]["enum"] = [*STOPS, *commands]
+    for command in commands.values():
+        bounds = {"minimum": command.low, "maximum": command.high}
+        default = "" if command.default is None else f"; by default {command.default:g}"
+        order["properties"][command.key] = {
+            "type": "integer" if command.whole else "number",
+            "description": f"for the kind {command.name}{default}",
+            **{name: bound for name, bound in bounds.items() if isfinite(bound)},
+        }
+    return schema
 
 
 def model_schema(model: type[BaseModel]) -> Schema:
@@ -65,19 +88,19 @@ def _partial(node: Any) -> Any:
 
 def _as_written(loop: str) -> Schema:
     model = config_model(loop)
-    schema = model_schema(model)
+    schema = loop_schema(loop)
     keys = schema["properties"]
     keys["devices"]["additionalProperties"] = {"anyOf": _drivers()}
     for name, field in model.model_fields.items():
-        if not field.default_factory:
+        if not is_section(field):
             continue
         section = keys[name]
         forms = section.pop("anyOf", [section])
-        if name in VEHICLE_KEYS and "vehicle" in keys:
+        if name in model.vehicle_keys:
             forms = [form | {"properties": form["properties"] | {"extends": _VEHICLE_FILE}} for form in forms]
             forms.append(_VEHICLE_FILE)
-        keys[name] = {"description": field.description, "anyOf": [*forms, {"type": "null"}]}
-    own = [name for name in presets() if read_tree(name)["loop"] == loop]
+        keys[name] = {"description": field.description or name, "anyOf": [*forms, {"type": "null"}]}
+    own = [name for name, path in presets().items() if path.parent.parent == loop_spec(loop).folder]
     keys["extends"] = {
         "description": "a preset or a file, whose keys this one changes",
         "type": "string",
@@ -85,7 +108,7 @@ def _as_written(loop: str) -> Schema:
         "not": {"enum": [name for name in presets() if name not in own]},
     }
     written: Schema = _partial(schema) | {"title": f"railloop {loop} config"}
-    if loop != LOOPS[0]:
+    if loop != DEFAULT_LOOP:
         written["anyOf"] = [{"required": ["loop"]}, {"required": ["extends"]}]
     return written
 

@@ -6,8 +6,10 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from railloop.calibration.rail_fit.fit import RailFitSettings, RailFitter
-from railloop.calibration.record import ProfilerCalibration
-from railloop.hal.errors import DeviceError, InputError
+from railloop.calibration.record import CalibrationError
+from railloop.calibration.statistics import trimmed_mean
+from railloop.calibration.steering.record import ProfilerCalibration
+from railloop.hal.errors import InputError
 from railloop.hal.samples import Scan
 from railloop.models.kernel import Floats
 from railloop.models.steering.devices import PROFILERS, WHEELS
@@ -18,10 +20,6 @@ _MAX_SCALE = 4 / 3
 _MIN_RAIL_SHARE = 0.8  # of the scans
 _MIN_PULSE_TRAVEL_M = 1e-3
 _CLEARLY = 2.0  # how many times larger one response must be than another
-
-
-class CalibrationError(DeviceError):
-    """A step's result is implausible. The message names the cause and the remedy."""
 
 
 def baseline(
@@ -61,16 +59,6 @@ def offsets_m(name: str, fit: RailFitter, scans: Sequence[Scan]) -> Floats:
             "Keep the whole head in view, on clean rail away from a joint."
         )
     return np.array(found)
-
-
-def trimmed_mean(values: Floats) -> float:
-    cut = len(values) // 10
-    return float(np.sort(values)[cut : len(values) - cut].mean())
-
-
-def drift(values: Floats) -> float:
-    """How far a reading wandered while it was taken. Noise and spikes do not count."""
-    return float(np.ptp([np.median(part) for part in np.array_split(values, min(4, len(values)))]))
 
 
 def scale(name: str, true_m: float, reported_m: float, remedy: str) -> float:

@@ -4,8 +4,8 @@ import numpy as np
 
 from railloop.models.hydraulic.cylinder import MODES, Hydraulics
 from railloop.models.kernel import Floats
+from railloop.policies.hydraulic.signals import HYDRAULIC
 from railloop.policies.policy import Policy
-from railloop.policies.signals import HYDRAULIC
 
 _TOO_WEAK_W = 1e9  # times its number, a mode's score below any loss
 

@@ -5,8 +5,8 @@ from typing import Any
 from pydantic import Field
 
 from railloop.models.hydraulic.cylinder import Hydraulics
+from railloop.policies.hydraulic.signals import HYDRAULIC
 from railloop.policies.policy import Policy
-from railloop.policies.signals import HYDRAULIC
 from railloop.policies.target import PolicyTarget
 
 # What decides which mode is best. The boom does not: a policy sees the load in the pressures.

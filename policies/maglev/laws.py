@@ -11,8 +11,8 @@ import numpy as np
 
 from railloop.models.kernel import Floats
 from railloop.models.maglev.machines import Machine
+from railloop.policies.maglev.signals import MAGLEV
 from railloop.policies.policy import Policy
-from railloop.policies.signals import MAGLEV
 
 _TICK_S = 1 / MAGLEV.rate_hz
 _FLOOR = 0.01  # of the barrier's square. Beyond the barrier, the term would otherwise push outward

@@ -6,8 +6,8 @@ from pydantic import Field
 
 from railloop.models.maglev.machines import Machine, Train
 from railloop.models.settings import Settings
+from railloop.policies.maglev.signals import MAGLEV
 from railloop.policies.policy import Policy
-from railloop.policies.signals import MAGLEV
 from railloop.policies.target import PolicyTarget
 
 

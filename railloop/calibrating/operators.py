@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping
 from typing import Protocol
 
 from railloop.calibrating.ticking import Ticking
-from railloop.calibration.steering.estimates import CalibrationError
+from railloop.calibration.record import CalibrationError
 from railloop.hal.errors import InputError
 
 _COMMAND_TIMEOUT_S = 600.0

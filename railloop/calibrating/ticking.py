@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from math import inf
 from typing import Any
 
-from railloop.calibration.steering.estimates import CalibrationError
+from railloop.calibration.record import CalibrationError
 from railloop.config.model import TICK_S
 from railloop.devices.opened import Devices
 from railloop.runtime.core.scheduler import Scheduler

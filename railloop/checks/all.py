@@ -11,12 +11,11 @@ from railloop.checks.devices import judge_device
 from railloop.checks.finding import Finding
 from railloop.checks.host import judge_host
 from railloop.checks.jetson import judge_engine, judge_jetson
+from railloop.checks.preflight import checks_of
 from railloop.checks.survey import Survey, survey
 from railloop.config.model import TICK_S, Config
-from railloop.devices.opened import Devices
 from railloop.hal.clock import Clock
 from railloop.hal.errors import DeviceError, InputError
-from railloop.plugin.registry import factory_of
 from railloop.systemd.realtime import Realtime
 
 
@@ -26,7 +25,7 @@ def check(config: Config, clock: Clock, only: Sequence[str] = (), seconds: float
         raise InputError(
             f"--device {min(strangers)}: no such device. The names are {', '.join(config.roles)}."
         )
-    judge, complaint = factory_of(config).judge(), None
+    judge, complaint = checks_of(config), None
     try:
         calibration = judge.calibration()
     except InputError as error:
@@ -35,7 +34,7 @@ def check(config: Config, clock: Clock, only: Sequence[str] = (), seconds: float
     names = list(only) or [
         name for name in config.roles if config.owner(name) == name or name in config.real_devices
     ]
-    with Devices(config, clock) as devices:
+    with judge.factory.open_devices(clock) as devices:
         opened: dict[str, Any] = {}
         failures: dict[str, Finding] = {}
         for name in names:

@@ -7,22 +7,26 @@ from pathlib import Path
 from railloop.checks.finding import Finding
 from railloop.config.model import Config
 from railloop.hal.errors import InputError
+from railloop.hal.plugins import (
+    DEFAULT_LOOP,
+)
 from railloop.policies.engines.names import GPU_ENGINES
 from railloop.policies.engines.tensorrt_process import WorkerScope
 from railloop.policies.loading import load_policy
+from railloop.policies.targets import target_class
 
 _HOT_C = 85.0  # the Nano and the Orins slow their clocks a little under 100 °C
 _GPU_NODES = (".gpu", ".gp10b", ".gv11b", ".ga10b")
 
 
 def judge_engine(config: Config) -> Iterator[Finding]:
-    """Only a warning, as lqg needs no engine. A network that cannot load fails on the policy's line."""
+    """Only a warning, as a law needs no engine. A network that cannot load fails on the policy's line."""
     if config.engine not in GPU_ENGINES:
         return
     scope = WorkerScope(config.tensorrt_python)
     try:
         with scope.loading():
-            load_policy("steering-scale", config.engine)
+            load_policy((config.subject.networks or target_class(DEFAULT_LOOP).networks)[-1], config.engine)
         facts = "".join(
             ": TensorRT {tensorrt}, CUDA {cuda}, {gpu}, in ".format_map(worker.report["platform"])
             + worker.python

@@ -4,8 +4,13 @@ from typing import Any, Generic
 
 from railloop.assembly import Run
 from railloop.checks.finding import Finding
+from railloop.config.model import Config
 from railloop.hal.errors import InputError
+from railloop.hal.plugins import (
+    load_part,
+)
 from railloop.plugin.factory import LoopConfig, LoopFactory
+from railloop.plugin.registry import factory_of
 from railloop.runtime.core.listeners import Summary
 
 MIN_GOOD_SHARE = 0.95
@@ -13,6 +18,8 @@ _TRIAL_S = 60.0
 
 
 class PreflightChecks(Generic[LoopConfig]):
+    """By default, samples must be fresh and each policy must complete a simulated run."""
+
     max_age_s = 0.05  # of a sample that the loop still uses
 
     def __init__(self, factory: LoopFactory[LoopConfig]) -> None:
@@ -67,3 +74,8 @@ class PreflightChecks(Generic[LoopConfig]):
             remedy = "Use another policy, slow down, or check the machine's keys."
             return Finding(subject, "fail", f"{name}: does harm in simulation ({harms[0]}). {remedy}")
         return finding
+
+
+def checks_of(config: Config) -> PreflightChecks[Any]:
+    checks: PreflightChecks[Any] = (load_part(config.loop, "checks") or PreflightChecks)(factory_of(config))
+    return checks

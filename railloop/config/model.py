@@ -1,12 +1,14 @@
-"""The keys that every loop's config has. Each loop adds its own in railloop/loops."""
+"""The keys that every loop's config has. Each loop adds its own in a subclass."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from pydantic import Field, PrivateAttr, ValidationInfo, model_validator
+from pydantic.fields import FieldInfo
 
 from railloop.config.drivers import AnyDriver, Simulated
 from railloop.drivers.canopen.settings import CanBus
+from railloop.drivers.modbus.settings import Coupler
 from railloop.models.settings import Settings
 from railloop.policies.engines.names import EngineName
 from railloop.policies.target import PolicyTarget
@@ -44,7 +46,7 @@ class Expectations(Settings):
         for name, limit in self.model_dump(exclude=set(Expectations.model_fields), exclude_none=True).items():
             if (value := summary["metrics"].get(name)) is not None and not value <= limit:
                 unmet.append(f"{name} is {value:.4g}, above {limit:g}")
-            elif value is None and limit != type(self).model_fields[name].default:
+            elif value is None and limit != getattr(type(self).model_fields.get(name), "default", None):
                 unmet.append(f"{name} was not measured: that part of the run was not scored")
         return unmet
 
@@ -53,8 +55,7 @@ class LoggedDevices(Settings):
     """What a log says of its devices. It stands in for their drivers, which a reader may not have."""
 
     real_devices: list[str]
-    point_sensors: list[str] = Field(default_factory=list)
-    channels: list[str] = Field(default_factory=list)
+    lists: dict[str, list[str]] = Field(default_factory=dict)  # of names, from `LoopFactory.header`
 
 
 def overlaid_on(key: str) -> Callable[[Any, ValidationInfo], Any]:
@@ -68,7 +69,16 @@ def overlaid_on(key: str) -> Callable[[Any, ValidationInfo], Any]:
     return overlay
 
 
+def is_section(field: FieldInfo) -> bool:
+    return bool(field.default_factory) or isinstance(field.default, Settings)
+
+
 class Config(Settings):
+    """The base of every loop's config."""
+
+    file_keys: ClassVar[tuple[str, ...]] = ("calibration",)  # dotted keys that name a file
+    vehicle_keys: ClassVar[tuple[str, ...]] = ()  # sections that may name a file with a `vehicle` section
+
     loop: str = Field(description="which machine is controlled")
     policy: str = Field(min_length=1, description="a shipped name, a policy file or file.py:Class")
     shadow: str | None = Field(None, min_length=1, description="a policy that is only logged beside it")
@@ -138,13 +148,16 @@ class Config(Settings):
         return [name for name, driver in drivers.items() if driver and not isinstance(driver, Simulated)]
 
     def owner(self, name: str) -> str:
-        """An encoder that is not listed is its drive's own."""
-        drive = name.removesuffix("_encoder")
-        return drive if name not in self.devices and drive in self.roles else name
+        """Return the device through whose driver this one is read."""
+        return name
 
     def fault_kinds(self, device: str) -> tuple[str, ...]:
         """Return what can be scripted for one of its simulated devices."""
         raise NotImplementedError
+
+    def resolved(self, changes: Mapping[str, Any]) -> "Config":
+        """Return the config that runs, if one key implies others. Raise ValueError if `changes` conflict."""
+        return self
 
     def require_safe(self) -> None:
         """Raise ValueError, with the key and the remedy, if a limit cannot protect or the job is too hard."""
@@ -177,6 +190,13 @@ class Config(Settings):
         return self
 
     @model_validator(mode="after")
+    def _check_orders(self) -> "Config":
+        for index, order in enumerate(self.orders):
+            if problem := order.problem(self.loop):
+                raise ValueError(f"orders.{index}.{problem}")
+        return self
+
+    @model_validator(mode="after")
     def _check_faults(self) -> "Config":
         for index, fault in enumerate(self.faults):
             if (device := fault.device) not in (names := (*self.roles, "policy")):
@@ -199,3 +219,28 @@ class CanConfig(Config):
     @property
     def connections(self) -> Mapping[str, Any]:
         return self.buses
+
+    def owner(self, name: str) -> str:
+        """An encoder that is not listed is its drive's own."""
+        drive = name.removesuffix("_encoder")
+        return drive if name not in self.devices and drive in self.roles else name
+
+
+class ModbusConfig(Config):
+    """For a loop whose devices can be channels of I/O couplers."""
+
+    couplers: dict[str, Coupler] = Field(
+        default_factory=dict, description="The I/O couplers that channels name."
+    )
+
+    @property
+    def connections(self) -> Mapping[str, Any]:
+        return self.couplers
+
+    @model_validator(mode="after")
+    def _check_couplers(self) -> "ModbusConfig":
+        names: dict[str, str] = {}
+        for name, coupler in self.couplers.items():
+            if (other := names.setdefault(coupler.address, name)) != name:
+                raise ValueError(f"couplers.{name}: {other} has the same address. Give each its own")
+        return self

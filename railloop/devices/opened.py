@@ -1,5 +1,6 @@
 """Opens a config's devices: the real ones through their drivers, and the rest on a physics model."""
 
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from railloop.hal.clock import Clock
 from railloop.hal.devices import Drive, DriveMode
 from railloop.hal.errors import DeviceError, InputError
 from railloop.hal.samples import DriveSample
-from railloop.plugin.registry import factory_of
+from railloop.hal.world import World
 
 
 class _Mirrored:
@@ -39,14 +40,14 @@ def calibration_path(config: Config) -> Path | None:
 class Devices:
     """A context manager. Each real device is opened when first asked for, and nothing moves."""
 
-    def __init__(self, config: Config, clock: Clock) -> None:
+    def __init__(self, config: Config, clock: Clock, make_world: Callable[[Collection[str]], World]) -> None:
         self._config = config
         self.host = Host(clock, TICK_S, config.connections)
         self._claims = Claims(config.connections)
         self.real: dict[str, Any] = {}
         self._real_names = config.real_devices
         simulated = [name for name in config.roles if name not in self._real_names]
-        self.world: Any = factory_of(config).world(simulated) if simulated else None
+        self.world: Any = make_world(simulated) if simulated else None
         self._simulated = self.world.devices if self.world else {}
 
     def __getitem__(self, name: str) -> Any:

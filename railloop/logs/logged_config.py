@@ -7,6 +7,9 @@ from railloop.config.changes import checked_settings
 from railloop.config.model import Config, LoggedDevices
 from railloop.config_file import checked_config
 from railloop.hal.errors import InputError
+from railloop.hal.plugins import (
+    installed,
+)
 from railloop.plugin.registry import factory_of
 from railloop.runtime.core.log_reader import Log
 
@@ -19,10 +22,21 @@ def logged_config(log: Log, changes: Mapping[str, Any] | None = None) -> Config:
 
 
 def header_config(header: Mapping[str, Any], source: str, changes: Mapping[str, Any] | None = None) -> Config:
+    if (loop := header["loop"]) not in installed().loops:
+        remedy = installed().problems.get(loop, "Install its package.")
+        raise InputError(
+            f"{source} is of the loop {loop!r}, which is not installed. {remedy} "
+            "`railloop export` works without it."
+        )
     tree = {key: value for key, value in header["config"].items() if key not in OF_THAT_COMPUTER}
     # What befell the devices is in the measurements.
     tree["faults"] = [fault for fault in tree.get("faults", ()) if fault["device"] == "policy"]
-    listed = {key: header[key] for key in LoggedDevices.model_fields if key in header}
+    lists = {
+        key: value
+        for key, value in header.items()
+        if isinstance(value, list) and all(isinstance(name, str) for name in value)
+    }
+    listed = {"real_devices": header.get("real_devices"), "lists": lists}
     devices = checked_settings(LoggedDevices, listed, {}, source)
     config = checked_config(tree, {}, source, devices)
     if not changes:

@@ -1,8 +1,10 @@
 """Brings what an earlier release logged up to date. No old rule is kept: such a log replays under today's."""
 
-from importlib import import_module
 from typing import Any
 
+from railloop.hal.plugins import (
+    load_part,
+)
 from railloop.runtime.core.log_reader import Log
 
 
@@ -11,5 +13,5 @@ def controller_snapshot(log: Log, stored: Any) -> Any:
     if log.format_version > 1:
         return stored
     logic, supervisor, decisions = stored  # format 1 has lists of parts, with no names
-    loop = import_module(f"railloop.loops.{log.header['loop']}.migrations")
-    return {"logic": loop.from_format_1(logic), "supervisor": supervisor, "decisions": decisions}
+    name_parts = load_part(log.header["loop"], "migrations")
+    return {"logic": name_parts(logic), "supervisor": supervisor, "decisions": decisions}

@@ -13,15 +13,9 @@ from railloop.plugin.registry import factory_of
 from railloop.policies.naming import class_of
 from railloop.runtime.core.log_reader import Log, Message
 from railloop.runtime.core.loop import State
+from railloop.runtime.core.script import STOPS, scripted_commands
 
 _NAMING_FILES = ("calibration", "tensorrt_python", "monitors")
-_ORDER_KEYS = {
-    "stop": None,
-    "estop": None,
-    "speed": "speed_m_per_s",
-    "target": "target_m",
-    "probe": "periods",
-}
 
 
 def simulate(log: Log, config: Config, policy: str | None, out: Path) -> Log:
@@ -39,7 +33,7 @@ def simulate(log: Log, config: Config, policy: str | None, out: Path) -> Log:
     logged = log.header["config"]
     tree = {key: value for key, value in logged.items() if key not in (*OF_THAT_COMPUTER, *_NAMING_FILES)}
     tree |= {"policy": policy, "engine": "auto", "expect": {}, "log": {"scans": "none"}}
-    tree["orders"] = [_scripted(order, start_s) for order in orders]
+    tree["orders"] = [_scripted(order, config.loop, start_s) for order in orders]
     changes: dict[str, Any] = {}
     if config.real_devices or not config.duration_s:
         changes["duration_s"] = end_s - start_s + log.header["tick_s"]
@@ -54,12 +48,13 @@ def simulate(log: Log, config: Config, policy: str | None, out: Path) -> Log:
 def _history(log: Log) -> tuple[list[Message], list[Message], float, float]:
     """Return the policies in charge, the orders obeyed, and the times at which it started and ended."""
     states, orders, start_s, end_s = [], [], None, 0.0
+    kinds = (*STOPS, *scripted_commands(log.header["loop"]))
     for block in log.blocks():
         states += [state for _, state in block.states]
         orders += [
             event
             for _, event in block.events
-            if event["event"] == "order" and event["kind"] in _ORDER_KEYS and not event["refused"]
+            if event["event"] == "order" and event["kind"] in kinds and not event["refused"]
         ]
         time_s, state = block.ticks[:, log.index(["time_s", "state"])].T
         if len(moving_s := time_s[state != State.STANDBY]):
@@ -69,7 +64,8 @@ def _history(log: Log) -> tuple[list[Message], list[Message], float, float]:
     return states, orders, float(start_s), float(end_s)
 
 
-def _scripted(order: Message, start_s: float) -> dict[str, Any]:
-    key, value = _ORDER_KEYS[order["kind"]], order["value"]
-    given = {key: (round(value) or None) if key == "periods" else value} if key else {}
+def _scripted(order: Message, loop: str, start_s: float) -> dict[str, Any]:
+    given = {}
+    if command := scripted_commands(loop).get(order["kind"]):
+        given[command.key] = (round(order["value"]) or command.default) if command.whole else order["value"]
     return {"at_s": max(0.0, order["time_s"] - start_s), "kind": order["kind"], **given}

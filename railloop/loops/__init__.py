@@ -1,1 +1,1 @@
-"""The built-in loops. Shared code reaches them only through the registry."""
+"""The built-in loops. Shared code reaches them only through their entry points."""

@@ -1,5 +1,6 @@
 """What each loop lets be done to its emulated machine through the side door."""
 
+from collections.abc import Collection
 from typing import Any
 
 from railloop.hal.world import World
@@ -12,16 +13,18 @@ class EmulatorControl:
 
     driving = False  # it is being driven through the side door
 
-    def __init__(self, world: World) -> None:
+    def __init__(self, world: World, served: Collection[str] = ()) -> None:
         self.world: Any = world
+        self.served = served  # the devices that are emulated
 
     @property
     def at_rest(self) -> bool:
-        raise NotImplementedError
+        """Whether it is known to stand still."""
+        return False
 
     def describe(self) -> str:
         """Return where the machine is, in a few characters."""
-        raise NotImplementedError
+        return f"{max(0.0, self.world.script_s):7.2f} s"
 
     def apply_order(self, action: Any, values: list[float], now_s: float, *, may_touch: bool) -> None:
         """Carry out a loop's own request from the side door."""

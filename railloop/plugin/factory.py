@@ -2,9 +2,11 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, Protocol, TypeVar
 
 from railloop.config.model import Config
+from railloop.devices.opened import Devices
+from railloop.hal.clock import Clock
 from railloop.hal.samples import Scan
 from railloop.hal.world import World
 from railloop.models.kernel import Floats
@@ -15,9 +17,6 @@ from railloop.runtime.monitors.monitor import MonitorSpec
 from railloop.sim_hal.emulators.remote import Remote
 
 if TYPE_CHECKING:
-    from railloop.checks.preflight import PreflightChecks
-    from railloop.devices.opened import Devices
-    from railloop.plugin.emulator_control import EmulatorControl
     from railloop.runtime.core.log_reader import Log
 
 LoopConfig = TypeVar("LoopConfig", bound=Config)
@@ -42,17 +41,20 @@ class Remeasured(Protocol):
 
 
 class LoopFactory(ABC, Generic[LoopConfig]):
-    """A calibration is a loop's own record, with `made_at` and `mismatches(identities)`, or None."""
+    """Builds a loop's parts from its config. Only `fallback` and the abstract methods are required.
 
-    machine: ClassVar[str]  # the config's section that holds what the controller believes
-    fallback: ClassVar[str]  # the law that takes over from a policy
-    metrics: ClassVar[Mapping[str, str]]  # the label of each that a summary shows
-    status_columns: ClassVar[Mapping[str, str]]  # by their keys in `ctl status`
-    figures: ClassVar[Sequence[Figure]]  # shown while it runs
-    replayed: ClassVar[tuple[str, ...]]  # its own config keys that can change a command, given the samples
-    real_start: ClassVar[Mapping[str, Any]] = {}  # changes that make a simulation begin as a real run does
-    scanners: ClassVar[tuple[str, ...]] = ()
-    one_job: ClassVar[bool] = False  # its episodes are parts of one job, which a duration or a stop ends
+    A calibration is a `Record` of the loop's own kind, or None.
+    """
+
+    fallback: str  # the law that takes over from a policy
+    machine = ""  # the config's section that holds what the controller believes
+    metrics: Mapping[str, str] = {}  # the label of each that a summary shows
+    status_columns: Mapping[str, str] = {}  # by their keys in `ctl status`
+    status_decimals = 2  # of a position and a speed there
+    replayed: tuple[str, ...] = ()  # its own config keys that can change a command, given the samples
+    real_start: Mapping[str, Any] = {}  # changes that make a simulation begin as a real run does
+    scanners: tuple[str, ...] = ()  # the devices whose raw scans a log can keep
+    one_job = False  # its episodes are parts of one job, which a duration or a stop ends
 
     def __init__(self, config: LoopConfig) -> None:
         self.config = config
@@ -70,13 +72,16 @@ class LoopFactory(ABC, Generic[LoopConfig]):
     def world(self, devices: Collection[str], steps_per_tick: int = 1) -> World:
         """Return the physics model, with the scripted faults of these devices."""
 
-    @abstractmethod
-    def io(self, devices: "Devices", calibration: Any) -> LoopIO[Any]:
-        """Open every device. Nothing may move."""
+    def open_devices(self, clock: Clock) -> Devices:
+        return Devices(self.config, clock, self.world)
 
     @abstractmethod
+    def io(self, devices: Devices, calibration: Any) -> LoopIO[Any]:
+        """Open every device. Nothing may move."""
+
     def measured_score(self, columns: Sequence[str]) -> Listener:
         """Return a listener that puts `metrics` in a summary, from what the sensors tell."""
+        return Listener()
 
     def harm_monitor(self, columns: Sequence[str]) -> HarmMonitor:
         """The columns may be those of an earlier release's log."""
@@ -107,17 +112,9 @@ class LoopFactory(ABC, Generic[LoopConfig]):
         return []
 
     @property
-    @abstractmethod
     def stopping_s(self) -> float:
         """The longest that a stop can take."""
-
-    # Checking and emulating.
-
-    @abstractmethod
-    def judge(self) -> "PreflightChecks[Any]": ...
-
-    @abstractmethod
-    def emulator_control(self, world: Any, served: Collection[str]) -> "EmulatorControl": ...
+        return 0.0
 
     # Reading a log.
 
@@ -126,7 +123,7 @@ class LoopFactory(ABC, Generic[LoopConfig]):
 
     @abstractmethod
     def measurements(self, table: Floats) -> Sequence[Any]:
-        """Undo the rig's `flatten` for each row."""
+        """Undo `LoopIO.flatten` for each row."""
 
     def remeasured(self, log: "Log", logged: LoopConfig, changed: Collection[str]) -> Remeasured | None:
         """`changed` holds the top-level keys in which this config is set apart from the logged one."""
@@ -141,6 +138,15 @@ class LoopFactory(ABC, Generic[LoopConfig]):
         return self.measured_score(log.columns)
 
     # Showing.
+
+    @property
+    def figures(self) -> Sequence[Figure]:
+        """Those that the terminal shows during a run."""
+        signals = self.config.subject.signals
+        return [
+            *(Figure(name, f"input_{name}") for name in signals.inputs),
+            *(Figure(name, f"applied_{name}") for name in signals.outputs),
+        ]
 
     @property
     def finish(self) -> tuple[str, float] | None:

@@ -120,7 +120,8 @@ class Controller(Composite, Generic[Measured]):
 
     def refusal(self, order: Order) -> str | None:
         """Return why an order cannot be obeyed now."""
-        return order.refused or self.supervisor.refusal(order) or self.logic.refusal(order)
+        logic = self.logic
+        return order.refused or self.supervisor.refusal(order, logic.orders_at_rest) or logic.refusal(order)
 
     def _take(self, order: Order, now_s: float, overrides: list[str]) -> None:
         supervisor, refusal = self.supervisor, self.refusal(order)

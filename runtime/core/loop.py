@@ -55,6 +55,7 @@ class Logic(Protocol[Measured_in]):
     tick_s: float
     rules: tuple[str, ...]  # every name that a trip or an override can carry
     status_columns: tuple[str, ...]
+    orders_at_rest: tuple[str, ...]  # its own kinds of order that are refused under way
 
     def refusal(self, order: Order) -> str | None:
         """Return why an order cannot be obeyed now."""

@@ -33,9 +33,9 @@ class Supervisor(Stateful):
     def emit(self, event: str, level: str, **details: Any) -> None:
         self.events = (*self.events, {"event": event, "level": level, **details})
 
-    def refusal(self, order: Order) -> str | None:
+    def refusal(self, order: Order, orders_at_rest: Sequence[str] = ()) -> str | None:
         under_way = self.moving or self.start_pending
-        if order.kind in (*STARTS, "reset", "zero") and under_way:
+        if order.kind in (*STARTS, "reset", *orders_at_rest) and under_way:
             return "It is under way. Stop it, and wait until it is at rest."
         if order.kind in STARTS and self.state == State.STOPPED:
             return f"It has stopped ({self.fault or 'no fault'}). Run `railloop ctl reset`."

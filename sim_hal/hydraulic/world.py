@@ -10,8 +10,9 @@ from railloop.hal.world import Metrics
 from railloop.models.hydraulic.cylinder import BAR_PA, Hydraulics
 from railloop.models.hydraulic.devices import HYDRAULIC_INPUTS, PRESSURES, SPOOL_OUTPUTS
 from railloop.models.hydraulic.score import Scorecard
+from railloop.sim_hal.channels import SimulatedInput, SimulatedOutput
 from railloop.sim_hal.faults import Fault
-from railloop.sim_hal.hydraulic.channels import SimulatedInput, SimulatedOutput
+from railloop.sim_hal.hydraulic.channels import simulated
 from railloop.sim_hal.hydraulic.plant import HydraulicPlant
 from railloop.sim_hal.hydraulic.settings import ChannelError, Simulation
 
@@ -46,9 +47,9 @@ class HydraulicWorld:
     ) -> None:
         self._hydraulics, self._scripted, self._step_s = hydraulics, scripted, step_s
         self._lifts = settings.lifts if scripted else settings.lifts[:1]
-        self._inputs = [SimulatedInput(name, faults, step_s) for name in HYDRAULIC_INPUTS]
+        self._inputs = [simulated(SimulatedInput, name, faults, step_s) for name in HYDRAULIC_INPUTS]
         outputs = (*SPOOL_OUTPUTS, *hydraulics.valves)
-        self._outputs = [SimulatedOutput(name, faults, step_s) for name in outputs]
+        self._outputs = [simulated(SimulatedOutput, name, faults, step_s) for name in outputs]
         self.devices = dict(zip((*HYDRAULIC_INPUTS, *outputs), (*self._inputs, *self._outputs), strict=True))
         self._needs_enable = "spool_enable" in channels
         self._stops = [fault for fault in faults if fault.kind == "estop"]

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from railloop.calibration.rail_fit.fit import RailFitSettings
-from railloop.calibration.record import read_calibration
+from railloop.calibration.steering.record import read_calibration
 from railloop.hal.errors import InputError
 
 FORMAT_1 = Path(__file__).parent / "data" / "record_format_1.json"

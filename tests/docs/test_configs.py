@@ -15,7 +15,9 @@ from railloop.config_file import load_config, presets
 from railloop.emulation import spare_bench_ports
 from railloop.formats.yaml_text import parse_yaml
 from railloop.hal.errors import InputError
-from railloop.hal.names import LOOPS
+from railloop.hal.plugins import (
+    installed,
+)
 from railloop.plugin.registry import config_model
 from railloop.sim_hal.emulators.lockstep import LockstepClock
 from railloop.tools.init import commented_config
@@ -107,7 +109,12 @@ def test_the_command_prints_a_valid_schema(railloop):
 
 
 def test_every_field_has_a_description():
-    models = [*map(config_model, LOOPS), *drivers.driver_models().values(), drivers.Simulated, Depot]
+    models = [
+        *map(config_model, installed().loops),
+        *drivers.driver_models().values(),
+        drivers.Simulated,
+        Depot,
+    ]
     schemas = [model.model_json_schema() for model in models]
     sections = [*schemas, *(section for schema in schemas for section in schema.get("$defs", {}).values())]
     fields = {(each["title"], name): key for each in sections for name, key in each["properties"].items()}

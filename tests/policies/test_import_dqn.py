@@ -5,9 +5,9 @@ from onnx import TensorProto, helper, numpy_helper
 
 from railloop.hal.errors import InputError
 from railloop.policies import load_policy
+from railloop.policies.hydraulic.signals import HYDRAULIC
 from railloop.policies.importing.importer import import_policy
 from railloop.policies.importing.recipe import ImportOptions
-from railloop.policies.signals import HYDRAULIC
 from railloop.policies.targets import target_class
 from railloop.policies.writer import dense_model
 

@@ -7,7 +7,9 @@ import pytest
 
 from railloop.config_file import load_config
 from railloop.hal.errors import InputError
-from railloop.hal.names import LOOPS
+from railloop.hal.plugins import (
+    installed,
+)
 from railloop.models.vehicle import Vehicle
 from railloop.policies import load_policy
 from railloop.policies.loading import read_policy_file, shipped_names
@@ -75,7 +77,7 @@ def test_a_file_that_states_no_datum_loads_on_both(policy_file):
     assert [load_policy(path, subject=each).contract.format for each in (RAIL, CENTRELINE)] == [1, 1]
 
 
-@pytest.mark.parametrize("loop", LOOPS)
+@pytest.mark.parametrize("loop", installed().loops)
 def test_a_bare_network_is_told_the_loop_to_import_it_for(loop, random_layers, tmp_path):
     subject = target_class(loop)()
     for width, asking in ((len(subject.signals.inputs), None), (40, subject)):

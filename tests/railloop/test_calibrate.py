@@ -11,8 +11,8 @@ import pytest
 from railloop.assembly import Run
 from railloop.calibrating.operators import Operator, Person
 from railloop.calibrating.store import save
-from railloop.calibration.record import read_calibration
-from railloop.calibration.steering.estimates import CalibrationError
+from railloop.calibration.record import CalibrationError
+from railloop.calibration.steering.record import read_calibration
 from railloop.config_file import load_config
 from railloop.emulation import Bench
 from railloop.hal.devices import DriveMode
@@ -284,9 +284,9 @@ def test_what_can_be_refused_is_refused_first(
     tmp_path, monkeypatch, source, changes, out, allow_torque, cause
 ):
     (tmp_path / "notes.txt").write_text("mine")
-    monkeypatch.setattr(command, "calibrate", lambda *_: pytest.fail("it began"))
+    monkeypatch.setattr(
+        "railloop.loops.steering.calibrating.job.calibrate", lambda *_: pytest.fail("it began")
+    )
     prompt_options = command.PromptOptions(True, allow_torque, None, None)
     with pytest.raises(InputError, match=cause):
-        command.calibrate_command(
-            source, changes, out and tmp_path / out, Amounts(), prompt_options, as_json=False
-        )
+        command.calibrate_command(source, changes, out and tmp_path / out, {}, prompt_options, as_json=False)

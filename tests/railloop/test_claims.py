@@ -7,8 +7,8 @@ import pytest
 
 from railloop.config_file import load_config
 from railloop.devices.claims import Claims
-from railloop.devices.opened import Devices
 from railloop.hal.errors import DeviceError
+from railloop.plugin.registry import factory_of
 
 HOLDER = """
 import sys
@@ -42,7 +42,10 @@ def test_a_bus_is_claimed_under_any_name_until_its_holder_dies(tmp_path):
 def test_open_devices_are_claimed_and_the_emulator_claims_none(lockstep):
     _, config, clock = lockstep()
     for name in ("front_lead", "front_left"):
-        with Devices(config, clock) as first, Devices(config, clock) as second:
+        with (
+            factory_of(config).open_devices(clock) as first,
+            factory_of(config).open_devices(clock) as second,
+        ):
             assert first[name].identity
             with pytest.raises(DeviceError, match=f"in use by process {os.getpid()} "):
                 second[name]

@@ -5,6 +5,7 @@ import re
 import pytest
 
 from railloop.assembly import Run
+from railloop.checks.preflight import checks_of
 from railloop.config.changes import parse_changes
 from railloop.config.model import LoggedDevices
 from railloop.config_file import load_config
@@ -151,7 +152,7 @@ def test_valves_slower_than_believed_fail_the_check_and_show_in_the_summary(key)
     summary = Run(config, fast=True).execute()
     assert summary["outcome"] == "completed"
     assert [(tone, key in text) for tone, text in remarks(summary, config)] == [("bad", True)]
-    finding = factory_of(config).judge().policy("policy", "greedy", 0)
+    finding = checks_of(config).policy("policy", "greedy", 0)
     assert finding.verdict == "fail" and key in finding.text
 
 

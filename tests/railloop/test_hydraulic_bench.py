@@ -17,8 +17,7 @@ from railloop.assembly import Run
 from railloop.calibrating.operators import Operator
 from railloop.calibrating.store import save
 from railloop.calibration.hydraulic.record import HydraulicCalibration
-from railloop.calibration.record import read_record
-from railloop.calibration.steering.estimates import CalibrationError
+from railloop.calibration.record import CalibrationError, read_record
 from railloop.checks.all import check
 from railloop.config_file import load_config, presets
 from railloop.emulation import Bench

@@ -8,7 +8,7 @@ from railloop.loops.hydraulic.config import HydraulicConfig
 from railloop.loops.maglev.config import MaglevConfig
 from railloop.models.hydraulic.cylinder import CLOSED, LOOK_AHEAD_M, MODES
 from railloop.models.maglev.route import plan_hop, reference_at
-from railloop.policies.signals import HYDRAULIC
+from railloop.policies.hydraulic.signals import HYDRAULIC
 from railloop.tools.bench.baseline import PlainNetwork
 
 

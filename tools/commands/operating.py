@@ -137,9 +137,15 @@ def calibrate(
     out: Annotated[
         Path | None, typer.Option(metavar="FILE", help="By default the config's calibration.")
     ] = None,
-    shift_mm: Annotated[float, typer.Option(metavar="MM", help="How far the vehicle is moved left.")] = 5.0,
-    push_mm: Annotated[float, typer.Option(metavar="MM", help="How far it is pushed forward.")] = 500.0,
-    pulse_share: Annotated[float, typer.Option(metavar="X", help="Of the torque limit, at most 0.5.")] = 0.2,
+    shift_mm: Annotated[
+        float | None, typer.Option(metavar="MM", help="How far the vehicle is moved left; by default 5.")
+    ] = None,
+    push_mm: Annotated[
+        float | None, typer.Option(metavar="MM", help="How far it is pushed forward; by default 500.")
+    ] = None,
+    pulse_share: Annotated[
+        float | None, typer.Option(metavar="X", help="Of the torque limit, at most 0.5; by default 0.2.")
+    ] = None,
     pressures_bar: Annotated[
         tuple[float, float] | None,
         typer.Option(metavar="BAR BAR", help="Put on each hydraulic sensor in turn."),
@@ -167,15 +173,17 @@ def calibrate(
     as_json: AsJson = False,
 ) -> None:
     """Find each device's zero, sign, scale and place. The last step moves the machine, if you allow it."""
-    from railloop.loops.hydraulic.calibrating.procedure import References
-    from railloop.tools.calibrate import PromptOptions, calibrate_command, checked_amounts
+    from railloop.tools.calibrate import PromptOptions, calibrate_command
 
-    amounts = checked_amounts(shift_mm, push_mm, pulse_share)
+    options = {
+        "shift_mm": shift_mm,
+        "push_mm": push_mm,
+        "pulse_share": pulse_share,
+        "pressures_bar": pressures_bar,
+        "positions_mm": positions_mm,
+    }
     prompt_options = PromptOptions(no_prompts, allow_torque, operator, pause, unattended)
-    references = References(pressures_bar, positions_mm)
-    calibrate_command(
-        config, changes or [], out, amounts, prompt_options, as_json=as_json, references=references
-    )
+    calibrate_command(config, changes or [], out, options, prompt_options, as_json=as_json)
 
 
 @service.command()

@@ -19,7 +19,7 @@ def _option(metavar: str, text: str) -> Any:
 @policy.command("import")
 def import_(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="An ONNX network from any trainer.")],
-    loop: Annotated[str, _option("L", "The loop that it is for: steering, hydraulic or maglev.")],
+    loop: Annotated[str, _option("L", "The loop that it is for, as in a config's `loop`.")],
     out: PolicyOut,
     config: Annotated[
         str | None, _option("CONFIG", "Whose machine it is for, and where it is tried.")

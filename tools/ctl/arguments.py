@@ -1,10 +1,14 @@
 """railloop ctl's command line. Typer would load pydantic, and a stop must not wait for that."""
 
 from argparse import SUPPRESS, ArgumentParser
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from railloop.tools.ctl.command import ctl_command
+
+if TYPE_CHECKING:
+    from railloop.hal.plugins import Command
 
 _COMMANDS = {
     "status": "Show the state, policy, speed, position and timing, and how the last run ended.",
@@ -22,7 +26,7 @@ _COMMANDS = {
 _WAYS = {"forward": 1, "back": -1}
 
 
-def _parser() -> ArgumentParser:
+def _parser(others: Iterable["Command"] = ()) -> ArgumentParser:
     common = ArgumentParser(add_help=False, argument_default=SUPPRESS)  # before the command or after it
     common.add_argument("--socket", dest="path", type=Path, metavar="FILE", help="Which loop, of several.")
     common.add_argument("--json", dest="as_json", action="store_true", help="Print one JSON object.")
@@ -43,11 +47,29 @@ def _parser() -> ArgumentParser:
     each["target"].add_argument("value", type=float, metavar="X")
     each["probe"].add_argument("value", type=int, nargs="?", default=5, metavar="PERIODS")
     each["policy"].add_argument("label", metavar="P", help="A name, a policy file or file.py:Class.")
+    for command in others:
+        text = command.help.replace("%", "%%")
+        commands.add_parser(command.name, help=text, description=command.help, parents=[common]).add_argument(
+            "value",
+            type=int if command.whole else float,
+            nargs=None if command.default is None else "?",
+            default=command.default,
+            metavar=command.key.upper(),
+        )
     return parser
 
 
+def _plug_in_commands(arguments: Sequence[str]) -> list["Command"]:
+    """Finding the plug-ins takes time, so a stop does without."""
+    if arguments and arguments[0] in _COMMANDS:
+        return []
+    from railloop.hal.plugins import every_command
+
+    return [command for name, command in every_command().items() if name not in _COMMANDS]
+
+
 def ctl_main(arguments: Sequence[str]) -> int:
-    given = vars(_parser().parse_args(arguments or ["--help"]))
+    given = vars(_parser(_plug_in_commands(arguments)).parse_args(arguments or ["--help"]))
     if "way" in given:
         given["value"] = _WAYS[given.pop("way")]
     if given["kind"] == "policy":

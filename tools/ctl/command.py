@@ -44,7 +44,7 @@ def ctl_command(
     if for_s is not None and not for_s > 0:
         raise InputError("--for must be more than 0 seconds.")
     if kind != "status":
-        checked({"kind": kind, **details})
+        checked({"kind": kind, **details}, [kind])
     result = _exchange(kind, path, for_s, details, unattended=unattended)
     if refusal := result.get("refused"):
         print(printable(f"railloop: {kind} refused. {refusal}"), file=sys.stderr)
@@ -87,5 +87,5 @@ def _describe(kind: str, result: Message) -> str:
     if kind == "status":
         return describe_status(result)
     if "outcome" not in result:
-        return _DONE[kind].format_map(result)
+        return _DONE.get(kind, "Done: {kind} {value:g}.").format_map(result)
     return "\n".join([describe_end(result), *describe_harms(result)])

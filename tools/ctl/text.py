@@ -7,13 +7,15 @@ from railloop.runtime.core.verdict import verdict_of
 def describe_motion(status: Message) -> str:
     """A status has null for a figure whose sample is stale."""
     figures = (("position_m", "position", "m"), ("speed_m_per_s", "speed", "m/s"))
-    digits = 3 if status.get("loop") == "hydraulic" else 2
+    digits = status.get("decimals", 2)
     parts = [
         f"{name} unknown" if status[key] is None else f"{round(status[key], digits) + 0.0:.{digits}f} {unit}"
         for key, name, unit in figures
         if key in status
     ]
-    others = (("mode", "mode {:g}"), ("target_m", "target {:g} m"))
+    texts = {"mode": "mode {:g}", "target_m": "target {:g} m"}
+    own = [key for key in status.get("figures", texts) if key not in ("position_m", "speed_m_per_s")]
+    others = [(key, texts.get(key, key + " {:.4g}")) for key in own]
     return ", ".join(
         parts + [text.format(status[key]) for key, text in others if status.get(key) is not None]
     )

@@ -1,6 +1,6 @@
 """railloop evaluate."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,7 @@ from railloop.runtime.core.log.layout import to_json
 from railloop.tools.common.plots import check_plot, save_figure
 from railloop.tools.common.progress import progress_bar
 from railloop.tools.common.text import aligned, printable
-from railloop.training.evaluation.scores import Evaluation, evaluate
+from railloop.training.evaluation.scores import Evaluation, Score, evaluate
 
 
 def evaluate_command(
@@ -40,8 +40,7 @@ def _text(evaluation: Evaluation, summary: dict[str, Any]) -> str:
     lines = []
     pairs = zip(evaluation.scores, summary["results"], strict=True)
     for _, group in groupby(pairs, lambda pair: pair[0].config.loop):
-        scores, results = zip(*group, strict=True)
-        lines += [*_table(scores[0].spec.columns, results), ""]
+        lines += [*_table(list(group)), ""]
     besides = ", not counting the baselines" if any(score.baseline for score in evaluation.scores) else ""
     lines.append(
         f"{summary['completed']} of {summary['episodes']} episodes completed{evaluation.varied}{besides}."
@@ -52,16 +51,17 @@ def _text(evaluation: Evaluation, summary: dict[str, Any]) -> str:
     return "\n".join([*lines, summary["note"]] if "note" in summary else lines)
 
 
-def _table(columns: Mapping[str, str], of_one_loop: Sequence[dict[str, Any]]) -> list[str]:
+def _table(of_one_loop: Sequence[tuple[Score, dict[str, Any]]]) -> list[str]:
+    columns = of_one_loop[0][0].spec.columns
     rows: list[list[str]] = [["median (worst)", "completed", *columns.values()]]
-    for source, group in groupby(of_one_loop, lambda result: result["config"]):
-        results = list(group)
-        rows.append([f"{source}, from the {results[0]['datum']}" if "datum" in results[0] else source])
+    for source, group in groupby(of_one_loop, lambda pair: pair[0].source):
+        scores, results = zip(*group, strict=True)
+        rows.append([scores[0].spec.heading(source)])
         for result in results:
             cells = (_cell(result["median"][metric], result["worst"][metric]) for metric in columns)
             rows.append([f"  {result['policy']}", f"{result['completed']}/{result['episodes']}", *cells])
         for name, figures in results[0]["paper"].items():
-            if name == "Ape-X" or any("hinf" in result["policy"] for result in results):
+            if scores[0].spec.shows_paper(name, [score.policy for score in scores]):
                 rows.append([f"  paper's {name}", "", *(_cell(figures.get(metric)) for metric in columns)])
     return aligned(rows)
 

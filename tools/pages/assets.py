@@ -18,9 +18,14 @@ def plotly_js() -> str:
 
 
 def render(
-    template: str, scripts: Sequence[str], *, connect: str = "'none'", plotly: bool = True, **values: Any
+    template: str,
+    scripts: Sequence[str | Path],
+    *,
+    connect: str = "'none'",
+    plotly: bool = True,
+    **values: Any,
 ) -> str:
-    """`template` extends page.html. It and `scripts` are files in this folder, and `values` are escaped."""
+    """`template` extends page.html. Relative paths count from this folder, and `values` are escaped."""
     from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
     own = ((_HERE / name).read_text(encoding="utf-8") for name in ("plots.js", *scripts))

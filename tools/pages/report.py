@@ -12,13 +12,13 @@ import yaml
 from railloop.config.model import Config
 from railloop.logs.parts import WholeLog
 from railloop.plugin.registry import factory_of
+from railloop.plugin.view import Panel, Plots, view_of
 from railloop.runtime.core.verdict import verdict_of
 from railloop.tools.common.summary import in_charge, remarks
 from railloop.tools.common.text import figure
 from railloop.tools.pages import tables
 from railloop.tools.pages.assets import render
 from railloop.tools.pages.events import shortened
-from railloop.tools.pages.panels import Panel, View, view_of
 from railloop.tools.pages.tables import ReportRun
 from railloop.tools.pages.trace import LATENCY_EDGES_US, Trace
 
@@ -53,7 +53,7 @@ def _figure(value: float, decimals: int | None) -> str:
 
 
 def _chapter(sources: Sequence[Source], shares: int) -> dict[str, Any]:
-    views = [view_of(each.config, each.log.columns) for each in sources]
+    views = [view_of(each.config).plots().of_columns(each.log.columns) for each in sources]
     views = [replace(view, panels=[*view.panels, _LATENCY]) for view in views]
     names, groups = _names(sources)
     runs = []
@@ -65,7 +65,7 @@ def _chapter(sources: Sequence[Source], shares: int) -> dict[str, Any]:
         runs.append(ReportRun(name, group, source.summary, factory_of(source.config), trace, origin_s))
     lifts = tables.lifts_table(runs)
     notes = Counter(note for run in runs for note in run.factory.notes)
-    tracks = [_track(each.config) for each in sources]
+    tracks = [view_of(each.config).track() for each in sources]
     distinct = [track for index, track in enumerate(tracks) if track and tracks.index(track) == index]
     return {
         "loop": sources[0].config.loop,
@@ -180,7 +180,7 @@ def _drawn(run: ReportRun) -> dict[str, Any]:
     }
 
 
-def _panels(views: Sequence[View]) -> list[dict[str, Any]]:
+def _panels(views: Sequence[Plots]) -> list[dict[str, Any]]:
     """Each has the curves and limits of every run."""
     merged: dict[tuple[str, ...], dict[str, Any]] = {}
     for panel in (panel for view in views for panel in view.panels):
@@ -190,10 +190,3 @@ def _panels(views: Sequence[View]) -> list[dict[str, Any]]:
         for key, items in (("curves", panel.curves), ("limits", panel.limits)):
             into[key] += [item for item in items.items() if item not in into[key]]
     return list(merged.values())
-
-
-def _track(config: Config) -> dict[str, Any] | None:
-    if not (track := getattr(config, "track", None)):
-        return None
-    sections = [(each.length_m, round(each.curvature_per_m, 9), each.transition_m) for each in track.sections]
-    return {"sections": sections, "closed": track.closed}

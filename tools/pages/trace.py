@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from railloop.plugin.view import Plots
 from railloop.runtime.core.log_reader import Block, Log
 from railloop.runtime.core.loop import State
 from railloop.sim_hal.faults import Fault
 from railloop.tools.pages import events
 from railloop.tools.pages.envelope import Buckets, Envelope
 from railloop.tools.pages.events import FAULTS, EventList, is_routine, lane_of, shortened
-from railloop.tools.pages.panels import View
 
 LATENCY_EDGES_US = np.logspace(-1, 8, 181)
 _STATE_LANES = {State.RUNNING: "running", State.DEGRADED: "fallback in charge", State.STOPPING: "stopping"}
@@ -26,7 +26,7 @@ _FLOAT32_MAX = 1e38
 class Trace:
     """It packs into `budget_bytes` or fewer. A mean takes room too, and only repeats need one."""
 
-    def __init__(self, log: Log, view: View, budget_bytes: int, most_events: int, *, means: bool) -> None:
+    def __init__(self, log: Log, view: Plots, budget_bytes: int, most_events: int, *, means: bool) -> None:
         self._log, self._view, self._means = log, view, means
         self._tick_s: float = log.header["tick_s"]
         self._names = list(dict.fromkeys(name for panel in view.panels for name in panel.curves.values()))

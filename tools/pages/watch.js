@@ -2,7 +2,6 @@
 "use strict";
 
 const POLL_MS = 100, RETRY_MS = 500, GIVE_UP_MS = 8000, STALE_S = 1, SLOW_PARTS_MS = 250;
-const MACHINES = { steering: steeringSheets, hydraulic: hydraulicSheets, maglev: maglevSheets };
 const TONES = { running: "good", degraded: "warning", stopping: "warning", warning: "warning", error: "bad" };
 const byId = (id) => document.getElementById(id);
 
@@ -111,7 +110,7 @@ function take(news) {
     const { layout } = news;
     for (const id of ["machine", "plots"]) byId(id).replaceChildren();
     ticks = layout && new Ticks(layout);
-    pictures = layout ? MACHINES[layout.loop](byId("machine"), layout.machine) : [];
+    pictures = MACHINES[layout?.loop]?.(byId("machine"), layout.machine) ?? [];
     plots = layout ? plotSheets(byId("plots"), layout, ticks) : [];
   }
   const before = now;

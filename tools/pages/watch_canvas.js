@@ -2,6 +2,8 @@
 "use strict";
 
 const STEEL = "#c9d0d7";
+// A loop's view.js adds a function under the loop's name. It returns the sheets that draw the machine.
+const MACHINES = {};
 
 function element(tag, parent, className = "", text = "") {
   return parent.appendChild(Object.assign(document.createElement(tag), { className, textContent: text }));

@@ -8,20 +8,22 @@ from typing import Any
 
 import numpy as np
 
+from railloop.checks.preflight import checks_of
 from railloop.config.changes import parse_changes
-from railloop.config_file import load_config
+from railloop.config.model import Config
+from railloop.config_file import default_preset, load_config
 from railloop.hal.errors import InputError
-from railloop.plugin.registry import factory_of
 from railloop.policies.importing.adapter import Adapter
 from railloop.policies.importing.importer import import_policy
 from railloop.policies.importing.normaliser import Normaliser
 from railloop.policies.importing.recipe import ImportOptions
 from railloop.runtime.core.log.layout import to_json
 from railloop.tools.common.outputs import check_output
-from railloop.tools.policy.info import PRESETS, machine_row, print_rows, run_line
+from railloop.tools.policy.info import machine_row, print_rows, run_line
+from railloop.training.evaluation.scores import evaluate
+from railloop.training.evaluation.spec import evaluation_spec_of
 
 _MAX_LISTED = 16
-_MAX_ABOVE_OPTIMUM_PERCENT = 5.0
 _ADVICE = "Check the order, units and signs of its inputs, and its action's scale, before any real run."
 
 
@@ -36,28 +38,28 @@ def import_command(
     replace: bool,
     as_json: bool,
 ) -> None:
-    if loop not in PRESETS:
-        raise InputError(f"--loop: there is no loop {loop!r}. Choose from: {', '.join(PRESETS)}.")
+    try:
+        usual = default_preset(loop)
+    except InputError as error:
+        raise InputError(f"--loop: {error}") from error
     check_output(out, replace=replace)
     if out.suffix == ".py":
         raise InputError(f"{out} would be taken for Python. Give --out a name that ends in .onnx.")
     recipe = ImportOptions(
         **{each.name: options[each.name] for each in fields(ImportOptions) if each.name in options}
     )
-    config = load_config(preset := config_name or PRESETS[loop], changes := parse_changes(assignments))
+    config = load_config(preset := config_name or usual, changes := parse_changes(assignments))
     if config.loop != loop:
-        raise InputError(
-            f"--config {preset} is for {config.loop}, not {loop}. Give one such as {PRESETS[loop]}."
-        )
+        raise InputError(f"--config {preset} is for {config.loop}, not {loop}. Give one such as {usual}.")
     imported = import_policy(source, out, config.subject, recipe, replace=replace)
     trial = config.model_copy(update={"engine": "auto"})
-    finding = factory_of(trial).judge().policy("policy", str(out.absolute()), 0)
+    finding = checks_of(trial).policy("policy", str(out.absolute()), 0)
     simulation = (
         finding.text.partition(f"({imported.engine})")[2].lstrip(": ").partition(". ")[0] or finding.text
     )
-    above = _above_optimum(preset, changes, out) if loop == "hydraulic" and not config.real_devices else None
-    simulation += "" if above is None else f", and loses {above:.1f}% more than the optimum"
-    badly = finding.verdict != "ok" or (above or 0) > _MAX_ABOVE_OPTIMUM_PERCENT
+    remark, poor = ("", False) if config.real_devices else _score(config, preset, changes, out)
+    simulation += remark
+    badly = finding.verdict != "ok" or poor
     warnings = [f"it does badly in simulation. {_ADVICE}"] * badly
     if zeros := imported.adapter.network.zeros:
         warnings.append(
@@ -89,14 +91,14 @@ def import_command(
     )
 
 
-def _above_optimum(source: str, changes: Mapping[str, Any], out: Path) -> float | None:
-    """The rules let any network finish its lifts, so only its loss shows a wrong import."""
-    from railloop.training.evaluation.scores import evaluate
-    from railloop.training.hydraulic.evaluation import ABOVE_OPTIMUM
-
+def _score(config: Config, source: str, changes: Mapping[str, Any], out: Path) -> tuple[str, bool]:
+    """Return a remark on the loop's `import_limit`, and whether the policy exceeds it."""
+    if not (limit := evaluation_spec_of(config).import_limit):
+        return "", False
     alone: dict[str, Any] = {**changes, "engine": "auto", "faults": [], "emulator": None}
     (score,) = evaluate([source], [str(out.absolute())], episodes=1, changes=alone).scores
-    return next(iter(score.values(ABOVE_OPTIMUM)), None)
+    values = score.values(limit.metric)
+    return (f", and {limit.remark.format(values[0])}", values[0] > limit.highest) if values else ("", False)
 
 
 def _assumed(option: object, what: str = "") -> str:

@@ -7,8 +7,11 @@ from collections.abc import Iterable, Sequence
 from math import prod
 from typing import Any
 
-from railloop.config_file import DEFAULT_PRESET
+from railloop.config_file import default_preset
 from railloop.hal.errors import InputError
+from railloop.hal.plugins import (
+    DEFAULT_LOOP,
+)
 from railloop.policies.contract import Contract
 from railloop.policies.graph import operator_of, opset_of, portability_problem
 from railloop.policies.loading import is_network, load_policy, read_policy_file
@@ -18,11 +21,9 @@ from railloop.policies.targets import loop_that_ships
 from railloop.runtime.core.log.layout import to_json
 from railloop.tools.common.text import command_line, one_line
 
-PRESETS = {"steering": DEFAULT_PRESET, "hydraulic": "hydraulic", "maglev": "maglev-train"}
-
 
 def run_line(config: str, *options: object, assignments: Sequence[str] = ()) -> str:
-    return command_line("run", *[config] * (config != DEFAULT_PRESET), *options, assignments=assignments)
+    return command_line("run", *[config] * (config != default_preset()), *options, assignments=assignments)
 
 
 def print_rows(rows: Iterable[tuple[str, str]]) -> None:
@@ -33,12 +34,12 @@ def print_rows(rows: Iterable[tuple[str, str]]) -> None:
 def machine_row(contract: Contract) -> tuple[str, str]:
     keys = dict(contract.vehicle or {}) | (contract.machine or {})
     text = ", ".join(f"{key} {shown(value)}" for key, value in keys.items())
-    return "vehicle" if contract.vehicle else "machine", text
+    return "vehicle" if contract.vehicle else "machine", text or "any"
 
 
 def network_file(name: str) -> PolicyFile:
     if not is_network(name):
-        preset = PRESETS[loop_that_ships(name) or "steering"]
+        preset = default_preset(loop_that_ships(name) or DEFAULT_LOOP)
         raise InputError(
             f"{name} is not a network, so it has no contract or reference pairs. Give a policy file, "
             f"or try it with: {run_line(preset, '--fast', '--policy', name)}"

@@ -12,7 +12,7 @@ from railloop.policies.engines.names import ENGINE_NAMES, require_engine
 from railloop.policies.graph import Graph
 from railloop.policies.networks import REFERENCE_TOLERANCE, NetworkPolicy, PolicyFile, relative_errors
 from railloop.policies.policy import PolicyLate
-from railloop.policies.signals import SIGNALS
+from railloop.policies.targets import target_class
 from railloop.runtime.core.log.layout import to_json
 from railloop.tools.policy.info import network_file, print_rows
 
@@ -45,7 +45,7 @@ def _text(result: dict[str, Any]) -> str:
 
 def _verify(name: str, file: PolicyFile, engine: str, seconds: float) -> dict[str, Any]:
     try:
-        policy = NetworkPolicy(name, file, engine, SIGNALS[file.contract.loop])
+        policy = NetworkPolicy(name, file, engine, target_class(file.contract.loop).signals)
         error, latencies_us = _paced(policy, seconds)
     except (InputError, PolicyLate, RuntimeError) as problem:
         absent = str(problem).startswith(f"The engine {engine} is unavailable")

@@ -63,8 +63,6 @@ def run_command(
     run_options.check()
     changes = parse_changes(assignments) | {key: value for key, value in options.items() if value is not None}
     config = load_config(source, changes)
-    if (policy := changes.get("policy", config.policy)) != config.policy:
-        raise InputError(f"{source}: sweep: it runs under lqg alone, not {policy}. Leave one of them out.")
     rule = LinkRule(moves_real_machine(config), run_options.unattended)
     if run_options.start and rule.real_machine and not run_options.fast:
         rule.check()  # before any device is opened
@@ -89,7 +87,7 @@ def run_command(
                 run.ticker,
                 run.order,
                 run.factory.status_columns,
-                {"config": source, "real_machine": rule.real_machine},
+                {"config": source, "decimals": run.factory.status_decimals, "real_machine": rule.real_machine},
                 run.feed(),
                 real_devices=real,
             )

@@ -1,34 +1,25 @@
 """Each device's age, rate and problem."""
 
 from collections import deque
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from math import inf, isfinite
-from typing import NamedTuple
 
 import numpy as np
 
+from railloop.plugin.view import Columns, DeviceColumns
 from railloop.runtime.core.control.json_socket import Message
 from railloop.tools.pages.events import shortened
-from railloop.tools.pages.panels import Columns
 
 _RATE_FRAMES = 10
 _SILENT_S = 0.25
 
 
-class DeviceColumns(NamedTuple):
-    """A device's columns, each without its `measured_`."""
-
-    stamp: str
-    reading: str | None
-    invalid: str = "no valid reading"  # what a reading of NaN means
-    flags: Sequence[tuple[str, str]] = ()  # each with what a 1 means
-
-    def problem(self, values: Mapping[str, float], age_s: float) -> str:
-        if age_s >= _SILENT_S:
-            return "silent" if isfinite(age_s) else "no sample yet"
-        if self.reading and not isfinite(values[f"measured_{self.reading}"]):
-            return self.invalid
-        return next((meaning for flag, meaning in self.flags if values[f"measured_{flag}"] == 1), "")
+def _problem(columns: DeviceColumns, values: Mapping[str, float], age_s: float) -> str:
+    if age_s >= _SILENT_S:
+        return "silent" if isfinite(age_s) else "no sample yet"
+    if columns.reading and not isfinite(values[f"measured_{columns.reading}"]):
+        return columns.invalid
+    return next((meaning for flag, meaning in columns.flags if values[f"measured_{flag}"] == 1), "")
 
 
 class Health:
@@ -39,8 +30,8 @@ class Health:
 
     def take(self, ticks: Columns, samples: Mapping[str, int]) -> None:
         """A driver counts its `samples`, which may come faster than ticks. Of others, new stamps count."""
-        for name, signs in self._devices.items():
-            stamps_s = np.append(self._newest_s[name], ticks[f"measured_{signs.stamp}"])
+        for name, columns in self._devices.items():
+            stamps_s = np.append(self._newest_s[name], ticks[f"measured_{columns.stamp}"])
             self._fresh[name] += int((stamps_s[1:] > stamps_s[:-1]).sum())
             self._newest_s[name] = float(stamps_s[-1])
         counted = {name: count for name, count in samples.items() if count}
@@ -57,7 +48,7 @@ class Health:
                 "real": name in self._real,
                 "age_s": (age_s := max(0.0, now_s - self._newest_s[name])),
                 "rate_hz": (total[name] - before[name]) / (now_s - since_s) if now_s > since_s else None,
-                "problem": shortened(problems.get(name) or signs.problem(values, age_s)),
+                "problem": shortened(problems.get(name) or _problem(columns, values, age_s)),
             }
-            for name, signs in self._devices.items()
+            for name, columns in self._devices.items()
         ]

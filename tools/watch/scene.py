@@ -7,16 +7,15 @@ from dataclasses import asdict
 import numpy as np
 
 from railloop.logs.logged_config import header_config
+from railloop.plugin.view import Panel, view_of
 from railloop.runtime.core.control.json_socket import Message
 from railloop.runtime.core.supervisor import Event
 from railloop.runtime.core.verdict import verdict_of
 from railloop.tools.common.findings import LINES
 from railloop.tools.ctl.text import describe_harms, status_lines
 from railloop.tools.pages.events import is_routine, report_event, shortened
-from railloop.tools.pages.panels import Panel, view_of
 from railloop.tools.watch.frame_buffer import WINDOW_S
 from railloop.tools.watch.health import Health
-from railloop.tools.watch.machines import machine_of
 
 _EVENTS_SHOWN = 12
 _DECIMALS = 8  # of SI units; more would only load the link
@@ -26,10 +25,12 @@ _LATENCY = Panel("Timing", "Sense to command", "µs", {"latency": "latency_us"})
 class Scene:
     def __init__(self, header: Message) -> None:
         config = header_config(header, "the loop's config")
-        self._columns, self._view = header["columns"], view_of(config, header["columns"])
-        machine, panels = machine_of(config, header), [*self._view.panels, _LATENCY]
+        view, self._columns = view_of(config), header["columns"]
+        self._view = view.plots().of_columns(self._columns)
+        panels = [*self._view.panels, _LATENCY]
+        devices = {name: it for name, it in view.devices().items() if f"measured_{it.stamp}" in self._columns}
         self._plotted = {"time_s", *(name for panel in panels for name in panel.curves.values())}
-        self._health = Health(machine.devices, config.real_devices)
+        self._health = Health(devices, config.real_devices)
         self._events: dict[str, Message] = {}
         self._values: dict[str, float] = {}
         self.layout = {
@@ -37,7 +38,7 @@ class Scene:
             "window_s": WINDOW_S,
             "tick_s": header["tick_s"],
             "panels": list(map(asdict, panels)),
-            "machine": machine.drawing,
+            "machine": view.drawing(header),
         }
 
     def take(self, frame: Message, events: Iterable[Event]) -> tuple[Message, Message]:

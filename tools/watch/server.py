@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from ipaddress import ip_address
+from pathlib import Path
 
 import uvicorn
 from starlette.applications import Starlette
@@ -17,6 +18,9 @@ from starlette.responses import HTMLResponse, Response
 from starlette.routing import Route
 
 from railloop.hal.errors import InputError
+from railloop.hal.plugins import (
+    installed,
+)
 from railloop.tools.pages.assets import render
 from railloop.tools.watch.frame_buffer import FrameBuffer
 
@@ -24,7 +28,6 @@ MAX_CONNECTIONS = 64
 _STALLED_S = 10
 _PATIENCE_S = 0.5
 _CATCH_UP_BYTES = 50_000  # the usual answer is smaller, and not worth compressing
-_SCRIPTS = ("watch_canvas.js", "watch_plots.js", "watch_steering.js", "watch_machines.js", "watch.js")
 _HEADERS = {
     "Cache-Control": "no-store",
     "Content-Security-Policy": "frame-ancestors 'none'",  # the page carries the rest
@@ -58,7 +61,9 @@ def own_names(address: str, host: str) -> list[str]:
 
 
 def _application(board: FrameBuffer, names: list[str]) -> Starlette:
-    html = render("watch.html", _SCRIPTS, connect="'self'", plotly=False)
+    views = [path for spec in installed().loops.values() for path in spec.folder.glob("view.js")]
+    scripts: list[str | Path] = ["watch_canvas.js", "watch_plots.js", *views, "watch.js"]
+    html = render("watch.html", scripts, connect="'self'", plotly=False)
 
     async def page(_: Request) -> Response:
         return HTMLResponse(html, headers=_HEADERS)

@@ -72,13 +72,15 @@ def _from_log(path: Path, request: Request) -> Counted:
 
 def _from_export(path: Path, request: Request) -> Counted:
     from railloop.config.changes import parse_changes
-    from railloop.config_file import DEFAULT_PRESET, load_config_as
+    from railloop.config_file import default_preset, load_config_as
     from railloop.loops.steering.config import SteeringConfig
 
     columns = [Column(name, [name.replace("_", " ")], {"": 1.0}) for name in COLUMNS]
     table = read_columns(file_content(path, "Give a file that `railloop export` wrote."), str(path), columns)
-    config = load_config_as(SteeringConfig, request.config or DEFAULT_PRESET, parse_changes(request.changes))
-    note = f"It names no vehicle or track, so those of {DEFAULT_PRESET} are taken. --config gives others."
+    config = load_config_as(
+        SteeringConfig, request.config or default_preset(), parse_changes(request.changes)
+    )
+    note = f"It names no vehicle or track, so those of {default_preset()} are taken. --config gives others."
     order = table[0].argsort(kind="stable")
     return _count(config, [[each[order] for each in table]]) | ({} if request.config else {"note": note})
 

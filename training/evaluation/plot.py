@@ -17,7 +17,8 @@ def draw(evaluation: Evaluation) -> Figure:
         rows.setdefault(score.source, []).append(score)
     figure = Figure(figsize=(15, 0.6 + 2.7 * len(rows)), dpi=110, layout="constrained")
     grid = figure.subplots(len(rows), 5, squeeze=False, width_ratios=[3, 3, 1.2, 1.2, 1.2])
-    papers = [scores[0].spec.paper().get("Ape-X", {}) for scores in rows.values()]
+    specs = [scores[0].spec for scores in rows.values()]
+    papers = [spec.paper().get(spec.paper_controller, {}) for spec in specs]
     for axes, scores, paper in zip(grid, rows.values(), papers, strict=True):
         _draw_traces(axes[:2], scores)
         for panel, metric in zip_longest(axes[2:], scores[0].spec.spreads):
@@ -27,8 +28,8 @@ def draw(evaluation: Evaluation) -> Figure:
                 panel.set_axis_off()
     drawn = ". ".join(dict.fromkeys(score.spec.drawn for score in evaluation.scores))
     notes = f"{drawn}{evaluation.varied}. A dot is an episode, a cross one that failed and a bar the median."
-    if any(papers):
-        notes += f" A dashed line is the paper's Ape-X.\n{evaluation.summary()['note']}"
+    if shown := [spec.paper_controller for spec, paper in zip(specs, papers, strict=True) if paper]:
+        notes += f" A dashed line is the paper's {shown[0]}.\n{evaluation.summary()['note']}"
     figure.supxlabel(notes, fontsize="small")
     return figure
 

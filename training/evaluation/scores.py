@@ -8,6 +8,8 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
+import numpy as np
+
 from railloop.config.model import Config
 from railloop.config_file import load_config
 from railloop.hal.errors import InputError
@@ -104,6 +106,8 @@ def evaluate(
     scores = [score for source in dict.fromkeys(sources) for score in _scores(source, policies, given)]
     if not 1 <= (total := len(scores) * episodes) <= MAX_EPISODES:
         raise InputError(f"--episodes: that makes {total} in all. Ask for 1 to {MAX_EPISODES}.")
+    for score in scores if randomise else ():
+        score.spec.randomised(np.random.default_rng(0))  # a loop that cannot is refused before any run
     work = [
         (score, Batch(score.config, range(first, first + runs)[at : at + _BATCH], randomise, first))
         for score in scores

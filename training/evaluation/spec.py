@@ -1,12 +1,15 @@
-"""What an evaluation asks of a loop, beyond its kit."""
+"""What an evaluation asks of a loop."""
 
 from collections.abc import Mapping, Sequence
-from importlib import import_module
-from typing import Any, ClassVar, Generic
+from typing import Any, ClassVar, Generic, NamedTuple
 
 import numpy as np
 
 from railloop.config.model import Config
+from railloop.hal.errors import InputError
+from railloop.hal.plugins import (
+    load_part,
+)
 from railloop.plugin.factory import Figure, LoopConfig
 from railloop.plugin.registry import factory_of
 from railloop.runtime.core.listeners import Summary
@@ -14,11 +17,23 @@ from railloop.runtime.core.listeners import Summary
 Metrics = dict[str, Any]
 
 
+class ImportLimit(NamedTuple):
+    """A metric that shows a wrongly imported policy, where the safety rules would let any policy finish."""
+
+    metric: str
+    highest: float
+    remark: str  # a template for the value
+
+
 class EvaluationSpec(Generic[LoopConfig]):
+    """How a loop is evaluated. The default shows its metrics, and plots its first input and output."""
+
     computed: ClassVar[tuple[str, ...]] = ()  # names that `compute` answers, with no run
-    varied: ClassVar[str]  # what --randomise draws
-    drawn: ClassVar[str]  # what the traces show
+    varied: ClassVar[str] = ""  # what --randomise draws
+    drawn: ClassVar[str] = "The first episode"  # what the traces show
     caveat: ClassVar[str] = ""  # on the paper's figures
+    paper_controller: ClassVar[str] = ""  # the one whose figures a plot shows
+    import_limit: ClassVar[ImportLimit | None] = None
 
     def __init__(self, config: LoopConfig) -> None:
         self.config, self.factory = config, factory_of(config)
@@ -41,7 +56,7 @@ class EvaluationSpec(Generic[LoopConfig]):
     @property
     def spreads(self) -> Sequence[str]:
         """Up to three metrics, which a plot shows for each episode."""
-        raise NotImplementedError
+        return list(self.columns)[:3]
 
     def label(self, metric: str) -> str:
         return self.columns[metric]
@@ -49,7 +64,11 @@ class EvaluationSpec(Generic[LoopConfig]):
     @property
     def traces(self) -> Sequence[Figure]:
         """The two that a plot shows of the first episode."""
-        raise NotImplementedError
+        signals = self.config.subject.signals
+        return [
+            Figure(signals.inputs[0], f"input_{signals.inputs[0]}"),
+            Figure(signals.outputs[0], f"applied_{signals.outputs[0]}"),
+        ]
 
     def facts(self) -> dict[str, Any]:
         """Return what the loop adds to a result."""
@@ -59,13 +78,24 @@ class EvaluationSpec(Generic[LoopConfig]):
         """Return each of the paper's controllers' figures, if the config is one of its cases."""
         return {}
 
+    def heading(self, source: str) -> str:
+        """Return the line above a config's rows in the table."""
+        return source
+
+    def shows_paper(self, controller: str, policies: Sequence[str]) -> bool:
+        """Tell whether the table has a row for one of the paper's controllers, beside these policies."""
+        return True
+
     def one_episode(self) -> dict[str, Any]:
         """Return the changes that make a run of the config one episode."""
         return {}
 
     def randomised(self, random: np.random.Generator) -> dict[str, Any]:
         """Return the changes that give an episode a plant of its own."""
-        raise NotImplementedError
+        raise InputError(
+            f"--randomise: the {self.config.loop} loop has no rule to vary its plant. "
+            "Leave it out, and change the plant with --set."
+        )
 
     def metrics(self, summary: Summary) -> Metrics:
         return dict(summary["metrics"])
@@ -79,8 +109,7 @@ class EvaluationSpec(Generic[LoopConfig]):
 
 
 def evaluation_spec_of(config: Config) -> EvaluationSpec[Any]:
-    module = import_module(f"railloop.training.{config.loop}.evaluation")
-    spec: EvaluationSpec[Any] = getattr(module, f"{config.loop.title()}Evaluation")(config)
+    spec: EvaluationSpec[Any] = (load_part(config.loop, "evaluation") or EvaluationSpec)(config)
     return spec
 
 

@@ -15,7 +15,7 @@ from railloop.loops.hydraulic.config import HydraulicConfig
 from railloop.models.hydraulic.cylinder import BAR_PA, MODES, Hydraulics, Lift
 from railloop.models.kernel import Floats
 from railloop.policies.hydraulic.laws import steady_loss_w
-from railloop.policies.signals import HYDRAULIC
+from railloop.policies.hydraulic.signals import HYDRAULIC
 from railloop.training.hydraulic.episode import Episode
 
 Values = NDArray[np.float32]

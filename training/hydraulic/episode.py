@@ -6,7 +6,7 @@ from railloop.config.model import TICK_S
 from railloop.loops.hydraulic.config import HydraulicConfig
 from railloop.models.hydraulic.cylinder import CLOSED, MODES, Lift
 from railloop.models.hydraulic.devices import HYDRAULIC_INPUTS
-from railloop.policies.signals import HYDRAULIC
+from railloop.policies.hydraulic.signals import HYDRAULIC
 from railloop.runtime.core.loop import Order, State
 from railloop.runtime.loops.hydraulic.io import HydraulicIO
 from railloop.runtime.loops.hydraulic.logic import HydraulicLogic

@@ -12,7 +12,7 @@ from railloop.models.hydraulic.cylinder import Hydraulics, Lift
 from railloop.plugin.factory import Figure
 from railloop.policies.naming import is_python_class
 from railloop.runtime.core.listeners import Summary
-from railloop.training.evaluation.spec import EvaluationSpec, Metrics, counted
+from railloop.training.evaluation.spec import EvaluationSpec, ImportLimit, Metrics, counted
 from railloop.training.hydraulic.optimum import Outcome, optimum
 
 ABOVE_OPTIMUM = "above_optimum_percent"
@@ -22,6 +22,7 @@ _PRESSURE_FACTORS = (0.8, 1.2)
 
 class HydraulicEvaluation(EvaluationSpec[HydraulicConfig]):
     computed = ("optimum",)
+    import_limit = ImportLimit(ABOVE_OPTIMUM, 5.0, "loses {:.1f}% more than the optimum")
     varied = "loads"
     drawn = "The lifts in turn"
 

@@ -15,7 +15,7 @@ from railloop.hal.errors import InputError
 from railloop.models.hydraulic.cylinder import MODES, Hydraulics, Lift
 from railloop.models.kernel import Floats
 from railloop.policies.hydraulic.laws import steady_loss_w, steady_speed_m_per_s
-from railloop.policies.signals import HYDRAULIC
+from railloop.policies.hydraulic.signals import HYDRAULIC
 
 TICKS_PER_DECISION = round(1 / (HYDRAULIC.rate_hz * TICK_S))
 _LONGEST_LIFT_S = 600

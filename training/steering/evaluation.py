@@ -33,6 +33,7 @@ _FIGURES: dict[str, dict[str, tuple[float | None, ...]]] = {
 class SteeringEvaluation(EvaluationSpec[SteeringConfig]):
     varied = "vehicles"
     drawn = "The front wheelset"
+    paper_controller = "Ape-X"
     caveat = (
         "The paper used a multibody simulator and a real 1:5 vehicle, and this is a lateral model: "
         "its figures are a guide, not a like-for-like comparison."
@@ -67,6 +68,12 @@ class SteeringEvaluation(EvaluationSpec[SteeringConfig]):
             if case(load_config(preset)) == case(self.config):
                 return {name: dict(zip(_METRICS, row, strict=True)) for name, row in controllers.items()}
         return {}
+
+    def heading(self, source: str) -> str:
+        return f"{source}, from the {self.config.simulation.datum}"
+
+    def shows_paper(self, controller: str, policies: Sequence[str]) -> bool:
+        return controller == self.paper_controller or any("hinf" in policy for policy in policies)
 
     def one_episode(self) -> dict[str, Any]:
         return {"simulation": self.config.simulation.model_copy(update={"episodes": 1})}

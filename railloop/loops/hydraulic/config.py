@@ -1,14 +1,14 @@
 """Everything that a hydraulic run can be told. The defaults are the preset hydraulic."""
 
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Literal
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from railloop.config.drivers import Simulated
-from railloop.config.model import TICK_S, Config, Expectations, overlaid_on
+from railloop.config.model import TICK_S, Expectations, ModbusConfig, overlaid_on
 from railloop.drivers.modbus.scale import Scale
-from railloop.drivers.modbus.settings import Channel, Coupler
+from railloop.drivers.modbus.settings import Channel
 from railloop.loops.hydraulic.refusals import require_possible, require_protective
 from railloop.models.hydraulic.cylinder import Hydraulics
 from railloop.models.hydraulic.devices import HYDRAULIC_INPUTS, OPTIONAL_CHANNELS, SPOOL_OUTPUTS
@@ -34,7 +34,7 @@ class HydraulicExpectations(Expectations):
     max_load_drop_mm: float | None = Field(None, ge=0, description="limit on the load's unasked sinking")
 
 
-class HydraulicConfig(Config):
+class HydraulicConfig(ModbusConfig):
     loop: Literal["hydraulic"] = Field("hydraulic", description="which machine is controlled")
     policy: str = Field(
         "hydraulic",
@@ -46,9 +46,6 @@ class HydraulicConfig(Config):
         default_factory=lambda given: given.get("hydraulics") or Hydraulics(),
         description="Any keys of hydraulics, changed for the simulator alone.",
         examples=["pump_limit_pa: 13000000"],
-    )
-    couplers: dict[str, Coupler] = Field(
-        default_factory=dict, description="The I/O couplers that channels name."
     )
     safety: Safety = Field(
         default_factory=Safety, validate_default=True, description="The supervisor's limits."
@@ -78,10 +75,6 @@ class HydraulicConfig(Config):
 
     @model_validator(mode="after")
     def _check_channels(self) -> "HydraulicConfig":
-        names: dict[str, str] = {}
-        for name, coupler in self.couplers.items():
-            if (other := names.setdefault(coupler.address, name)) != name:
-                raise ValueError(f"couplers.{name}: {other} has the same address. Give each its own")
         channels = {name: each for name, each in self.devices.items() if isinstance(each, Channel)}
         for name, channel in channels.items():
             if channel.safe:
@@ -115,10 +108,8 @@ class HydraulicConfig(Config):
         script_m = [] if self._logged else self.script_m  # a replay may try tighter limits on them
         targets_m = {f"simulation.lifts.{index}": each for index, each in enumerate(script_m)}
         for index, order in enumerate(self.orders):
-            if order.kind in ("speed", "probe"):
-                raise ValueError(f"orders.{index}.kind: the hydraulic loop has no {order.kind}. Use target")
-            if order.target_m is not None:
-                targets_m[f"orders.{index}"] = order.target_m
+            if order.kind == "target":
+                targets_m[f"orders.{index}"] = order.value()
         for key, target_m in targets_m.items():
             if not low_m <= target_m <= high_m:
                 raise ValueError(
@@ -161,7 +152,7 @@ class HydraulicConfig(Config):
     @property
     def roles(self) -> Mapping[str, tuple[str, ...]]:
         """In the rig's order. A simulation always has an emergency stop."""
-        present = set(self._logged.channels if self._logged else self.devices)
+        present = set(self._logged.lists.get("channels", ()) if self._logged else self.devices)
         if not self._logged and all(isinstance(driver, Simulated) for driver in self.devices.values()):
             present |= {"emergency_stop", *(["joystick"] if self.simulation.joystick else [])}
         return {
@@ -169,10 +160,6 @@ class HydraulicConfig(Config):
             for name in (*HYDRAULIC_INPUTS, *SPOOL_OUTPUTS, *self.hydraulics.valves)
             if name in present or name not in OPTIONAL_CHANNELS
         }
-
-    @property
-    def connections(self) -> Mapping[str, Any]:
-        return self.couplers
 
     @property
     def subject(self) -> HydraulicTarget:

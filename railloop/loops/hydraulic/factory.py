@@ -1,7 +1,7 @@
 """The hydraulic loop's parts."""
 
 from collections.abc import Collection, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any
 
 from railloop.calibration.hydraulic.record import HydraulicCalibration
 from railloop.calibration.record import REMEDY, read_record
@@ -13,15 +13,14 @@ from railloop.loops.hydraulic.harm import HydraulicHarm
 from railloop.loops.hydraulic.scores import MeasuredScore, TrueScore
 from railloop.models.kernel import Floats
 from railloop.plugin.factory import Figure, LoopFactory
+from railloop.runtime.channels.io import Measured
 from railloop.runtime.core.listeners import Listener
-from railloop.runtime.loops.hydraulic.io import Correction, HydraulicIO, Measured
+from railloop.runtime.loops.hydraulic.io import Correction, HydraulicIO
 from railloop.runtime.loops.hydraulic.logic import HydraulicLogic
 from railloop.sim_hal.emulators.remote import Remote
 from railloop.sim_hal.hydraulic.world import HydraulicWorld
 
 if TYPE_CHECKING:
-    from railloop.checks.preflight import PreflightChecks
-    from railloop.plugin.emulator_control import EmulatorControl
     from railloop.runtime.core.log_reader import Log
 
 
@@ -39,15 +38,14 @@ class HydraulicFactory(LoopFactory[HydraulicConfig]):
     machine = "hydraulics"
     fallback = "strongest"
     one_job = True
-    metrics: ClassVar[Mapping[str, str]] = {
+    status_decimals = 3
+    metrics = {
         "energy_loss_kj": "energy loss, kJ",
         "rule_violations": "rule violations",
         "mode_switches": "mode switches",
         "max_load_drop_mm": "largest load drop, mm",
     }
-    status_columns: ClassVar[Mapping[str, str]] = {
-        name: f"status_{name}" for name in ("speed_m_per_s", "position_m", "mode", "target_m")
-    }
+    status_columns = {name: f"status_{name}" for name in ("speed_m_per_s", "position_m", "mode", "target_m")}
     figures = (
         Figure("position, m", "status_position_m"),
         Figure("speed, mm/s", "status_speed_m_per_s", 1e3),
@@ -58,7 +56,7 @@ class HydraulicFactory(LoopFactory[HydraulicConfig]):
         Figure("other load, bar", "measured_other_load_pressure_pa", 1e-5),
     )
     replayed = ("hydraulics", "safety")
-    real_start: ClassVar[Mapping[str, Any]] = {"simulation.scripted": False}
+    real_start = {"simulation.scripted": False}
 
     def load_calibration(self) -> HydraulicCalibration | None:
         config = self.config
@@ -134,16 +132,6 @@ class HydraulicFactory(LoopFactory[HydraulicConfig]):
         if metrics.get("rule_violations"):
             return "One of the four rules was broken. Check hydraulics against the machine."
         return None
-
-    def judge(self) -> "PreflightChecks[HydraulicConfig]":
-        from railloop.loops.hydraulic.checks import HydraulicChecks
-
-        return HydraulicChecks(self)
-
-    def emulator_control(self, world: HydraulicWorld, served: Collection[str]) -> "EmulatorControl":
-        from railloop.loops.hydraulic.emulator_control import HydraulicEmulatorControl
-
-        return HydraulicEmulatorControl(world)
 
     def measurements(self, table: Floats) -> list[Measured]:
         return [Measured(*halves) for halves in table.reshape(len(table), 2, -1).tolist()]

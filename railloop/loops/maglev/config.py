@@ -46,6 +46,8 @@ def _machine(keys: Any) -> Machine:
 
 
 class MaglevConfig(CanConfig):
+    vehicle_keys = ("vehicle", "plant")
+
     loop: Literal["maglev"] = Field("maglev", description="which machine is controlled")
     policy: str = Field(
         "barrier-observer",

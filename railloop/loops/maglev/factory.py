@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from itertools import starmap
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING
 
 from railloop.config.model import TICK_S
 from railloop.devices.opened import Devices
@@ -26,8 +26,6 @@ from railloop.sim_hal.faults import faults_of
 from railloop.sim_hal.maglev.world import MaglevWorld
 
 if TYPE_CHECKING:
-    from railloop.loops.maglev.checks import MaglevChecks
-    from railloop.loops.maglev.emulator_control import MaglevEmulatorControl
     from railloop.runtime.core.log_reader import Log
 
 
@@ -52,14 +50,14 @@ class _PlantRepositioner(Listener):
 class MaglevFactory(LoopFactory[MaglevConfig]):
     machine = "vehicle"
     fallback = "feedback"
-    metrics: ClassVar[Mapping[str, str]] = {
+    metrics = {
         "settling_time_s": "settling time, s",
         "max_error_mm": "tracking error, mm",
         "stop_error_mm": "stopping error, mm",
         "peak_force_kn": "peak motor force, kN",
         "coupler_force_kn": "peak coupler force, kN",
     }
-    status_columns: ClassVar[Mapping[str, str]] = {
+    status_columns = {
         "speed_m_per_s": "status_speed_m_per_s",
         "position_m": "status_position_m",
         "target_m": "status_target_m",
@@ -131,16 +129,6 @@ class MaglevFactory(LoopFactory[MaglevConfig]):
     @property
     def stopping_s(self) -> float:
         return self.config.limits.stopping_s(self.config.route.speed_limit_m_per_s)
-
-    def judge(self) -> "MaglevChecks":
-        from railloop.loops.maglev.checks import MaglevChecks
-
-        return MaglevChecks(self)
-
-    def emulator_control(self, world: MaglevWorld, served: Collection[str]) -> "MaglevEmulatorControl":
-        from railloop.loops.maglev.emulator_control import MaglevEmulatorControl
-
-        return MaglevEmulatorControl(world)
 
     def measurements(self, table: Floats) -> list[Measured]:
         return list(starmap(Measured, table.tolist()))

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from railloop.calibration.rail_fit.fit import RailFitter, make_rail_fit
-from railloop.calibration.record import Calibration, point_fitter
+from railloop.calibration.steering.record import Calibration, point_fitter
 from railloop.checks.finding import Finding
 from railloop.checks.preflight import MIN_GOOD_SHARE, PreflightChecks
 from railloop.config.model import TICK_S

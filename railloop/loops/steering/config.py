@@ -71,6 +71,9 @@ class Monitors(Settings):
 
 
 class SteeringConfig(CanConfig):
+    file_keys = ("calibration", "monitors.adhesion.model")
+    vehicle_keys = ("vehicle", "plant")
+
     loop: Literal["steering"] = Field("steering", description="which machine is controlled")
     policy: str = Field(
         "steering-scale",
@@ -122,11 +125,8 @@ class SteeringConfig(CanConfig):
 
     @model_validator(mode="after")
     def _check(self) -> "SteeringConfig":
-        if self.sweep:  # whatever the config says for its ordinary runs
-            speed_m_per_s = min(self.speed_m_per_s, sweep_speed_m_per_s(self.vehicle))
-            vars(self).update(policy="lqg", probe=False, speed_m_per_s=speed_m_per_s)
         limit = self.limits.speed_m_per_s
-        if self.speed_m_per_s > limit:
+        if self._run_speed_m_per_s > limit:
             raise ValueError(
                 f"speed_m_per_s: {self.speed_m_per_s:g} is above the speed limit of {limit:g}; "
                 "lower it, or raise safety.max_speed_m_per_s"
@@ -174,6 +174,20 @@ class SteeringConfig(CanConfig):
                     f"Use a radius above {least_m:.3g} m, or `policy: passive` to run on the flanges"
                 )
 
+    def resolved(self, changes: Mapping[str, Any]) -> "SteeringConfig":
+        """A file's policy, probe and speed are for its ordinary runs. A sweep has its own."""
+        if not self.sweep:
+            return self
+        if (policy := changes.get("policy", "lqg")) != "lqg":
+            raise ValueError(f"sweep: it runs under lqg alone, not {policy}. Leave one of them out")
+        return self.model_copy(
+            update={"policy": "lqg", "probe": False, "speed_m_per_s": self._run_speed_m_per_s}
+        )
+
+    @property
+    def _run_speed_m_per_s(self) -> float:
+        return min(self.speed_m_per_s, sweep_speed_m_per_s(self.vehicle) if self.sweep else inf)
+
     @property
     def roles(self) -> Mapping[str, tuple[str, ...]]:
         return _ROLES
@@ -213,7 +227,7 @@ class SteeringConfig(CanConfig):
     @property
     def point_sensors(self) -> list[str]:
         if self._logged:
-            return self._logged.point_sensors
+            return self._logged.lists.get("point_sensors", [])
         return [
             name for name in PROFILERS if name in self.real_devices and self.devices[name].role != "profiler"
         ]

@@ -3,7 +3,8 @@
 import numpy as np
 
 from railloop.calibration.rail_fit.fit import RailFitter, make_rail_fit
-from railloop.calibration.record import REMEDY, Calibration, read_calibration
+from railloop.calibration.record import REMEDY
+from railloop.calibration.steering.record import Calibration, read_calibration
 from railloop.devices.opened import Devices, calibration_path
 from railloop.hal.errors import InputError
 from railloop.hal.samples import Points

@@ -16,8 +16,8 @@ class SteeringEmulatorControl(VehicleEmulatorControl):
     world: SteeringWorld
 
     def __init__(self, world: SteeringWorld, served: Collection[str]) -> None:
-        super().__init__(world)
-        self._served, self._fed_at_s = served, inf
+        super().__init__(world, served)
+        self._fed_at_s = inf
         world.plant.prepare_to_slide()
 
     def apply_order(self, action: Any, values: list[float], now_s: float, *, may_touch: bool) -> None:
@@ -37,5 +37,5 @@ class SteeringEmulatorControl(VehicleEmulatorControl):
     def _drive(self, torques_nm: list[float], mode: DriveMode, now_s: float) -> None:
         self._fed_at_s, self.driving = now_s, mode == DriveMode.TORQUE
         for name, torque_nm in zip(WHEELS, torques_nm, strict=False):
-            if name not in self._served:
+            if name not in self.served:
                 self.world.devices[name].write(torque_nm, mode)

@@ -2,9 +2,9 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from itertools import starmap
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any
 
-from railloop.calibration.record import Calibration
+from railloop.calibration.steering.record import Calibration
 from railloop.config.model import TICK_S
 from railloop.devices.opened import Devices
 from railloop.hal.samples import Scan
@@ -28,8 +28,6 @@ from railloop.sim_hal.emulators.remote import Remote
 from railloop.sim_hal.faults import faults_of
 
 if TYPE_CHECKING:
-    from railloop.loops.steering.checks import SteeringChecks
-    from railloop.loops.steering.emulator_control import SteeringEmulatorControl
     from railloop.runtime.core.log_reader import Log
     from railloop.sim_hal.steering.world import SteeringWorld
 
@@ -41,7 +39,7 @@ _PAPER_PASSIVE = {"straight_max_y_mm": 6.9, "curve_max_y_mm": 9.8}
 class SteeringFactory(LoopFactory[SteeringConfig]):
     machine = "vehicle"
     fallback = "lqg"
-    metrics: ClassVar[Mapping[str, str]] = {
+    metrics = {
         "straight_max_y_mm": "front offset on the straight, mm",
         "curve_max_y_mm": "front offset in the curve, mm",
         "rear_max_y_mm": "rear offset, mm",
@@ -50,7 +48,7 @@ class SteeringFactory(LoopFactory[SteeringConfig]):
         "mean_wear_n": "mean wear number, N",
         "flange_contacts": "flange contacts",
     }
-    status_columns: ClassVar[Mapping[str, str]] = {
+    status_columns = {
         "speed_m_per_s": "input_speed_m_per_s",
         "position_m": "status_position_m",
     }
@@ -71,7 +69,7 @@ class SteeringFactory(LoopFactory[SteeringConfig]):
         "rail_fit",
         "safety",
     )
-    real_start: ClassVar[Mapping[str, Any]] = {f"simulation.{key}": value for key, value in _AT_REST.items()}
+    real_start = {f"simulation.{key}": value for key, value in _AT_REST.items()}
     scanners = PROFILERS
 
     def load_calibration(self) -> Calibration | None:
@@ -167,16 +165,6 @@ class SteeringFactory(LoopFactory[SteeringConfig]):
     @property
     def stopping_s(self) -> float:
         return self.config.limits.speed_m_per_s / self.config.limits.braking_m_per_s2
-
-    def judge(self) -> "SteeringChecks":
-        from railloop.loops.steering.checks import SteeringChecks
-
-        return SteeringChecks(self)
-
-    def emulator_control(self, world: "SteeringWorld", served: Collection[str]) -> "SteeringEmulatorControl":
-        from railloop.loops.steering.emulator_control import SteeringEmulatorControl
-
-        return SteeringEmulatorControl(world, served)
 
     def logged_calibration(self, log: "Log") -> Calibration | None:
         record = log.header.get("calibration")

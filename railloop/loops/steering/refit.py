@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from railloop.calibration.record import Calibration
+from railloop.calibration.steering.record import Calibration
 from railloop.hal.errors import InputError
 from railloop.loops.steering.config import SteeringConfig
 from railloop.loops.steering.devices import corrections, rail_fits

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from railloop.calibration.record import Calibration
+from railloop.calibration.steering.record import Calibration
 from railloop.hal.paths import wear_dir
 from railloop.loops.steering.chord import chord_table
 from railloop.loops.steering.config import SteeringConfig

@@ -114,7 +114,7 @@ class Gateway:
             self._subscribers.admit(caller, self._hello["header"])
         else:
             try:
-                if refusal := self._order(caller, checked(request)):
+                if refusal := self._order(caller, checked(request, self._hello["kinds"])):
                     caller.send({"answer": {"kind": request["kind"], "refused": refusal}})
             except InputError as error:
                 caller.send({"answer": {"refused": str(error), "bad_input": True}})

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from railloop.hal.plugins import SHARED_ORDERS, every_command, loop_spec
 from railloop.policies.loading import shipped_names
 from railloop.policies.naming import is_python_class
 from railloop.runtime.core.control.feed import Feed
@@ -35,11 +36,20 @@ class ControlPort(Listener):
     ) -> None:
         self._ticker, self._hand_in, self._feed = ticker, hand_in, feed
         self._figures = {name: ticker.columns.index(column) for name, column in figures.items()}
-        self._shipped = shipped_names(ticker.controller.fallback.signals.loop)
+        self._loop = ticker.controller.fallback.signals.loop
+        self._shipped = shipped_names(self._loop)
+        self._commands = [command.name for command in loop_spec(self._loop).commands]
+        self._kinds = [*SHARED_ORDERS, *every_command()]
         self._gateway = GatewayProcess()
         self.path = self._gateway.path
         self._last_ticket = 0
-        self._about = {**about, "real_devices": real_devices, "pid": os.getpid(), "socket": str(self.path)}
+        self._about = {
+            **about,
+            "figures": list(figures),
+            "real_devices": real_devices,
+            "pid": os.getpid(),
+            "socket": str(self.path),
+        }
         self._row: Sequence[float] = ()
         self._label = ""
         self._last_run: Summary | None = None
@@ -117,6 +127,7 @@ class ControlPort(Listener):
         """A new gateway has no watchers yet."""
         self._feed.switch(False)
         hello = {
+            "kinds": self._kinds,
             "path": str(self.path),
             "real_devices": self._about["real_devices"],
             "header": self._feed.header,
@@ -146,6 +157,11 @@ class ControlPort(Listener):
         self._last_ticket = order.ticket
         if order.kind not in ("stop", "estop") and time.monotonic() - message["at_s"] > _MAX_ORDER_AGE_S:
             return order._replace(refused="The loop was stalled, and the order is stale. Give it again.")
+        if order.kind not in (*SHARED_ORDERS, *self._commands):
+            own = ", ".join(self._commands) or "none"
+            return order._replace(
+                refused=f"The {self._loop} loop has no {order.kind}. Its own commands: {own}."
+            )
         if order.kind == "policy" and order.label not in self._shipped:
             order = order._replace(label=str(Path(message["folder"], order.label)))
             if is_python_class(order.label) and not message["is_owner"]:

@@ -5,6 +5,7 @@ import pwd
 import socket
 import struct
 import time
+from collections.abc import Sequence
 from typing import Any
 
 from railloop.hal.errors import InputError
@@ -17,7 +18,6 @@ _MAX_PATH_CHARS = 1024
 _MAX_VALUE = 1e9
 _MAX_REQUEST_BYTES = 32768
 _REQUESTS_PER_S = 100
-_ORDERS = ("start", "jog", "renew", "stop", "estop", "reset", "speed", "zero", "target", "probe", "policy")
 
 
 class TokenBucket:
@@ -56,12 +56,12 @@ class Caller(JsonLineSocket):
             return f"ctl (user {self._uid})"
 
 
-def checked(request: Message) -> dict[str, Any]:
+def checked(request: Message, kinds: Sequence[str]) -> dict[str, Any]:
     """Return an order's kind, value, label and folder, or raise InputError."""
     kind, value = request.get("kind"), request.get("value", 0.0)
     label, folder = request.get("label", ""), request.get("folder", "/")
-    if kind not in _ORDERS:
-        raise InputError(f"The kind must be one of status, watch, {', '.join(_ORDERS)}.")
+    if kind not in kinds:
+        raise InputError(f"The kind must be one of status, watch, {', '.join(kinds)}.")
     if type(value) not in (int, float) or not abs(value) <= _MAX_VALUE:
         raise InputError(f"{kind}: the value must be a number within ±{_MAX_VALUE:g}.")
     if kind == "jog" and not value:

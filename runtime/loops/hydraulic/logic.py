@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from math import inf, nan
 
 from railloop.models.hydraulic.cylinder import CLOSED, MODES, Hydraulics, compensated_m
-from railloop.policies.signals import HYDRAULIC
+from railloop.policies.hydraulic.signals import HYDRAULIC
+from railloop.runtime.channels.io import Measured
 from railloop.runtime.core.loop import STARTS, Actuation, Order, State, Trip
 from railloop.runtime.core.rules import ARMING_S, missed_deadlines, reset_refusal
 from railloop.runtime.core.snapshot import Composite, Stateful, state_field
 from railloop.runtime.loops.hydraulic import demand, plausibility, selector, travel_check, validation
 from railloop.runtime.loops.hydraulic.estimates import Load, Motion
-from railloop.runtime.loops.hydraulic.io import Measured
 from railloop.runtime.loops.hydraulic.joystick_check import JoystickCheck
 from railloop.runtime.loops.hydraulic.line_fit import LineFit
 from railloop.runtime.loops.hydraulic.settings import Safety
@@ -53,6 +53,7 @@ class HydraulicLogic(Composite):
         travel_check.RULE,
     )
     status_columns: tuple[str, ...] = ("mode", "position_m", "speed_m_per_s", "target_m", "load_n")
+    orders_at_rest: tuple[str, ...] = ()
 
     def __init__(
         self,

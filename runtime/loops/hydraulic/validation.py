@@ -6,9 +6,9 @@ from math import isfinite
 
 from railloop.models.hydraulic.cylinder import BAR_PA, Hydraulics
 from railloop.models.hydraulic.devices import HYDRAULIC_INPUTS, PRESSURES
+from railloop.runtime.channels.io import Measured
 from railloop.runtime.core.loop import Trip
 from railloop.runtime.core.snapshot import Stateful, state_field
-from railloop.runtime.loops.hydraulic.io import Measured
 from railloop.runtime.loops.hydraulic.settings import Safety
 
 RULES = ("sensor_stale", "sensor_not_finite", "sensor_implausible", "pressure_limit", "outputs_not_confirmed")

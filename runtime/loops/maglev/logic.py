@@ -50,6 +50,7 @@ class MaglevLogic(Composite):
 
     rules: tuple[str, ...] = (*validation.RULES, *_RULES, *checks.RULES)
     status_columns: tuple[str, ...] = ("position_m", "reference_m", "stops_made", "target_m", "speed_m_per_s")
+    orders_at_rest: tuple[str, ...] = ("zero",)
 
     def __init__(self, limits: Limits, trajectory: SineReference, tick_s: float) -> None:
         self.tick_s, self._limits, self._trajectory = tick_s, limits, trajectory

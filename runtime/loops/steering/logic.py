@@ -61,6 +61,7 @@ class SteeringLogic(Composite):
         "probe_tick",
         "flanges_guide",
     )
+    orders_at_rest: tuple[str, ...] = ("zero",)
 
     def __init__(
         self,

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from railloop.calibration.record import read_calibration
+from railloop.calibration.steering.record import read_calibration
 from railloop.config_file import load_config
 from railloop.loops.steering.wear import wear_recipe
 from railloop.models.steering.devices import WHEELS

@@ -4,8 +4,8 @@ import numpy as np
 
 from railloop.models.hydraulic.cylinder import MODES, Hydraulics, Lift
 from railloop.models.hydraulic.devices import PRESSURES
+from railloop.policies.hydraulic.signals import HYDRAULIC
 from railloop.policies.policy import Policy
-from railloop.policies.signals import HYDRAULIC
 from railloop.runtime.core.controller import Controller
 from railloop.runtime.core.loop import Order, State
 from railloop.runtime.loops.hydraulic.io import HydraulicIO

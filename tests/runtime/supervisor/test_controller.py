@@ -39,7 +39,7 @@ class Scripted(Policy):
 class Loop:
     tick_s, rules = 0.01, ("broken",)
     ready, safe, trip, verdict, objection, limited = True, False, None, None, None, ()
-    doubts = ()
+    doubts, orders_at_rest = (), ("zero",)
 
     def __init__(self):
         self.obeyed, self.ticks, self.armings = [], 0, 0

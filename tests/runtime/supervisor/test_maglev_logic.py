@@ -9,8 +9,8 @@ import pytest
 from railloop.hal.devices import DriveMode
 from railloop.models.maglev.machines import Benchmark, Train
 from railloop.models.maglev.route import Route
+from railloop.policies.maglev.signals import MAGLEV
 from railloop.policies.policy import Policy
-from railloop.policies.signals import MAGLEV
 from railloop.runtime.core.controller import Controller
 from railloop.runtime.core.loop import Order, State
 from railloop.runtime.loops.maglev.capability import Capability

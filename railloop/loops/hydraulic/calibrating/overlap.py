@@ -10,7 +10,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from railloop.calibration.hydraulic.record import SensorCalibration
-from railloop.calibration.steering.estimates import CalibrationError
+from railloop.calibration.record import CalibrationError
 from railloop.config.model import TICK_S
 from railloop.loops.hydraulic.calibrating.session import Session
 from railloop.loops.hydraulic.config import HydraulicConfig

@@ -8,10 +8,8 @@ from typing import NamedTuple
 
 from railloop.calibrating.operators import Operator
 from railloop.calibration.hydraulic.record import HydraulicCalibration, SensorCalibration, SpoolCalibration
-from railloop.calibration.record import now
-from railloop.calibration.steering.estimates import CalibrationError
+from railloop.calibration.record import CalibrationError, now
 from railloop.config.drivers import Simulated
-from railloop.devices.opened import Devices
 from railloop.hal.clock import Clock
 from railloop.hal.errors import DeviceError, InputError
 from railloop.loops.hydraulic.calibrating.overlap import MAX_TRAVEL_M, OverlapFinder
@@ -20,6 +18,7 @@ from railloop.loops.hydraulic.config import HydraulicConfig
 from railloop.loops.hydraulic.emulator_control import HydraulicEmulatorControl
 from railloop.models.hydraulic.cylinder import BAR_PA
 from railloop.models.hydraulic.devices import PRESSURES
+from railloop.plugin.registry import factory_of
 from railloop.sim_hal.emulators.remote import Remote
 
 _MAX_SPAN = 1.25  # beyond this, the range in the config is another sensor's
@@ -61,7 +60,7 @@ def calibrate(
     config = config.model_copy(update={"simulation": waiting, "devices": devices})
     with ExitStack() as stack:
         remote = stack.enter_context(closing(Remote(config.emulator))) if config.emulator else None
-        session = Session(config, stack.enter_context(Devices(config, clock)), remote)
+        session = Session(config, stack.enter_context(factory_of(config).open_devices(clock)), remote)
         return _Procedure(config, session, operator).run(references)
 
 

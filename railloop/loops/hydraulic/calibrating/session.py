@@ -6,7 +6,8 @@ from math import isfinite
 import numpy as np
 
 from railloop.calibrating.ticking import Ticking
-from railloop.calibration.steering.estimates import CalibrationError, drift, trimmed_mean
+from railloop.calibration.record import CalibrationError
+from railloop.calibration.statistics import drift, trimmed_mean
 from railloop.devices.opened import Devices
 from railloop.loops.hydraulic.config import HydraulicConfig
 from railloop.models.hydraulic.devices import HYDRAULIC_INPUTS

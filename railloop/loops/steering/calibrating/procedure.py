@@ -8,11 +8,11 @@ import numpy as np
 
 from railloop.calibrating.operators import Operator
 from railloop.calibration.rail_fit.fit import RailFitter
-from railloop.calibration.record import Calibration, ProfilerCalibration, WheelCalibration, now
+from railloop.calibration.record import CalibrationError, now
+from railloop.calibration.statistics import drift, trimmed_mean
 from railloop.calibration.steering import estimates
-from railloop.calibration.steering.estimates import CalibrationError
+from railloop.calibration.steering.record import Calibration, ProfilerCalibration, WheelCalibration
 from railloop.calibration.steering.wheelset import wheelset_pose
-from railloop.devices.opened import Devices
 from railloop.hal.clock import Clock
 from railloop.hal.errors import DeviceError, InputError
 from railloop.hal.samples import Scan
@@ -24,6 +24,7 @@ from railloop.loops.steering.devices import rail_fits
 from railloop.models.kernel import Floats
 from railloop.models.steering.devices import ENCODERS, NAMES, PROFILERS, WHEELS
 from railloop.models.steering.track import Track
+from railloop.plugin.registry import factory_of
 from railloop.sim_hal.emulators.remote import Remote
 
 _SETTLE_S = 0.3
@@ -62,7 +63,7 @@ def calibrate(
     rail_fits(config, None)  # compiles before any drive expects a heartbeat
     with ExitStack() as stack:
         remote = stack.enter_context(closing(Remote(config.emulator))) if config.emulator else None
-        session = Session(stack.enter_context(Devices(config, clock)), remote)
+        session = Session(stack.enter_context(factory_of(config).open_devices(clock)), remote)
         return _Procedure(config, session, operator, amounts).run()
 
 
@@ -211,9 +212,9 @@ class _Procedure:
         for _ in range(_LOOKS):
             self._session.pause(_SETTLE_S)
             values = self._session.compute(series, self._session.record(ticks))
-            drifts_m = to_metres * list(map(estimates.drift, values))
+            drifts_m = to_metres * list(map(drift, values))
             if drifts_m.max() <= limit_m:
-                return Reading(*np.reshape(list(map(estimates.trimmed_mean, values)), (2, 4)))
+                return Reading(*np.reshape(list(map(trimmed_mean, values)), (2, 4)))
         name = (*PROFILERS, *ENCODERS)[drifts_m.argmax()]
         if np.isnan(drifts_m.max()):
             raise self._session.failure(name, "reports no number")

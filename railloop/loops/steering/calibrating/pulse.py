@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from railloop.calibration.steering.estimates import CalibrationError
+from railloop.calibration.record import CalibrationError
 from railloop.hal.devices import DriveMode
 from railloop.loops.steering.calibrating.session import NO_TORQUE, Session
 from railloop.models.kernel import Floats

@@ -78,7 +78,7 @@ function paintScan(sheet, head, scan, fit, { values }) {
   else sheet.text(`${offset}, quality ${figure(fit[1], 2)}`, 0, 25);
 }
 
-function steeringSheets(parent, machine) {
+MACHINES.steering = function (parent, machine) {
   const origin = machine.measured ? "As measured, less the chord offset" : "The simulator's truth";
   const clearance = figure(machine.clearance_m * 1e3, 1, "mm");
   const above = card(parent, "Wheelsets, from above", "wheelsets",
@@ -90,4 +90,4 @@ function steeringSheets(parent, machine) {
     ...machine.scanners.map((head, at) =>
       new Sheet(scans, head.name, (sheet, now) => paintScan(sheet, head, now.scans[at], now.fits[at], now))),
   ];
-}
+};

@@ -1,0 +1,15 @@
+"""Statistics of a sensor's samples at rest, which outliers do not disturb."""
+
+import numpy as np
+
+from railloop.models.kernel import Floats
+
+
+def trimmed_mean(values: Floats) -> float:
+    cut = len(values) // 10
+    return float(np.sort(values)[cut : len(values) - cut].mean())
+
+
+def drift(values: Floats) -> float:
+    """How far a reading wandered while it was taken. Noise and spikes do not count."""
+    return float(np.ptp([np.median(part) for part in np.array_split(values, min(4, len(values)))]))

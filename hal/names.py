@@ -1,3 +1,0 @@
-"""The loops."""
-
-LOOPS = ("steering", "hydraulic", "maglev")

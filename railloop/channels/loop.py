@@ -1,0 +1,135 @@
+"""The factory of a loop over scalar channels. Its author supplies only what is special to the machine."""
+
+from abc import abstractmethod
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, TypeVar, get_args
+
+from railloop.channels.config import ChannelConfig
+from railloop.channels.score import Metric, Scorer, Statistic
+from railloop.config.model import TICK_S
+from railloop.devices.opened import Devices
+from railloop.hal.channels import Actuator, Plant, Sensor, Values
+from railloop.hal.errors import InputError
+from railloop.hal.plugins import loop_spec
+from railloop.models.kernel import Floats
+from railloop.plugin.factory import LoopFactory
+from railloop.runtime.channels.io import ChannelIO, Measured
+from railloop.runtime.channels.logic import ChannelLogic
+from railloop.runtime.core.listeners import Listener
+from railloop.runtime.core.loop import Order
+from railloop.sim_hal.channels import ChannelWorld
+from railloop.sim_hal.emulators.remote import Remote
+from railloop.sim_hal.faults import faults_of
+
+OwnConfig = TypeVar("OwnConfig", bound=ChannelConfig)
+
+
+class ChannelLoop(LoopFactory[OwnConfig]):
+    """A loop's channels, rules and plant. A subclass sets `sensors`, `actuators`, `fallback` and `plant`.
+
+    The `values` that its methods get hold, by name: each sensor, what each actuator confirms, each
+    command's key, and each of `derived`. An attribute that depends on the config may be a property.
+    """
+
+    sensors: Mapping[str, Sensor]
+    actuators: Mapping[str, Actuator]
+    derived: Values = {}  # what `derive` returns, with the value of each at a start
+    scores: Mapping[str, Metric] = {}
+    scored_after_s = 0.0  # from the start
+    safe_after_s = 0.5  # how long the machine needs at its safe values, for a stop to be complete
+
+    @abstractmethod
+    def plant(self) -> Plant:
+        """Return the simulated machine, at rest."""
+
+    def derive(self, values: Values, tick_s: float) -> Values:
+        """Return the new value of each of `derived`, such as an error, a filter's output or an integral."""
+        return {}
+
+    def reason_to_stop(self, values: Values) -> str | None:
+        """Return a few words if the machine is beyond a limit."""
+        return None
+
+    def reason_to_hand_over(self, values: Values) -> str | None:
+        """Return a few words if the fallback should take over from the policy."""
+        return None
+
+    # The rest is what railloop asks of any loop.
+
+    def __init__(self, config: OwnConfig) -> None:
+        super().__init__(config)
+        self._signals = config.subject.signals
+        self._commands = loop_spec(config.loop).commands
+        self._scores = self.scores or {
+            f"peak_{name}": Metric(f"peak {name}", f"applied_{name}", "peak") for name in self.actuators
+        }
+        self.metrics = {name: metric.label for name, metric in self._scores.items()}
+        self.status_columns = {
+            **{command.key: f"status_{command.key}" for command in self._commands},
+            **{name: f"measured_{name}" for name in self.sensors},
+        }
+        own_keys = (key for key in type(config).model_fields if key not in ChannelConfig.model_fields)
+        self.replayed = ("max_sample_age_s", *(key for key in own_keys if key != "plant"))
+        if mistake := self._mistake():
+            raise InputError(f"{type(self).__module__}.{type(self).__name__}: {mistake}.")
+
+    def logic(self, calibration: None) -> ChannelLogic:
+        setpoints = {command: getattr(self.config, command.key) for command in self._commands}
+        return ChannelLogic(self, self._signals, setpoints, self.config.max_sample_age_s, TICK_S)
+
+    def world(self, devices: Collection[str], steps_per_tick: int = 1) -> ChannelWorld:
+        if missing := self.sensors.keys() - self.plant().read().keys():
+            raise InputError(
+                f"The {self.config.loop} loop's plant gives no {min(missing)}. Add it to `read`."
+            )
+        faults, step_s = faults_of(self.config.faults, *devices), TICK_S / steps_per_tick
+        return ChannelWorld(
+            self.plant, self.sensors, self.actuators, faults, seed=self.config.seed, step_s=step_s
+        )
+
+    def io(self, devices: Devices, calibration: None) -> ChannelIO:
+        channels = {name: devices[name] for name in self.config.roles}
+        return ChannelIO(channels, self._signals.outputs, list(devices.host.links.values()))
+
+    def measured_score(self, columns: Sequence[str]) -> Scorer:
+        return Scorer(columns, self._scores, self.scored_after_s, real=bool(self.config.real_devices))
+
+    def listeners(self, columns: Sequence[str], world: Any, remote: Remote | None) -> list[Listener]:
+        if self.config.real_devices:
+            return []
+        if unknown := [metric.column for metric in self._scores.values() if metric.column not in columns]:
+            raise InputError(f"scores: there is no column {unknown[0]}. Use one of: {', '.join(columns)}.")
+        return [self.measured_score(columns)]
+
+    @property
+    def stopping_s(self) -> float:
+        return self.config.max_sample_age_s + self.safe_after_s
+
+    def measurements(self, table: Floats) -> list[Measured]:
+        return [Measured(*halves) for halves in table.reshape(len(table), 2, -1).tolist()]
+
+    def changed_orders(self, changed: Collection[str]) -> list[Order]:
+        return [Order(it.name, getattr(self.config, it.key)) for it in self._commands if it.key in changed]
+
+    def _mistake(self) -> str | None:
+        """Return what is wrong with the subclass itself, and the remedy."""
+        if lacking := [name for name in ("sensors", "actuators", "fallback") if not hasattr(self, name)]:
+            return f"it has no `{lacking[0]}`. Add that"
+        keys = [command.key for command in self._commands]
+        names = [*self.sensors, *self.actuators, *keys, *self.derived]
+        if twice := [name for name in names if names.count(name) > 1]:
+            return f"two of its values are named {twice[0]}. Rename one"
+        if unknown := set(self._signals.inputs) - set(names):
+            return f"the input {min(unknown)} has no source. Add it to `derived`, or use: {', '.join(names)}"
+        if set(self._signals.outputs) != set(self.actuators):
+            return f"its actuators must be the outputs of its signals: {', '.join(self._signals.outputs)}"
+        if unsafe := [name for name, it in self.actuators.items() if not it.low <= it.safe <= it.high]:
+            return f"the safe value of {unsafe[0]} is outside its range. Correct one of them"
+        if unset := [key for key in keys if not hasattr(self.config, key)]:
+            return f"a command sets {unset[0]}. Give the config a key of that name, for its first value"
+        if odd := [it.statistic for it in self._scores.values() if it.statistic not in get_args(Statistic)]:
+            return f"there is no statistic {odd[0]}. Use one of: {', '.join(get_args(Statistic))}"
+        laws = self.config.subject
+        if self.fallback not in laws.laws or not all(hasattr(laws, name) for name in laws.laws):
+            return "`fallback` must be one of `laws`, and each of those must be a method of the same name"
+        return None

@@ -1,0 +1,1 @@
+"""I/O and safety logic for any loop whose sensors and actuators are named scalar channels."""

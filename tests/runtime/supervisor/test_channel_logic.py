@@ -1,0 +1,162 @@
+"""The rules of a loop over scalar channels, through the controller."""
+
+from itertools import count
+from math import inf, nan
+
+import pytest
+
+from railloop.channels import Actuator, Laws, Sensor, Signals
+from railloop.hal.plugins import Command
+from railloop.runtime.channels.io import Measured
+from railloop.runtime.channels.logic import ChannelLogic
+from railloop.runtime.core.controller import Controller
+from railloop.runtime.core.loop import Order, State
+
+SAFE_W = 5.0
+
+
+class HeaterLaws(Laws):
+    signals = Signals("heater", 100.0, ("target_k", "sum_k_s"), ("power_w",))
+    laws = ("asked", "low", "broken")
+
+    def asked(self, target_k, sum_k_s):
+        return [target_k]
+
+    def low(self, target_k, sum_k_s):
+        return [10.0]
+
+    def broken(self, target_k, sum_k_s):
+        return [nan]
+
+
+class Heater:
+    """Its output confirms each command one tick later."""
+
+    safe_after_s = 0.1
+
+    def __init__(self, target_k=50.0, policy="asked", fallback="low", max_rate_per_s=inf):
+        self.sensors = {"oven_k": Sensor(200, 400, frozen_s=0.2)}
+        self.actuators = {"power_w": Actuator(0, 100, SAFE_W, max_rate_per_s)}
+        self.derived = {"sum_k_s": 0.0}
+        setpoints = {Command("heat", "target_k", "", low=0, high=90): target_k}
+        self.logic = ChannelLogic(self, HeaterLaws.signals, setpoints, 0.05, 0.01)
+        self.controller = Controller(self.logic, HeaterLaws().law(policy), HeaterLaws().law(fallback))
+        self.now_s, self.power_w, self.samples = 10.0, SAFE_W, count()
+
+    def derive(self, values, tick_s):
+        return {"sum_k_s": values["sum_k_s"] + values["oven_k"] * tick_s}
+
+    def reason_to_stop(self, values):
+        return "too hot" if values["oven_k"] > 380 else None
+
+    def reason_to_hand_over(self, values):
+        return "hot" if values["oven_k"] > 350 else None
+
+    def tick(self, *orders, ticks=1, gap_s=0.01, oven_k=None, age_s=0.0, error_w=0.0):
+        for _ in range(ticks):
+            self.now_s += gap_s
+            value = 300 + next(self.samples) % 2 * 1e-3 if oven_k is None else oven_k
+            measured = Measured((value, self.power_w + error_w), (self.now_s - age_s, self.now_s))
+            queue = [Order(order) if isinstance(order, str) else order for order in orders]
+            step, orders = self.controller.step(measured, self.now_s, queue), ()
+            self.power_w = step.command[0]
+        return step
+
+    @property
+    def rule(self):
+        return (self.controller.supervisor.fault or "").partition(":")[0]
+
+
+def running(**options):
+    heater = Heater(**options)
+    assert heater.tick("start").state == State.RUNNING
+    return heater
+
+
+def test_it_is_safe_and_unarmed_until_a_start():
+    heater = Heater()
+    assert heater.tick(ticks=50, oven_k=300).command == (SAFE_W, 0)
+    assert heater.tick("start", error_w=nan, gap_s=1).command == (SAFE_W, 1)
+    assert heater.tick(oven_k=300).command == (50, 0)
+
+
+def test_a_start_waits_two_seconds_for_its_channels():
+    heater = Heater()
+    assert heater.tick("start", ticks=199, oven_k=nan).state == State.STANDBY
+    assert heater.tick(ticks=4, oven_k=nan).state == State.STOPPING and heater.rule == "not_finite"
+
+
+def test_it_does_not_start_beyond_a_limit():
+    heater = Heater()
+    assert heater.tick("start", oven_k=390).command == (SAFE_W, 0) and heater.rule == "limit_exceeded"
+
+
+@pytest.mark.parametrize(
+    ("fault", "tolerated_ticks", "rule"),
+    [
+        ({"age_s": 0.051}, 0, "stale_sample"),
+        ({"oven_k": nan}, 4, "not_finite"),
+        ({"oven_k": 400.1}, 4, "out_of_range"),
+        ({"oven_k": 199.9}, 4, "out_of_range"),
+        ({"oven_k": 200.0}, 20, "frozen_sample"),
+        ({"oven_k": 400.0}, 0, "limit_exceeded"),
+        ({"error_w": 1.1}, 4, "actuator_fault"),
+        ({"error_w": -1.1}, 4, "actuator_fault"),
+        ({"gap_s": 0.06}, 0, "missed_deadlines"),
+    ],
+)
+def test_a_fault_ends_in_the_safe_state_and_is_latched(fault, tolerated_ticks, rule):
+    heater = running()
+    heater.tick(ticks=10)
+    if tolerated_ticks:
+        assert heater.tick(ticks=tolerated_ticks, **fault).command == (50, 0)
+    assert heater.tick(ticks=2, **fault).command == (SAFE_W, 0) and heater.rule == rule
+    assert heater.tick(ticks=3).state == State.STOPPING
+    step = heater.tick("start", ticks=9)
+    assert (step.state, step.command) == (State.STOPPED, (SAFE_W, 0))
+    assert heater.tick("reset").command == (SAFE_W, 0)
+    assert heater.tick("start").command == (50, 0)
+    assert heater.tick("stop", ticks=9).state == State.STOPPING
+
+
+@pytest.mark.parametrize("flaw", [{"age_s": 0.049}, {"error_w": 0.9}, {"error_w": -0.9}, {"gap_s": 0.05}])
+def test_a_small_flaw_is_no_fault(flaw):
+    assert running().tick(ticks=100, **flaw).state == State.RUNNING
+
+
+@pytest.mark.parametrize(("asked", "applied"), [(-1, 0), (0, 0), (100, 100), (101, 100)])
+def test_an_output_stays_within_its_range(asked, applied):
+    step = running(target_k=asked).tick()
+    assert (step.command[0], step.overrides) == (applied, ["output_limit"] * (asked != applied))
+
+
+def test_an_output_keeps_its_rate_but_a_stop_is_at_once():
+    heater = running(max_rate_per_s=100)
+    step = heater.tick(ticks=9)
+    assert (step.command[0], step.overrides) == (15, ["rate_limit"])
+    assert heater.tick(Order("heat", 0), ticks=3).command[0] == 12
+    assert heater.tick("estop").command[0] == SAFE_W
+
+
+def test_the_fallback_takes_over_at_the_loops_own_limit():
+    step = running().tick(oven_k=360)
+    assert (step.state, step.command[0], step.overrides) == (State.DEGRADED, 10, ["policy_limit"])
+
+
+def test_a_fallback_with_no_answer_is_a_stop():
+    heater = Heater(policy="broken", fallback="broken")
+    assert heater.tick("start").command[0] == SAFE_W
+    assert heater.tick().state == State.STOPPING and heater.rule == "no_command"
+
+
+@pytest.mark.parametrize("order", [Order("heat", 91), Order("heat", -1), Order("heat", nan), Order("jog", 1)])
+def test_an_order_out_of_range_is_refused(order):
+    assert Heater().controller.refusal(order)
+
+
+def test_a_reset_keeps_the_setpoint_and_forgets_what_was_derived():
+    heater = running()
+    heater.tick(Order("heat", 90), ticks=9)
+    assert heater.logic.status() == pytest.approx([90, 30], rel=1e-4)
+    heater.tick("stop", ticks=20)
+    assert heater.tick("reset", "start").inputs == pytest.approx([90, 3], rel=1e-4)
