@@ -14,6 +14,7 @@ from railloop.calibrating.store import save
 from railloop.calibration.record import CalibrationError
 from railloop.calibration.steering.record import read_calibration
 from railloop.config_file import load_config
+from railloop.devices.opened import Devices
 from railloop.emulation import Bench
 from railloop.hal.devices import DriveMode
 from railloop.hal.errors import DeviceError, InputError
@@ -62,8 +63,8 @@ def test_any_two_swapped_devices_are_named(pair):
 def test_swapped_encoders_of_their_own_are_named(monkeypatch):
     devices = {name: {"driver": "simulated"} for name in ENCODERS}
     assert calibrate(devices=devices).wheels["rear_left"].torque_sign == 1
-    own, swap = procedure.Devices.__getitem__, {ENCODERS[1]: ENCODERS[2], ENCODERS[2]: ENCODERS[1]}
-    monkeypatch.setattr(procedure.Devices, "__getitem__", lambda self, name: own(self, swap.get(name, name)))
+    own, swap = Devices.__getitem__, {ENCODERS[1]: ENCODERS[2], ENCODERS[2]: ENCODERS[1]}
+    monkeypatch.setattr(Devices, "__getitem__", lambda self, name: own(self, swap.get(name, name)))
     with pytest.raises(CalibrationError, match=r"^front_right_encoder and rear_left_encoder are swapped"):
         calibrate(devices=devices)
 
