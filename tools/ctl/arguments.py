@@ -61,7 +61,7 @@ def _parser(others: Iterable["Command"] = ()) -> ArgumentParser:
 
 def _plug_in_commands(arguments: Sequence[str]) -> list["Command"]:
     """Finding the plug-ins takes time, so a stop does without."""
-    if arguments and arguments[0] in _COMMANDS:
+    if any(word in _COMMANDS for word in arguments):
         return []
     from railloop.hal.plugins import every_command
 
