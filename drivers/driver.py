@@ -10,21 +10,13 @@ from railloop.hal.clock import Clock
 from railloop.hal.devices import POLL_PERIOD_S, Link
 from railloop.models.settings import Settings
 
-Role = Literal[
-    "profiler",
-    "point sensor",
-    "drive",
-    "encoder",
-    "analog input",
-    "digital input",
-    "analog output",
-    "digital output",
-]
+_ChannelRole = Literal["analog input", "digital input", "analog output", "digital output"]
+Role = Literal["profiler", "point sensor", "drive", "encoder", _ChannelRole]
 
 
 @dataclass
 class Host:
-    """One loop's open connections."""
+    """What a driver is given: the loop's clock, its buses' settings and its open links."""
 
     clock: Clock
     tick_s: float

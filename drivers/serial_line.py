@@ -1,4 +1,4 @@
-"""A byte line that never blocks, over a serial port or TCP, and that comes back by itself once lost."""
+"""A byte line that never blocks, over a serial port or TCP. It reconnects by itself."""
 
 import errno
 import os
@@ -45,7 +45,7 @@ def port_address(port: str) -> str:
 
 
 class _Tcp:
-    """Not pyserial's, whose connect and close both block."""
+    """A TCP connection. pyserial's own blocks in both connect and close."""
 
     def __init__(self, host: str, port: int) -> None:
         self._address = (socket.gethostbyname(host), port)
@@ -74,7 +74,7 @@ class _Tcp:
 
 
 class _Tty:
-    """A USB port can block in open and in close, so a worker does both."""
+    """A serial port. A USB port can block in open and in close, so a thread does both."""
 
     def __init__(self, path: str, baud: int, parity: Parity) -> None:
         self._path, self._baud, self._parity = path, baud, parity
@@ -94,7 +94,7 @@ class _Tty:
             raise OSError(error.errno, "in use" if error.errno == errno.EAGAIN else cause) from error
         except (termios.error, ValueError) as error:
             raise OSError(errno.EINVAL, refusal) from error
-        if has_parity != (self._parity != "none"):  # some ports drop it without a word
+        if has_parity != (self._parity != "none"):  # some ports ignore the setting silently
             port.close()
             raise OSError(errno.EINVAL, refusal)
         with suppress(ValueError, NotImplementedError):

@@ -1,5 +1,3 @@
-"""The link that all nodes on one bus share."""
-
 from collections import Counter
 from collections.abc import Callable
 from math import inf
@@ -16,6 +14,8 @@ if TYPE_CHECKING:
 
 
 class BusLink:
+    """The link that all nodes on one CAN bus share."""
+
     def __init__(self, settings: CanBus, host: Host) -> None:
         if settings.heartbeat_timeout_s < 2 * host.tick_s:
             raise InputError(f"{settings.address}: set heartbeat_timeout_s to {2 * host.tick_s:g} or more.")
@@ -25,7 +25,7 @@ class BusLink:
         self.commands: list[Callable[[], Frame]] = []  # each drive's RPDO
         self.counts: Counter[str] = Counter()
         self.transport = open_transport(settings, host, self.counts)
-        self.syncs, self._syncs_told, self.sync_s = 0, 0, inf
+        self.syncs, self._syncs_handled, self.sync_s = 0, 0, inf
         self._tail = [(SYNC, b""), (HEARTBEAT + settings.master_node, bytes([OPERATIONAL]))]
 
     @classmethod
@@ -36,8 +36,8 @@ class BusLink:
         return link
 
     def poll(self) -> None:
-        if new_syncs := self.syncs - self._syncs_told:
-            self._syncs_told = self.syncs
+        if new_syncs := self.syncs - self._syncs_handled:
+            self._syncs_handled = self.syncs
             for node in self.nodes:
                 node.after_sync(new_syncs)
         for identifier, data in self.transport.receive():
@@ -48,7 +48,7 @@ class BusLink:
 
     def flush(self) -> None:
         if (gap_s := self.now_s() - self.sync_s) > self.settings.heartbeat_timeout_s:
-            # The drives are braking by now, and some would take the next controlword as leave to go on.
+            # The drives are braking by now, and some would start again on the next controlword.
             for node in self.nodes:
                 node.after_silence(gap_s)
         frames = [command() for command in self.commands] + self._tail

@@ -1,17 +1,15 @@
-"""A CiA 402 drive in torque mode, with its position as an encoder."""
-
 from collections import Counter
 from math import inf, tau
 from struct import Struct
 
 from railloop.drivers.canopen import drive_setup
 from railloop.drivers.canopen import protocol as can
-from railloop.drivers.canopen.answers import Unwrapper
 from railloop.drivers.canopen.node import Node
-from railloop.drivers.canopen.protocol import State
+from railloop.drivers.canopen.protocol import DriveState
 from railloop.drivers.canopen.sdo import Job
 from railloop.drivers.canopen.sequencer import Sequencer
 from railloop.drivers.canopen.settings import Cia402
+from railloop.drivers.canopen.tpdo import PositionUnwrapper
 from railloop.drivers.driver import Host
 from railloop.hal.devices import DriveMode
 from railloop.hal.samples import DriveSample, EncoderSample
@@ -21,15 +19,17 @@ _FEEDBACK, _FEEDBACK_ENTRIES = Struct("<Hhi"), (0x60410010, 0x60770010, 0x606400
 _INPUT_ENTRIES = (0x60FD0020,)
 _REST_RAD, _REST_S = 0.005, 0.05  # a wheel that turns less than this in this time is at rest
 _BRAKING_S = 2.0  # closing waits this long for rest, then leaves the drive braking
-_UNPOWERED = (State.NOT_READY, State.DISABLED, State.READY, State.FAULT)
+_UNPOWERED = (DriveState.NOT_READY, DriveState.DISABLED, DriveState.READY, DriveState.FAULT)
 
 
 class Cia402Drive(Node):
+    """A CiA 402 drive in torque mode."""
+
     profile = 402
 
     def __init__(self, name: str, settings: Cia402, host: Host) -> None:
         super().__init__(name, settings, host)
-        self._settings, self._sequencer, self._position = settings, Sequencer(), Unwrapper()
+        self._settings, self._sequencer, self._position = settings, Sequencer(), PositionUnwrapper()
         self._step_nm = settings.rated_torque_nm * settings.gear_ratio / 1000
         self._count_rad = tau / (settings.counts_per_turn * settings.gear_ratio)
         self._rpdo = can.pdo_id(can.RPDO, settings.node)
@@ -38,7 +38,7 @@ class Cia402Drive(Node):
         self._inputs = self._add_stream(_INPUT_ENTRIES, self._publish) if has_stop else None
         self._limit = self._steps = 0
         self._torque_nm, self._moved_to_rad, self._moved_s = 0.0, inf, inf
-        self._watches = False
+        self._has_consumer = False
         self._sample: DriveSample | None = None
         self.encoder = DriveEncoder(self)
 
@@ -86,14 +86,14 @@ class Cia402Drive(Node):
     def _configure(self) -> Job[None]:
         sdo, settings = self._sdo, self._settings
         mode = yield from drive_setup.choose_mode(sdo)
-        self._watches = yield from drive_setup.arm_watch(sdo, settings, self._bus.settings)
+        self._has_consumer = yield from drive_setup.arm_heartbeat(sdo, settings, self._bus.settings)
         self._limit = yield from drive_setup.torque_limit(sdo, settings)
         yield from drive_setup.enter_mode(sdo, mode, self._host.tick_s)
         yield from sdo.map_pdos(can.RPDO, [_COMMAND_ENTRIES])
         self._position.restart(2**32)
 
     def _shut_down(self) -> Job[None]:
-        """If a step fails, the watch stays armed and brakes the drive once the heartbeats end."""
+        """If a step fails, the heartbeat consumer stays on, and brakes the drive once heartbeats end."""
         sequencer, until, began_s = self._sequencer, self._sdo.until, self._bus.now_s()
 
         def is_unpowered() -> bool:
@@ -106,7 +106,7 @@ class Cia402Drive(Node):
         if answers and (yield from until(is_safe, _BRAKING_S)):
             self.write(0.0, DriveMode.OFF)
             if (yield from until(is_unpowered, drive_setup.STEP_S)):
-                if self._watches:
+                if self._has_consumer:
                     yield from self._sdo.write(0x1016, 1, 4, 0)
                 yield from super()._shut_down()
 
@@ -114,10 +114,10 @@ class Cia402Drive(Node):
         self.write(0.0, DriveMode.QUICK_STOP)
         super().begin_shutdown()
 
-    def _lose(self, cause: str) -> None:
+    def _mark_lost(self, cause: str) -> None:
         self._sequencer.state = None
         self._trip(cause)
-        super()._lose(cause)
+        super()._mark_lost(cause)
 
     def _on_emergency(self, data: bytes) -> None:
         super()._on_emergency(data)
@@ -142,7 +142,7 @@ class Cia402Drive(Node):
         self._publish()
 
     def _publish(self) -> None:
-        """A sample is as old as its oldest part, so a stop button that is not heard from makes it stale."""
+        """A sample has the time of its oldest TPDO, so it goes stale if the stop input is not heard."""
         sample, sequencer, inputs = self._sample, self._sequencer, self._inputs
         faulted = sequencer.fault is not None
         if (at_s := self._newest_s()) > -inf:
@@ -157,6 +157,8 @@ class Cia402Drive(Node):
 
 
 class DriveEncoder:
+    """A drive's position feedback, offered as an encoder."""
+
     def __init__(self, drive: Cia402Drive) -> None:
         self._drive = drive
         self.sample: EncoderSample | None = None

@@ -3,13 +3,13 @@
 from math import isclose
 
 from railloop.drivers.canopen import protocol as can
-from railloop.drivers.canopen.sdo import Job, SdoClient, Unusable
+from railloop.drivers.canopen.sdo import Job, NodeError, SdoClient
 from railloop.drivers.canopen.settings import CanBus, Cia402
 
 STEP_S = 0.5  # for a drive to change its state or mode
 _CYCLIC_TORQUE, _PROFILE_TORQUE = 10, 4
 _REACT_BY_QUICK_STOP = 3
-_BRAKING_OPTIONS = range(1, 9)  # 0 coasts, and negative ones mean what their maker likes
+_BRAKING_OPTIONS = range(1, 9)  # 0 coasts, and negative ones are manufacturer-specific
 
 
 def choose_mode(sdo: SdoClient) -> Job[int]:
@@ -17,41 +17,41 @@ def choose_mode(sdo: SdoClient) -> Job[int]:
     for mode in (_CYCLIC_TORQUE, _PROFILE_TORQUE):
         if modes >> (mode - 1) & 1:
             return mode
-    raise Unusable(f"it has no torque mode (0x6502 is 0x{modes:X}). Use a drive with mode 10 or 4.")
+    raise NodeError(f"it has no torque mode (0x6502 is 0x{modes:X}). Use a drive with mode 10 or 4.")
 
 
-def arm_watch(sdo: SdoClient, settings: Cia402, bus: CanBus) -> Job[bool]:
-    """Tell whether it watches the loop's heartbeat. It begins to with the first one."""
-    flaws = []
-    watch = bus.master_node << 16 | round(bus.heartbeat_timeout_s * 1000)
-    if not (watches := (yield from _set(sdo, 0x1016, 1, 4, watch))):
-        flaws.append("it has no heartbeat consumer (0x1016)")
+def arm_heartbeat(sdo: SdoClient, settings: Cia402, bus: CanBus) -> Job[bool]:
+    """Set up the drive to brake when the loop's heartbeat ends. Return whether it monitors that."""
+    problems = []
+    consumer = bus.master_node << 16 | round(bus.heartbeat_timeout_s * 1000)
+    if not (monitors := (yield from _set(sdo, 0x1016, 1, 4, consumer))):
+        problems.append("it has no heartbeat consumer (0x1016)")
     if not (yield from _set(sdo, 0x6007, 0, 2, _REACT_BY_QUICK_STOP)):
-        flaws.append("it takes no quick stop as its reaction to a lost master (0x6007)")
+        problems.append("it takes no quick stop as its reaction to a lost master (0x6007)")
     option = yield from sdo.optional(sdo.read(0x605A))
     if option is not None and option not in _BRAKING_OPTIONS:
-        flaws.append("its quick-stop option (0x605A) is none of 1 to 8, so it may coast")
-    if flaws and not settings.guard:
-        raise Unusable(
-            f"nothing would brake it if the loop died: {', and '.join(flaws)}. "
+        problems.append("its quick-stop option (0x605A) is none of 1 to 8, so it may coast")
+    if problems and not settings.guard:
+        raise NodeError(
+            f"nothing would brake it if the loop died: {', and '.join(problems)}. "
             "Correct that in the drive, or fit another brake and name it in the guard setting."
         )
-    return watches
+    return monitors
 
 
 def torque_limit(sdo: SdoClient, settings: Cia402) -> Job[int]:
-    """Return the most that may be sent, in thousandths of the rated torque."""
+    """Return the largest torque that may be sent, in thousandths of the rated torque."""
     rated = yield from sdo.optional(sdo.read(0x6076))
     units_nm = (1e-3, 1e-6)  # the standard's, and maxon's
     if rated and not any(isclose(rated * unit, settings.rated_torque_nm, rel_tol=0.02) for unit in units_nm):
-        raise Unusable(
+        raise NodeError(
             f"its rated torque (0x6076) is {rated} mN·m or µN·m, not {settings.rated_torque_nm:g} N·m. "
             "Make rated_torque_nm and the drive agree: torque is sent as a share of it."
         )
     limit = round(1000 * settings.peak_ratio)
     own_limit = yield from sdo.optional(sdo.read(0x6072))
     if own_limit == 0:
-        raise Unusable("its torque limit (0x6072) is zero. Set one with its maker's tool.")
+        raise NodeError("its torque limit (0x6072) is zero. Set one with its maker's tool.")
     return min(limit, own_limit or limit)
 
 
@@ -69,7 +69,7 @@ def enter_mode(sdo: SdoClient, mode: int, tick_s: float) -> Job[None]:
         if (shown := (yield from sdo.read(0x6061)) & 0xFF) == mode:
             return
         yield from sdo.until(lambda: False, STEP_S / 25)
-    raise Unusable(f"it stays in mode {shown} (0x6061), not {mode}. Check that CANopen has control of it.")
+    raise NodeError(f"it stays in mode {shown} (0x6061), not {mode}. Check that CANopen has control of it.")
 
 
 def _set(sdo: SdoClient, index: int, sub: int, size: int, value: int) -> Job[bool]:

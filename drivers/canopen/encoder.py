@@ -1,11 +1,9 @@
-"""A CiA 406 encoder."""
-
 from math import tau
 
-from railloop.drivers.canopen.answers import Unwrapper
 from railloop.drivers.canopen.node import Node
-from railloop.drivers.canopen.sdo import Job, Unusable
+from railloop.drivers.canopen.sdo import Job, NodeError
 from railloop.drivers.canopen.settings import Cia406
+from railloop.drivers.canopen.tpdo import PositionUnwrapper
 from railloop.drivers.driver import Host
 from railloop.hal.samples import EncoderSample
 
@@ -13,11 +11,13 @@ _SCALING_ON = 1 << 2
 
 
 class Cia406Encoder(Node):
+    """A CiA 406 encoder."""
+
     profile = 406
 
     def __init__(self, name: str, settings: Cia406, host: Host) -> None:
         super().__init__(name, settings, host)
-        self._settings, self._position, self._count_rad = settings, Unwrapper(), 0.0
+        self._settings, self._position, self._count_rad = settings, PositionUnwrapper(), 0.0
         self._stream = self._add_stream([0x60040020], self._on_position, self._position)
         self._sample: EncoderSample | None = None
 
@@ -30,7 +30,7 @@ class Cia406Encoder(Node):
             own_per_turn, own_total = yield from self._resolution()
             per_turn, total = per_turn or own_per_turn, total or own_total
         if not (per_turn and total):
-            raise Unusable("it does not tell its resolution. Set counts_per_turn and range_counts.")
+            raise NodeError("it does not tell its resolution. Set counts_per_turn and range_counts.")
         self._count_rad = tau / (per_turn * self._settings.gear_ratio)
         self._position.restart(total)
 

@@ -1,15 +1,13 @@
-"""What drives and encoders share: finding a node, starting it, and starting it again once it is lost."""
-
 from collections import Counter
 from collections.abc import Callable, Sequence
 from math import inf
 from typing import ClassVar, TypeVar
 
 from railloop.drivers.canopen import protocol as can
-from railloop.drivers.canopen.answers import Answers, Unwrapper
 from railloop.drivers.canopen.bus import BusLink
-from railloop.drivers.canopen.sdo import Job, SdoClient, Unusable
+from railloop.drivers.canopen.sdo import Job, NodeError, SdoClient
 from railloop.drivers.canopen.settings import CanNode
+from railloop.drivers.canopen.tpdo import PositionUnwrapper, TpdoStream
 from railloop.drivers.driver import Host
 from railloop.hal.errors import DeviceError
 
@@ -17,12 +15,14 @@ _BOOT_S = 2.0
 _RETRY_S = 0.5
 _IN_FLIGHT_S = 0.05  # after the start command, a heartbeat from before it may still come
 _MISSED_TICKS = 3.5
-_SILENT_S = 1.0  # after this, it is taken to have rebooted unheard
+_SILENT_S = 1.0  # after this long a silence, assume that the node has rebooted
 _PROBED = 0x1018
 _Node = TypeVar("_Node", bound="Node")
 
 
 class Node:
+    """The base of drives and encoders: finds a CANopen node, starts it, and restarts it once it is lost."""
+
     profile: ClassVar[int]
 
     def __init__(self, name: str, settings: CanNode, host: Host) -> None:
@@ -30,7 +30,7 @@ class Node:
         self._bus = BusLink.shared(settings.bus_in(host.buses), host)
         self._sdo = SdoClient(self._bus, self._id)
         self._counts: Counter[str] = Counter()
-        self._streams: dict[int, tuple[Sequence[int], Answers]] = {}
+        self._streams: dict[int, tuple[Sequence[int], TpdoStream]] = {}
         self._started_s = inf  # while it is not running on our set-up
         self._booted = self._recovers = False
         self._lost: str | None = None
@@ -72,7 +72,7 @@ class Node:
                 next(self.job)
             except StopIteration:
                 self.job = None
-            except Unusable as error:
+            except NodeError as error:
                 self._lost, self.job = str(error), self._restart(_RETRY_S) if self._recovers else None
         if self._started_s < inf and any(stream.wants_probe() for _, stream in self._streams.values()):
             # Its answer, a value or an abort, repeats the sub-index and so tells which SYNC it follows.
@@ -83,7 +83,7 @@ class Node:
             for _, stream in self._streams.values():
                 stream.after_sync(syncs, self._bus.sync_s)
                 if stream.silent_cycles * self._host.tick_s > _SILENT_S:
-                    self._lose("it stopped answering. Check its power and cable.")
+                    self._mark_lost("it stopped answering. Check its power and cable.")
 
     def after_silence(self, gap_s: float) -> None:
         """The loop has sent nothing for longer than the heartbeat timeout."""
@@ -100,10 +100,10 @@ class Node:
         yield
 
     def _add_stream(
-        self, entries: Sequence[int], changed: Callable[[], None], position: Unwrapper | None = None
-    ) -> Answers:
-        counts = Counter[str]() if self._streams else self._counts  # the first TPDO stands for the node
-        stream = Answers(sum(entry & 0xFF for entry in entries) // 8, counts, changed, position)
+        self, entries: Sequence[int], changed: Callable[[], None], position: PositionUnwrapper | None = None
+    ) -> TpdoStream:
+        counts = Counter[str]() if self._streams else self._counts  # only the first TPDO is counted
+        stream = TpdoStream(sum(entry & 0xFF for entry in entries) // 8, counts, changed, position)
         identifier = can.pdo_id(can.TPDO + len(self._streams), self._id)
         self._streams[identifier], self._bus.handlers[identifier] = (entries, stream), stream.take
         return stream
@@ -135,20 +135,20 @@ class Node:
     def _identify(self) -> Job[None]:
         sdo = self._sdo
         if (profile := (yield from sdo.read(0x1000)) & 0xFFFF) != self.profile:
-            raise Unusable(f"it is a CiA {profile} device, not CiA {self.profile}. Check the node id.")
+            raise NodeError(f"it is a CiA {profile} device, not CiA {self.profile}. Check the node id.")
         vendor = yield from sdo.read(0x1018, 1)
         product = yield from sdo.optional(sdo.read(0x1018, 2))
         serial = yield from sdo.optional(sdo.read(0x1018, 4))
         unit = f"serial {serial}" if serial else f"node {self._id}"
         identity = f"CiA {profile} vendor 0x{vendor:X} product 0x{product or 0:X} {unit}"
         if self.identity not in ("", identity):
-            raise Unusable(f"it has been replaced by {identity}. Calibrate, and start the loop again.")
+            raise NodeError(f"it has been replaced by {identity}. Calibrate, and start the loop again.")
         self.identity = identity
 
     def _command(self, command: int) -> None:
         self._bus.send(can.NMT, bytes([command, self._id]))
 
-    def _lose(self, cause: str) -> None:
+    def _mark_lost(self, cause: str) -> None:
         self._started_s, self._lost = inf, cause
         self._counts["restarts"] += 1
         for _, stream in self._streams.values():
@@ -159,10 +159,10 @@ class Node:
         if data == bytes([can.BOOT_UP]):
             self._booted = True
             if self._recovers or self._started_s < inf:
-                self._lose("it rebooted. Check its power supply.")
+                self._mark_lost("it rebooted. Check its power supply.")
         elif data in (b"\x7f", b"\x04") and self._bus.now_s() > self._started_s + _IN_FLIGHT_S:
             state = "stopped" if data[0] == can.STOPPED else "pre-operational"
-            self._lose(f"it dropped to {state}. Look for a stalled loop, bus errors or a second master.")
+            self._mark_lost(f"it dropped to {state}. Look for a stalled loop, bus errors or a second master.")
 
     def _on_emergency(self, data: bytes) -> None:
         if len(data) == 8:
@@ -174,4 +174,4 @@ class Node:
             self._sdo.take(reply)
             if self._started_s < inf and reply[1:3] == (_PROBED, self._bus.syncs & 0xFF):
                 for _, stream in self._streams.values():
-                    stream.line_is_prompt()
+                    stream.confirm_no_backlog()

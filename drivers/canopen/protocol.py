@@ -9,7 +9,7 @@ Frame = tuple[int, bytes]  # an 11-bit id and its data
 NMT, SYNC, EMERGENCY, SDO_REPLY, SDO_REQUEST, HEARTBEAT = 0x000, 0x080, 0x080, 0x580, 0x600, 0x700
 START, STOP, ENTER_PRE_OPERATIONAL, RESET_NODE, RESET_COMMUNICATION = 0x01, 0x02, 0x80, 0x81, 0x82
 BOOT_UP, STOPPED, OPERATIONAL, PRE_OPERATIONAL = 0x00, 0x04, 0x05, 0x7F
-RPDO, TPDO, MAPPING = 0x1400, 0x1800, 0x200  # the first of each record, and the way from one to its mapping
+RPDO, TPDO, MAPPING = 0x1400, 0x1800, 0x200  # the first PDO records, and the offset to their mappings
 PDO_OFF, NO_REMOTE_REQUEST = 1 << 31, 1 << 30
 HEARTBEAT_LOST = 0x8130
 
@@ -35,6 +35,8 @@ def pdo_id(record: int, node: int) -> int:
 
 
 class SdoReply(NamedTuple):
+    """A decoded reply to an expedited SDO request."""
+
     kind: str  # read, written or aborted
     object: int
     sub: int
@@ -59,8 +61,8 @@ def decode_sdo_reply(data: bytes) -> SdoReply | None:
     return SdoReply(kind, index, sub, value) if kind else None
 
 
-class State(Enum):
-    """Of a CiA 402 drive, by the bits of its statusword that tell it."""
+class DriveState(Enum):
+    """A CiA 402 drive's state. The values are the bits of the statusword that identify it."""
 
     NOT_READY = 0x00
     DISABLED = 0x40
@@ -77,9 +79,9 @@ class State(Enum):
 
 # Bit 5 counts only in the states whose bit 0 is set and bit 3 is clear.
 _STATES = {
-    bits: state for state in State for bits in (state.value, state.value | (state.value & 9 != 1) << 5)
+    bits: state for state in DriveState for bits in (state.value, state.value | (state.value & 9 != 1) << 5)
 }
 
 
-def decode_state(statusword: int) -> State | None:
+def decode_state(statusword: int) -> DriveState | None:
     return _STATES.get(statusword & 0x6F)

@@ -1,4 +1,4 @@
-"""Reads and writes one node's objects, as generators that yield while they wait."""
+"""SDO transfers, as generators that yield while they wait."""
 
 from collections.abc import Callable, Generator, Sequence
 from typing import TypeVar
@@ -10,15 +10,17 @@ Result = TypeVar("Result")
 Job = Generator[None, None, Result]
 
 
-class Unusable(Exception):
-    """Ends a job, with the cause and the remedy."""
+class NodeError(Exception):
+    """The node cannot be used. It ends a job, and its message gives the cause and the remedy."""
 
 
-class Aborted(Unusable):
-    pass
+class SdoAbort(NodeError):
+    """The node answered with an SDO abort."""
 
 
 class SdoClient:
+    """Reads and writes one node's objects, one request at a time."""
+
     def __init__(self, bus: BusLink, node: int) -> None:
         self._bus, self._node = bus, node
         self._awaited: tuple[str, int, int] | None = None
@@ -46,7 +48,7 @@ class SdoClient:
     def optional(self, request: Job[int]) -> Job[int | None]:
         try:
             return (yield from request)
-        except Aborted:
+        except SdoAbort:
             return None
 
     def map_pdos(self, first: int, layouts: Sequence[Sequence[int]]) -> Job[None]:
@@ -82,8 +84,8 @@ class SdoClient:
             remedy = (
                 "Check its power, node id and bit rate and the bus's termination, or raise sdo_timeout_s."
             )
-            raise Unusable(f"no answer for {entry}. {self._bus.transport.problem or remedy}")
+            raise NodeError(f"no answer for {entry}. {self._bus.transport.problem or remedy}")
         if reply.kind == "aborted":
             cause = f"abort 0x{reply.value:08X}, {can.ABORTS.get(reply.value, 'a code of its own')}"
-            raise Aborted(f"{entry} cannot be {kind} ({cause}). Look that object up in the device's manual.")
+            raise SdoAbort(f"{entry} cannot be {kind} ({cause}). Look that object up in the device's manual.")
         return reply.value

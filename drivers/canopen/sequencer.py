@@ -1,28 +1,29 @@
-"""Chooses a CiA 402 drive's controlword from the mode asked for and the state reported. No I/O."""
-
 from math import inf
 
 from railloop.drivers.canopen import protocol as can
 from railloop.drivers.canopen.drive_setup import STEP_S
-from railloop.drivers.canopen.protocol import State
+from railloop.drivers.canopen.protocol import DriveState
 from railloop.hal.devices import DriveMode
 
 _UP = {
-    State.DISABLED: can.SHUT_DOWN,
-    State.READY: can.SWITCH_ON,
-    State.SWITCHED_ON: can.ENABLE,
-    State.ENABLED: can.ENABLE,
+    DriveState.DISABLED: can.SHUT_DOWN,
+    DriveState.READY: can.SWITCH_ON,
+    DriveState.SWITCHED_ON: can.ENABLE,
+    DriveState.ENABLED: can.ENABLE,
 }
-_DOWN = {State.ENABLED: can.SWITCH_ON, State.SWITCHED_ON: can.SHUT_DOWN}
-_FAULTS = (State.FAULT, State.FAULT_REACTION)
+_DOWN = {DriveState.ENABLED: can.SWITCH_ON, DriveState.SWITCHED_ON: can.SHUT_DOWN}
+_FAULTS = (DriveState.FAULT, DriveState.FAULT_REACTION)
 
 
 class Sequencer:
-    """A quick stop is what it asks for whenever in doubt: that enables nothing and lets nothing coast."""
+    """Chooses a CiA 402 drive's controlword from the requested mode and the reported state.
+
+    It does no I/O. In an unknown state it asks for a quick stop, which neither enables nor coasts.
+    """
 
     def __init__(self) -> None:
         self.mode, self.controlword = DriveMode.OFF, can.QUICK_STOP
-        self.state: State | None = None
+        self.state: DriveState | None = None
         self.fault: str | None = None  # latched
         self.follows = False  # whether it may be given torque
         self.at_rest = False
@@ -49,18 +50,18 @@ class Sequencer:
         self.follows = self._armed = self._resetting = False
         self._plan()
 
-    def report(self, state: State | None, at_s: float) -> None:
+    def report(self, state: DriveState | None, at_s: float) -> None:
         if at_s < self._asked_s:
             return
         self.state = state
         if state in _FAULTS:
             if not self._resetting:
                 self.trip("it reports a fault. Clear the cause, then start again.")
-        elif self.follows and state != State.ENABLED:
+        elif self.follows and state != DriveState.ENABLED:
             self.trip(f"it went to {state or 'an unknown state'} unasked. Check its enable and stop inputs.")
         elif state:
             self._resetting = False
-            self.follows = self._armed and state == State.ENABLED and self.controlword == can.ENABLE
+            self.follows = self._armed and state == DriveState.ENABLED and self.controlword == can.ENABLE
             if (step := _UP.get(state, 0)) > self._furthest:
                 self._furthest, self._stepped_s = step, at_s
         self._plan()
@@ -71,15 +72,14 @@ class Sequencer:
                 self.trip("its fault outlives a reset. Clear the cause, then start again.")
             else:
                 state = self.state or "silent"
-                self.trip(
-                    f"it stays {state}. Check its motor supply, and its enable and safe-torque-off inputs."
-                )
+                remedy = "Check its motor supply, and its enable and safe-torque-off inputs."
+                self.trip(f"it stays {state}. {remedy}")
 
     def _plan(self) -> None:
         state = self.state
-        if state == State.FAULT and self._resetting:
+        if state == DriveState.FAULT and self._resetting:
             self.controlword = can.RESET_FAULT
-        elif state is None or (state == State.QUICK_STOPPING and not self.at_rest):
+        elif state is None or (state == DriveState.QUICK_STOPPING and not self.at_rest):
             self.controlword = can.QUICK_STOP
         elif self.mode == DriveMode.OFF:
             self.controlword = _DOWN.get(state, can.DISABLE)

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 
 class CanBus(Settings):
+    """A CAN bus, and the loop's part in it as the CANopen master."""
+
     interface: str = Field("socketcan", description="socketcan, slcan or any other of python-can's")
     channel: str = Field("can0", min_length=1, description="for slcan, the serial port")
     bitrate: int = Field(1_000_000, ge=10_000, le=1_000_000, description="socketcan takes it from `ip link`")
@@ -33,6 +35,8 @@ class CanBus(Settings):
 
 
 class CanNode(Driver):
+    """A device on a CAN bus."""
+
     bus: str = Field("can", description="its name under buses")
     node: int = Field(ge=1, le=127, description="the node id")
 
@@ -49,6 +53,8 @@ class CanNode(Driver):
 
 
 class Cia402(CanNode):
+    """A CANopen drive with the CiA 402 profile."""
+
     role: ClassVar[Role] = "drive"
     driver: Literal["cia402"] = Field("cia402", description="a CANopen drive in torque mode")
     rated_torque_nm: float = Field(ge=1e-4, le=1e5, description="of the motor, as the drive has it in 0x6076")
@@ -75,6 +81,8 @@ class Cia402(CanNode):
 
 
 class Cia406(CanNode):
+    """A CANopen encoder with the CiA 406 profile."""
+
     role: ClassVar[Role] = "encoder"
     driver: Literal["cia406"] = Field("cia406", description="a CANopen encoder")
     gear_ratio: float = Field(1.0, ge=0.01, le=1e4, description="encoder turns for one turn of the wheel")

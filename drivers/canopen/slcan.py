@@ -31,14 +31,14 @@ def decode(line: bytes) -> Frame | None:
     return None
 
 
-class Reader:
-    """Cuts a byte stream into lines. A damaged one costs only itself."""
+class LineReader:
+    """Splits an slcan byte stream into lines. A damaged line does not affect the next."""
 
     def __init__(self, counts: Counter[str]) -> None:
         self._counts, self._rest = counts, b""
 
     def lines(self, data: bytes) -> list[bytes]:
-        # A bell is an adapter's refusal, and has no line end of its own.
+        # An adapter refuses a command with a BEL byte, which has no line end.
         *lines, rest = (self._rest + data).replace(b"\a", b"\r").split(b"\r")
         self._rest = rest[:_LONGEST_LINE]
         return lines

@@ -1,5 +1,3 @@
-"""Ways to send and receive CAN frames without waiting."""
-
 import socket
 import threading
 from collections import Counter, deque
@@ -24,10 +22,12 @@ _KERNEL_FRAME = Struct("=IB3x8s")
 
 
 class Transport(Protocol):
+    """Sends and receives CAN frames without waiting."""
+
     problem: str | None
 
     def send(self, frames: Sequence[Frame]) -> bool:
-        """Tell whether all went out. The first failure drops the rest for good."""
+        """Return whether all were sent. After the first failure, the rest are dropped."""
 
     def receive(self) -> list[Frame]: ...
 
@@ -40,7 +40,7 @@ def open_transport(settings: CanBus, host: Host, counts: Counter[str]) -> Transp
     bus = open_python_can(settings)
     if settings.interface == "socketcan":
         return SocketCan(bus)
-    return Direct(bus) if settings.interface == "virtual" else Threaded(bus, host)
+    return DirectTransport(bus) if settings.interface == "virtual" else ThreadedTransport(bus, host)
 
 
 def open_python_can(settings: CanBus) -> "BusABC":
@@ -56,12 +56,12 @@ def open_python_can(settings: CanBus) -> "BusABC":
         raise DeviceError(f"{settings.address}: {error}. {remedy}") from error
 
 
-def _trouble(error: Exception) -> str:
+def _explain(error: Exception) -> str:
     return f"{error}. Check that the bus is up and terminated, its nodes powered and its bit rate theirs."
 
 
 class Slcan:
-    """Not python-can's, which reads byte by byte and waits for each write to drain."""
+    """A transport over a serial adapter. python-can's own reads byte by byte, and waits on each write."""
 
     def __init__(self, settings: CanBus, host: Host, counts: Counter[str]) -> None:
         options = {"tty_baudrate": 115200, "sleep_after_open": 0, **settings.options}
@@ -86,7 +86,7 @@ class Slcan:
         line.poll()
         self.problem = line.problem
         if self._openings != line.openings:
-            self._reader = slcan.Reader(self._counts)
+            self._reader = slcan.LineReader(self._counts)
             if line.write(self._opening):
                 self._openings = line.openings
         return self._reader.frames(data) if (data := line.read()) else []
@@ -96,8 +96,8 @@ class Slcan:
         self._line.close()
 
 
-class Direct:
-    """For a python-can backend that never waits."""
+class DirectTransport:
+    """A transport over a python-can backend that never waits."""
 
     def __init__(self, bus: "BusABC") -> None:
         from can import Message
@@ -111,7 +111,7 @@ class Direct:
                 message = self._message(arbitration_id=identifier, data=data, is_extended_id=False)
                 self._bus.send(message, timeout_s)
         except Exception as error:
-            self.problem = _trouble(error)
+            self.problem = _explain(error)
             return False
         self.problem = None
         return True
@@ -126,7 +126,7 @@ class Direct:
                 if not foreign and len(message.data) == message.dlc:
                     frames.append((message.arbitration_id, bytes(message.data)))
         except Exception as error:
-            self.problem = _trouble(error)
+            self.problem = _explain(error)
         return frames
 
     def close(self) -> None:
@@ -135,7 +135,7 @@ class Direct:
 
 
 class SocketCan:
-    """Uses the socket that python-can opened, at one system call for each frame."""
+    """A transport on the raw socket that python-can opened, with one system call for each frame."""
 
     def __init__(self, bus: Any) -> None:
         self._socket: socket.socket = bus.socket
@@ -148,7 +148,7 @@ class SocketCan:
             for identifier, data in frames:
                 self._socket.send(_KERNEL_FRAME.pack(identifier, len(data), data))
         except OSError as error:
-            self.problem = _trouble(error)
+            self.problem = _explain(error)
             return False
         self.problem = None
         return True
@@ -164,15 +164,15 @@ class SocketCan:
         except BlockingIOError:
             pass
         except OSError as error:
-            self.problem = _trouble(error)
+            self.problem = _explain(error)
         return frames
 
 
-class Threaded:
-    """For a backend that may wait. A frame that it has not taken within a tick is dropped."""
+class ThreadedTransport:
+    """A transport over a python-can backend that may wait. A frame not sent within a tick is dropped."""
 
     def __init__(self, bus: "BusABC", host: Host) -> None:
-        self._direct, self._now_s, self._tick_s = Direct(bus), host.clock.now_s, host.tick_s
+        self._direct, self._now_s, self._tick_s = DirectTransport(bus), host.clock.now_s, host.tick_s
         self._outgoing: SimpleQueue[tuple[float, Sequence[Frame]] | None] = SimpleQueue()
         self._incoming: deque[Frame] = deque(maxlen=MAX_FRAMES)
         self._closing, self._flowing = threading.Event(), True

@@ -1,4 +1,4 @@
-"""A coupler's channels, as devices. Their samples are worked out between ticks."""
+"""A coupler's channels, as devices. Their samples are computed between ticks."""
 
 from collections import Counter
 from math import isnan, nan
@@ -21,7 +21,7 @@ class _Channel:
 
     @property
     def identity(self) -> str:
-        """Terminals have no serial numbers. The scale is part of it, as a calibration holds for only one."""
+        """Terminals have no serial numbers. The scale is included, as a calibration depends on it."""
         return f"{self._link.report.identity} {self._place}{self._scaling}"
 
     @property
@@ -33,6 +33,8 @@ class _Channel:
 
 
 class InputChannel(_Channel):
+    """An analog or digital input of a coupler."""
+
     @property
     def problem(self) -> str | None:
         if self._link.problem or not self._sample or not isnan(self._sample.value):
@@ -49,6 +51,8 @@ class InputChannel(_Channel):
 
 
 class OutputChannel(_Channel):
+    """An analog or digital output of a coupler. It keeps its safe value until it is armed."""
+
     def __init__(self, name: str, settings: Channel, link: CouplerLink) -> None:
         super().__init__(name, settings, link)
         self._slot, self._asked, safe = len(link.asked), link.asked, self._scale.word(None)
@@ -77,7 +81,7 @@ class OutputChannel(_Channel):
 
 
 def open_channel(name: str, settings: Channel, host: Host) -> InputChannel | OutputChannel:
-    """An output has had its safe value confirmed by the time that this returns."""
+    """For an output, wait until the coupler has confirmed the safe value."""
     coupler = settings.coupler_in(host.buses)
     link = host.links.get(coupler.address)
     if not isinstance(link, CouplerLink):

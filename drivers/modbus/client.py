@@ -1,4 +1,4 @@
-"""Requests to one coupler, with every answer checked. Only the worker may use this, as each call waits."""
+"""A Modbus client that checks every answer. It blocks, so only the worker process may use it."""
 
 import logging
 import select
@@ -14,7 +14,7 @@ from railloop.drivers.serial_line import SerialLine
 from railloop.hal.clock import Clock
 from railloop.hal.errors import DeviceError
 
-logging.getLogger("pymodbus").addHandler(logging.NullHandler())  # each fault is told once, as a problem
+logging.getLogger("pymodbus").addHandler(logging.NullHandler())  # faults are reported as `problem`
 
 DEVICE_FAULT = 4
 _CAUSES = {
@@ -29,7 +29,7 @@ _SIMULATED_STEP_S = 0.001
 _MAX_DISCARDED_BYTES = 65536
 
 
-class Refused(DeviceError):
+class ErrorReply(DeviceError):
     """The coupler answered with an exception."""
 
     def __init__(self, code: int) -> None:
@@ -37,7 +37,7 @@ class Refused(DeviceError):
         self.code = code
 
 
-class Unanswered(DeviceError):
+class NoReply(DeviceError):
     """No answer came that fits the request."""
 
 
@@ -49,8 +49,8 @@ def await_input(clock: Clock, descriptor: int, until_s: float) -> None:
         clock.sleep_until(min(until_s, clock.now_s() + _SIMULATED_STEP_S))
 
 
-class _OnLine(ModbusTcpClient):
-    """pymodbus on a line of ours. Its own transports reconnect unasked, and differ between its releases."""
+class _LineClient(ModbusTcpClient):
+    """pymodbus over a `SerialLine`. Its own transports reconnect unasked, and differ between releases."""
 
     def __init__(self, line: SerialLine, clock: Clock, framer: FramerType) -> None:
         super().__init__("", framer=framer, timeout=60, retries=0)  # `recv` keeps the real deadline
@@ -64,7 +64,7 @@ class _OnLine(ModbusTcpClient):
         return len(request) * self._line.write(request)
 
     def recv(self, size: int | None) -> bytes:
-        # An answer that came in time counts, even if this process was kept from seeing it.
+        # Read once more after the deadline: the answer may have come while this process was stalled.
         while self.deadline_s and (descriptor := self._line.descriptor) is not None:
             if self._clock.now_s() >= self.deadline_s:
                 self.deadline_s = 0.0
@@ -75,14 +75,14 @@ class _OnLine(ModbusTcpClient):
         return b""
 
 
-class Client:
-    """Raises DeviceError, and no other."""
+class CouplerClient:
+    """Modbus requests to one coupler. Each call blocks, and raises only DeviceError."""
 
     def __init__(self, name: str, coupler: Coupler, clock: Clock) -> None:
         self._coupler, self._clock = coupler, clock
         self._host = Host(clock, 0.0)
         self.line = SerialLine(name, coupler.line, self._host, coupler.baud, coupler.parity)
-        self._modbus = _OnLine(self.line, clock, FramerType.SOCKET if coupler.host else FramerType.RTU)
+        self._modbus = _LineClient(self.line, clock, FramerType.SOCKET if coupler.host else FramerType.RTU)
         self.quiet_until_s = self._timeout_s = 0.0
 
     def reconnect(self) -> None:
@@ -137,17 +137,17 @@ class Client:
         self.quiet_until_s = clock.now_s() + coupler.gap_s
         self._expect(reply.function_code & 0x7F == function, f"function {reply.function_code} for {function}")
         if reply.isError():
-            raise Refused(reply.exception_code)
+            raise ErrorReply(reply.exception_code)
         return reply
 
     def _expect(self, holds: bool, found: str) -> None:
         if not holds:
             raise self._unanswered(f"it answered with {found}. Check that it has no other master.")
 
-    def _unanswered(self, problem: str) -> Unanswered:
-        """See to it that a late answer is never taken for the next request's."""
+    def _unanswered(self, problem: str) -> NoReply:
+        """Pause or reconnect, so that a late answer is never taken for the next request's."""
         if self._coupler.serial_port:
             self.quiet_until_s = self._clock.now_s() + self._timeout_s
         elif self.line.is_open:
             self.line.drop(problem)
-        return Unanswered(problem)
+        return NoReply(problem)

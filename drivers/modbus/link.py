@@ -1,5 +1,3 @@
-"""The loop's side of a coupler: it leaves commands for the worker and takes its reports."""
-
 import pickle
 import socket
 import subprocess
@@ -31,11 +29,13 @@ def start_worker(name: str, coupler: Coupler, clock: Clock, end: socket.socket) 
 
 
 class CouplerLink:
+    """The loop's link to a coupler: it sends commands to the worker process, and reads its reports."""
+
     def __init__(self, name: str, coupler: Coupler, host: Host) -> None:
         self._name, self._coupler, self._host, self._now_s = name, coupler, host, host.clock.now_s
         ours, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
         self._mailbox, self._worker = Mailbox(ours), start_worker(name, coupler, host.clock, theirs)
-        self._armed_for, self._sent_at_s, self._lent = -1, -inf, False
+        self._armed_for, self._sent_at_s, self._has_priority = -1, -inf, False
         self.outputs: list[tuple[bool, int, int]] = []
         self.asked: list[int] = []
         self.listeners: list[Callable[[Report], None]] = []
@@ -51,7 +51,7 @@ class CouplerLink:
         return self.report.problem or ended
 
     def confirm(self, ready: Callable[[], object]) -> None:
-        """For opening: wait until the worker has got this far, or raise DeviceError."""
+        """While opening, wait until `ready()` is true, or raise DeviceError."""
 
         def failures() -> int:
             return self.counts["exceptions"] + self.counts["failed polls"]
@@ -69,14 +69,14 @@ class CouplerLink:
             self.report = Report._make(message)
             for listener in self.listeners:
                 listener(self.report)
-        # Held outputs need no tick, so inputs can be read with no loop running.
+        # While the outputs are held safe, send without a tick, so that inputs can be read with no loop.
         if self._armed_for != self.report.hold and self._now_s() >= self._sent_at_s + 1.5 * self._host.tick_s:
             self._send()
 
     def flush(self) -> None:
         self._send()
-        if not self._lent:  # the loop has its own priority only once it ticks
-            self._lent = True
+        if not self._has_priority:  # the loop has its own priority only once it ticks
+            self._has_priority = True
             lend_priority(self._worker.pid)
 
     def close(self) -> None:

@@ -1,4 +1,4 @@
-"""Between the loop and a coupler's worker. Each message is the whole state, so only the last counts."""
+"""Messages between the loop and a coupler's worker. Each is the whole state, so only the last counts."""
 
 import marshal
 import socket
@@ -8,15 +8,19 @@ from typing import Any, NamedTuple
 _MAX_BYTES = 65536
 
 
-class Command(NamedTuple):
+class OutputCommand(NamedTuple):
+    """What the loop asks of a coupler's outputs."""
+
     sent_at_s: float
-    armed_for: int  # the hold that an operator has lifted
+    armed_for: int  # the `Report.hold` that an operator has released
     outputs: Sequence[tuple[bool, int, int]]  # whether it is a word, its index and its safe count
     asked: Sequence[int]  # for each output
 
 
 class Report(NamedTuple):
-    hold: int = 0  # rises whenever the outputs are made safe, so that an old arming lifts no new hold
+    """The coupler's state, as the worker last saw it."""
+
+    hold: int = 0  # rises each time the outputs are made safe, so that an earlier arming has no effect
     following: bool = False
     written: Sequence[int] = ()  # for each output, as confirmed
     written_at_s: float = 0.0
@@ -39,7 +43,7 @@ class Mailbox:
     def put(self, message: tuple[Any, ...]) -> None:
         try:
             self.end.send(marshal.dumps(message))
-        except OSError:  # it is full or has ended; either way, what the other side has grows old
+        except OSError:  # full or closed: the other side notices that its last message is stale
             return
 
     def take(self) -> Any:
@@ -50,7 +54,7 @@ class Mailbox:
                 data = self.end.recv(_MAX_BYTES)
             except BlockingIOError:
                 break
-            except ConnectionResetError:  # it left messages unread, and its own last ones may follow
+            except ConnectionResetError:  # the peer closed with unread messages; its own may still be queued
                 continue
             newest, self.closed = data or newest, not data
         return newest and marshal.loads(newest)

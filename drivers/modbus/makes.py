@@ -1,25 +1,25 @@
-"""What differs between the makes: their registers and their watchdogs."""
-
 import struct
 from typing import Protocol
 
-from railloop.drivers.modbus.client import Client
+from railloop.drivers.modbus.client import CouplerClient
 from railloop.hal.errors import DeviceError
 
 _RUNNING, _EXPIRED = 1, 2
 
 
 class Make(Protocol):
+    """What differs between makes of coupler: their registers and their watchdogs."""
+
     outputs_at: int
     sizes_at: int  # in bits: analog out, analog in, digital out, digital in
     diagnosis_at: int
 
-    def identify(self, client: Client) -> str: ...
+    def identify(self, client: CouplerClient) -> str: ...
 
-    def stop_watchdog(self, client: Client) -> None:
-        """Clear its fault too."""
+    def stop_watchdog(self, client: CouplerClient) -> None:
+        """Stop the watchdog, and clear its fault."""
 
-    def start_watchdog(self, client: Client, timeout_s: float) -> None: ...
+    def start_watchdog(self, client: CouplerClient, timeout_s: float) -> None: ...
 
 
 def _confirm(armed: bool) -> None:
@@ -28,19 +28,21 @@ def _confirm(armed: bool) -> None:
 
 
 class Wago:
+    """A WAGO 750 fieldbus coupler."""
+
     outputs_at, sizes_at, diagnosis_at = 0x0000, 0x1022, 0x1020
 
-    def identify(self, client: Client) -> str:
+    def identify(self, client: CouplerClient) -> str:
         # Some models answer only for one of these registers at a time.
         [series], [model] = client.read_registers(0x2011), client.read_registers(0x2012)
         if client.read_registers(0x2002) != [0x1234]:
             raise DeviceError("it is no WAGO. Correct make.")
         return f"WAGO {series}-{model}"
 
-    def stop_watchdog(self, client: Client) -> None:
+    def stop_watchdog(self, client: CouplerClient) -> None:
         client.write_register(0x1008, 0xAA55)
 
-    def start_watchdog(self, client: Client, timeout_s: float) -> None:
+    def start_watchdog(self, client: CouplerClient, timeout_s: float) -> None:
         client.write_register(0x1000, round(timeout_s * 10))
         client.write_register(0x1001, 0xC000)  # only functions 15 and 16 feed it
         client.write_register(0x1003, 1)
@@ -48,33 +50,37 @@ class Wago:
 
 
 class WagoPfc(Wago):
-    def stop_watchdog(self, client: Client) -> None:
-        """It refuses a command that does not suit its state."""
+    """A WAGO PFC controller, which has other watchdog registers."""
+
+    def stop_watchdog(self, client: CouplerClient) -> None:
+        """Read the state first, as the controller refuses a command that does not suit it."""
         [state] = client.read_registers(0x1101)
         if state in (_RUNNING, _EXPIRED):
             client.write_register(0x1100, 0x55AA if state == _RUNNING else 0xAAAA)
 
-    def start_watchdog(self, client: Client, timeout_s: float) -> None:
+    def start_watchdog(self, client: CouplerClient, timeout_s: float) -> None:
         client.write_register(0x1102, round(timeout_s * 10))
         client.write_register(0x1100, 0x5555)
         _confirm(client.read_registers(0x1101) == [_RUNNING])
 
 
 class Beckhoff:
+    """A Beckhoff BK coupler."""
+
     outputs_at, sizes_at, diagnosis_at = 0x0800, 0x1010, 0x100C
 
-    def identify(self, client: Client) -> str:
+    def identify(self, client: CouplerClient) -> str:
         text = struct.pack("<7H", *client.read_registers(0x1000, 7))
         return f"Beckhoff {bytes(byte for byte in text if 32 <= byte < 127).decode().strip()}"
 
-    def stop_watchdog(self, client: Client) -> None:
+    def stop_watchdog(self, client: CouplerClient) -> None:
         client.write_register(0x1121, 0xBECF)
         client.write_register(0x1121, 0xAFFE)
 
-    def start_watchdog(self, client: Client, timeout_s: float) -> None:
+    def start_watchdog(self, client: CouplerClient, timeout_s: float) -> None:
         """It runs from the first write of an output. With 0 in 0x1122, reads do not feed it."""
         for address, value in ((0x1120, round(timeout_s * 1000)), (0x1122, 0)):
-            if client.read_registers(address) != [value]:  # they are retained, so spare the memory
+            if client.read_registers(address) != [value]:  # they are non-volatile, so avoid needless writes
                 client.write_register(address, value)
                 _confirm(client.read_registers(address) == [value])
 

@@ -1,5 +1,3 @@
-"""Between a terminal's 16-bit words and SI values."""
-
 from math import isnan, nan
 
 from railloop.drivers.modbus.settings import Channel
@@ -8,7 +6,7 @@ _OVER_RANGE = 0.05  # of the span; some terminals read a little beyond their end
 
 
 class Scale:
-    """A digital channel is the scale from 0 to 1 in one count."""
+    """Converts between a terminal's 16-bit words and SI values. A digital channel has the range 0 to 1."""
 
     def __init__(self, channel: Channel) -> None:
         self._low, self._high = channel.counts or (0, 1)
@@ -17,8 +15,8 @@ class Scale:
         self._sign_bit = 0x8000 if self._high <= 0x7FFF else 0
         self._status_bits = channel.broken_wire == "status_bits"
         margin = _OVER_RANGE * (self._high - self._low)
-        self._least = self._low + 1 if channel.broken_wire == "lowest_count" else self._low - margin
-        self._most = self._high + margin
+        self._lowest = self._low + 1 if channel.broken_wire == "lowest_count" else self._low - margin
+        self._highest = self._high + margin
         self._safe = channel.safe or 0.0
 
     def value(self, word: int) -> float:
@@ -28,7 +26,9 @@ class Scale:
                 return nan
             word &= 0xFFF8
         count = word - 2 * (word & self._sign_bit)
-        return self._origin + (count - self._low) * self._step if self._least <= count <= self._most else nan
+        return (
+            self._origin + (count - self._low) * self._step if self._lowest <= count <= self._highest else nan
+        )
 
     def word(self, value: float | None) -> int:
         """Clamp to the range. None and NaN give the safe value."""

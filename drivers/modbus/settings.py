@@ -28,6 +28,8 @@ _MAY_HAVE = {"input_bit": "inverted", "output_bit": "safe"}
 
 
 class Coupler(Settings):
+    """An I/O coupler, on Modbus TCP or RTU."""
+
     make: Literal["wago", "wago-pfc", "beckhoff"] = Field(description="whose registers and watchdog it has")
     host: str | None = Field(None, pattern=r"^[\w.-]+$", max_length=253, description="for Modbus TCP")
     port: int = Field(502, ge=1, le=65535, description="for Modbus TCP")
@@ -60,9 +62,9 @@ class Coupler(Settings):
         tcp_address(self.line)
         if self.make != "beckhoff" and abs(self.watchdog_s * 10 - round(self.watchdog_s * 10)) > 1e-9:
             raise ValueError("watchdog_s: a WAGO counts in steps of 0.1 s; choose a multiple of that")
-        if self.period_s < self._pass_s:
+        if self.period_s < self._poll_s:
             raise ValueError(
-                f"poll_period_s: a poll takes {self._pass_s:.3f} s on this line; raise it or baud"
+                f"poll_period_s: a poll takes {self._poll_s:.3f} s on this line; raise it or baud"
             )
         if self.watchdog_s < 2 * self.period_s:
             raise ValueError(
@@ -83,7 +85,7 @@ class Coupler(Settings):
         """The least time from one poll to the next."""
         if self.poll_period_s or self.host:
             return self.poll_period_s or 0.0
-        return max(_MIN_RTU_PERIOD_S, ceil(self._pass_s * 200) / 200)
+        return max(_MIN_RTU_PERIOD_S, ceil(self._poll_s * 200) / 200)
 
     @property
     def max_age_s(self) -> float:
@@ -99,13 +101,10 @@ class Coupler(Settings):
         return 0.0 if self.host else characters * _CHARACTER_BITS / self.baud
 
     @property
-    def _pass_s(self) -> float:
-        parts = (
-            (17, 2 * self.output_words),
-            (17, ceil(self.output_bits / 8)),
-            (13, 2 * self.input_words),
-            (13, ceil(self.input_bits / 8)),
-        )
+    def _poll_s(self) -> float:
+        writes = [(17, 2 * self.output_words), (17, ceil(self.output_bits / 8))]  # framing and data bytes
+        reads = [(13, 2 * self.input_words), (13, ceil(self.input_bits / 8))]
+        parts = writes + reads
         requests = [
             self.line_s(frames + data) + 2 * self.gap_s + _REACTION_S for frames, data in parts if data
         ]
@@ -113,6 +112,8 @@ class Coupler(Settings):
 
 
 class Channel(Driver):
+    """One input or output of an I/O coupler."""
+
     driver: Literal["modbus"] = Field("modbus", description="one channel of an I/O coupler")
     coupler: str = Field("io", description="its name under couplers")
     input_word: int | None = Field(None, ge=0, description="an analog input, counted from 0")
@@ -135,11 +136,8 @@ class Channel(Driver):
     def _is_whole(self) -> "Channel":
         if sum(getattr(self, key) is not None for key in _ROLES) != 1:
             raise ValueError(f"set exactly one of {', '.join(_ROLES)}")
-        given = {
-            key
-            for key in ("counts", "range", "broken_wire", "inverted", "safe")
-            if getattr(self, key) is not None
-        }
+        optional = ("counts", "range", "broken_wire", "inverted", "safe")
+        given = {key for key in optional if getattr(self, key) is not None}
         needed = _NEEDS.get(self.kind, set())
         if missing := needed - given:
             raise ValueError(f"{min(missing)}: an {self.role} needs it; see docs/devices/modbus.md")

@@ -1,4 +1,4 @@
-"""The process that talks to one coupler. In a thread, it would hold the interpreter when a tick is due."""
+"""The process that talks to one coupler. A thread could hold the GIL when a tick is due."""
 
 import pickle
 import socket
@@ -9,8 +9,8 @@ from contextlib import suppress
 from math import inf
 from typing import Any
 
-from railloop.drivers.modbus.client import DEVICE_FAULT, Client, Refused, Unanswered, await_input
-from railloop.drivers.modbus.mailbox import Command, Mailbox, Report
+from railloop.drivers.modbus.client import DEVICE_FAULT, CouplerClient, ErrorReply, NoReply, await_input
+from railloop.drivers.modbus.mailbox import Mailbox, OutputCommand, Report
 from railloop.drivers.modbus.makes import MAKES
 from railloop.drivers.modbus.settings import Coupler
 from railloop.hal.clock import Clock
@@ -20,23 +20,25 @@ _BACK_OFF_S = (0.05, 1.0)  # first and longest
 _SIZES = (("output_words", 16), ("input_words", 16), ("output_bits", 1), ("input_bits", 1))
 
 
-class Worker:
+class CouplerWorker:
+    """Sets a coupler up, writes its outputs and reads its inputs. On a fault it holds the outputs safe."""
+
     def __init__(self, name: str, coupler: Coupler, clock: Clock) -> None:
         self._name, self._coupler, self._clock, self._make = name, coupler, clock, MAKES[coupler.make]
-        self._client = Client(name, coupler, clock)
+        self._client = CouplerClient(name, coupler, clock)
         self._outputs: Sequence[tuple[bool, int, int]] = ()
         self._started_on: tuple[int, bool] | None = None  # the connection, and whether it had outputs
         self._counts: Counter[str] = Counter()
         self._back_off_s = _BACK_OFF_S[0]
         self.report = Report()
 
-    def step(self, command: Command) -> float:
-        """Take one pass, and return when the next may begin."""
+    def step(self, command: OutputCommand) -> float:
+        """Poll the coupler once, and return when the next poll may begin."""
         began_s = self._clock.now_s()
         self._outputs = command.outputs
         try:
             if self.is_stale(command):
-                self._give_up()
+                self._time_out()
                 return began_s
             self._client.reconnect()
             if self._started_on != self._connection:
@@ -49,16 +51,16 @@ class Worker:
                 return self._clock.now_s() + pause_s
         return max(began_s + self._coupler.period_s, self._client.quiet_until_s)
 
-    def is_stale(self, command: Command) -> bool:
+    def is_stale(self, command: OutputCommand) -> bool:
         return self._clock.now_s() >= command.sent_at_s + self._coupler.tick_timeout_s
 
     def close(self) -> None:
-        """The watchdog stays armed."""
+        """Write the safe values, and leave the watchdog running."""
         try:
             if self._started_on:
                 self._write()
         except DeviceError as error:
-            self._tell(problem=f"{self._name}: the safe values were not confirmed: {error}")
+            self._update(problem=f"{self._name}: the safe values were not confirmed: {error}")
         self._client.line.close()
 
     @property
@@ -71,16 +73,16 @@ class Worker:
         self._started_on = None
         try:
             identity = self._identify()
-        except Refused as error:  # only then is anything written to a device that may be the wrong one
+        except ErrorReply as error:  # write to an unidentified device only to clear an expired watchdog
             if error.code != DEVICE_FAULT:
                 raise
             make.stop_watchdog(client)
             identity = self._identify()
         make.stop_watchdog(client)
-        if self._outputs:  # or nothing would feed it
+        if self._outputs:  # with no outputs, no write would feed the watchdog
             make.start_watchdog(client, self._coupler.watchdog_s)
         self._started_on = self._connection
-        self._tell(identity=identity)
+        self._update(identity=identity)
 
     def _identify(self) -> str:
         identity = self._make.identify(self._client)
@@ -95,18 +97,18 @@ class Worker:
                 )
         return identity
 
-    def _exchange(self, command: Command) -> None:
+    def _exchange(self, command: OutputCommand) -> None:
         client, coupler = self._client, self._coupler
         following = command.armed_for == self.report.hold
         self._write(command.asked if following else None)
         if following:
-            self._tell(following=True, held_by=None)
+            self._update(following=True, held_by=None)
         read_at_s = max(self._clock.now_s(), client.quiet_until_s)
         words = client.read_words(coupler.input_words) if coupler.input_words else []
         bits = client.read_bits(coupler.input_bits) if coupler.input_bits else []
         self._back_off_s = _BACK_OFF_S[0]
         self._count("samples")
-        self._tell(words=words, bits=bits, read_at_s=read_at_s, problem=None)
+        self._update(words=words, bits=bits, read_at_s=read_at_s, problem=None)
 
     def _write(self, asked: Sequence[int] | None = None) -> None:
         """With nothing asked, write the safe values. Words that no channel names are left alone."""
@@ -124,10 +126,10 @@ class Worker:
             self._client.write_words(self._make.outputs_at + index, words)
         if bits:  # in one request, so that the valves never show half of a change
             self._client.write_bits(min(bits), [bits.get(at, 0) for at in range(min(bits), max(bits) + 1)])
-        self._tell(written=counts, written_at_s=self._clock.now_s())
+        self._update(written=counts, written_at_s=self._clock.now_s())
 
-    def _give_up(self) -> None:
-        """The loop hangs. Its next command finds the watchdog expired, or about to."""
+    def _time_out(self) -> None:
+        """The loop has stopped ticking. Write the safe values, and set the coupler up again later."""
         self._hold(f"the loop did not tick for {self._coupler.tick_timeout_s:g} s.")
         started, self._started_on = self._started_on, None
         if started:
@@ -135,11 +137,11 @@ class Worker:
 
     def _fail(self, error: DeviceError) -> None:
         problem, coupler = str(error), self._coupler
-        self._count("exceptions" if isinstance(error, Refused) else "failed polls")
+        self._count("exceptions" if isinstance(error, ErrorReply) else "failed polls")
         # A serial line loses a frame now and then. After a longer silence, the coupler may have rebooted.
-        passing = isinstance(error, Unanswered) and self._client.line.is_open
-        if not passing or self._clock.now_s() > (self.report.read_at_s or -inf) + coupler.watchdog_s:
-            if isinstance(error, Refused):
+        transient = isinstance(error, NoReply) and self._client.line.is_open
+        if not transient or self._clock.now_s() > (self.report.read_at_s or -inf) + coupler.watchdog_s:
+            if isinstance(error, ErrorReply):
                 with suppress(DeviceError):
                     if self._started_on:
                         self._write()
@@ -148,34 +150,34 @@ class Worker:
                     problem += f" Its diagnosis is {code:#x}." if code else ""
             self._hold(problem)
             self._started_on = None
-        self._tell(problem=f"{self._name}: {problem}")
+        self._update(problem=f"{self._name}: {problem}")
 
     def _hold(self, cause: str) -> None:
         if self.report.following:
             self._count("holds")
-            self._tell(held_by=f"{self._name}: the outputs are held safe until the next start, as {cause}")
-        self._tell(hold=self.report.hold + 1, following=False)
+            self._update(held_by=f"{self._name}: the outputs are held safe until the next start, as {cause}")
+        self._update(hold=self.report.hold + 1, following=False)
 
     def _count(self, what: str) -> None:
         self._counts[what] += 1
-        self._tell(counts=dict(self._counts))
+        self._update(counts=dict(self._counts))
 
-    def _tell(self, **changes: Any) -> None:
+    def _update(self, **changes: Any) -> None:
         self.report = self.report._replace(**changes)
 
 
 def serve(name: str, coupler: Coupler, clock: Clock, mailbox: Mailbox) -> None:
-    """Take a pass for each new command, and a last one when they cease, until the loop closes or dies."""
+    """Poll once for each new command, and once more when commands stop, until the loop closes or dies."""
     try:
-        worker = Worker(name, coupler, clock)
+        worker = CouplerWorker(name, coupler, clock)
     except DeviceError as error:
         mailbox.put(tuple(Report(problem=str(error))))
         return
-    command: Command | None = None
+    command: OutputCommand | None = None
     next_s = 0.0
     while True:
         if message := mailbox.take():
-            command, is_new = Command(*message), True
+            command, is_new = OutputCommand(*message), True
         if mailbox.closed:
             break
         if command is None:

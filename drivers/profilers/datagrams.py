@@ -1,4 +1,4 @@
-"""What profilers that push one datagram for each scan have in common."""
+"""The common part of profilers that send one UDP datagram for each scan."""
 
 import errno
 import select
@@ -23,14 +23,16 @@ Direction = Literal["up", "down"]
 Parse = Callable[[bytearray, int], tuple[int, int, int, tuple[Any, ...]]]
 _MAX_DRAIN = 128  # datagrams in one call: more than a default receive buffer holds of whole scans
 _OPEN_S = 2.0
-_RIVALS_S = 0.03
+_LISTEN_S = 0.03
 _SILENT_S = 0.05
 
 
 class DatagramDriver(Driver):
+    """The settings of a profiler that sends UDP datagrams."""
+
     role: ClassVar[Role] = "profiler"
     model: ClassVar[str]
-    remedy: ClassVar[str]  # for silence
+    remedy: ClassVar[str]  # what to try when nothing arrives
 
     listen_on: HostName = Field("127.0.0.1", description="this computer's address on the profiler's network")
     port: int = Field(ge=1, le=65535, description="the UDP port that this profiler alone sends to")
@@ -46,9 +48,9 @@ class DatagramDriver(Driver):
         host.links[address] = profiler
         if not host.wait_for(profiler.read, _OPEN_S):
             problem = profiler.problem
-        elif self.serial is None and host.wait_for(lambda: profiler.rival is not None, _RIVALS_S):
+        elif self.serial is None and host.wait_for(lambda: profiler.other_unit is not None, _LISTEN_S):
             problem = (
-                f"both {profiler.identity} and {self.model} {profiler.rival} send to {address}. "
+                f"both {profiler.identity} and {self.model} {profiler.other_unit} send to {address}. "
                 "Give each its own port, or set `serial`."
             )
         else:
@@ -58,14 +60,14 @@ class DatagramDriver(Driver):
 
 
 class DatagramProfiler:
-    """Only listens. It keeps the newest packet undecoded until it is read."""
+    """A profiler that only receives datagrams. The newest is decoded when it is read."""
 
     def __init__(
         self, name: str, settings: DatagramDriver, host: Host, parse: Parse, decoder: "Decoder"
     ) -> None:
         self._settings, self._now_s, self._parse, self._decoder = settings, host.clock.now_s, parse, decoder
         self.counts: Counter[str] = Counter()
-        self.rival: int | None = None  # another unit's serial number
+        self.other_unit: int | None = None  # another unit's serial number
         self._serial, self._timeline = settings.serial, Timeline(self.counts)
         self._newest, self._spare = (
             (raw, np.frombuffer(raw, np.uint8)) for raw in map(bytearray, [65535] * 2)
@@ -143,7 +145,7 @@ class DatagramProfiler:
         if self._serial is None:
             self._serial = serial
         elif serial != self._serial:
-            self.rival = serial
+            self.other_unit = serial
             return self._refuse("foreign", f"they are from unit {serial}, not {self._serial}: check `serial`")
         if self._timeline.accept(counter, clock_ns * 1e-9, self._empty_at_s, now_s):
             self._newest, self._spare, self._layout, self._refusal = self._spare, self._newest, layout, ""

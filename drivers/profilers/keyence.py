@@ -22,6 +22,8 @@ _LOWEST_RATE_HZ = 100
 
 
 class Keyence(Driver):
+    """A Keyence LJ-V7000 profiler with one head."""
+
     role: ClassVar[Role] = "profiler"
 
     driver: Literal["keyence"] = Field("keyence", description="Keyence LJ-V7000, over TCP")
@@ -37,14 +39,13 @@ class Keyence(Driver):
         host.links[address] = profiler = KeyenceProfiler(name, self, host)
         if not host.wait_for(profiler.read, _OPEN_S):
             host.links.pop(address).close()
-            raise DeviceError(
-                f"{name}: {profiler.problem or 'no profile comes. Check the cable and the laser.'}"
-            )
+            problem = profiler.problem or "no profile comes. Check the cable and the laser."
+            raise DeviceError(f"{name}: {problem}")
         return profiler
 
 
 class KeyenceProfiler:
-    """One request at a time: the active program's trigger, then its rate, then profiles."""
+    """An open LJ-V7000. It asks for the program's trigger mode and rate, then for one profile at a time."""
 
     def __init__(self, name: str, settings: Keyence, host: Host) -> None:
         from railloop.drivers.profilers import points
@@ -70,10 +71,8 @@ class KeyenceProfiler:
         if not self._line.is_open:
             self.problem = self._line.problem
         elif self._received is None and (now_s := self._now_s()) >= self._asked_at_s + _REQUEST_PERIOD_S:
-            request = (
-                codec.setting_request(self._program, self._item) if self._item else codec.PROFILE_REQUEST
-            )
-            self._line.write(request)
+            item = self._item
+            self._line.write(codec.setting_request(self._program, item) if item else codec.PROFILE_REQUEST)
             self._received, self._asked_before_s, self._asked_at_s = b"", self._asked_at_s, now_s
 
     def read(self) -> Scan | None:
@@ -105,7 +104,7 @@ class KeyenceProfiler:
                 self._take(reply)
             elif overdue:
                 self._reconnect("timeouts", "no reply in 50 ms. Check its power and the network.")
-        except codec.Refusal as refusal:
+        except codec.RequestRefused as refusal:
             self.counts["refused"] += 1
             self.problem = f"the controller refuses with {refusal}. Set high-speed mode, with batches off."
         except ValueError as error:

@@ -14,8 +14,8 @@ _RUNNING_AREA = 1
 _RESULTS = {0x80: "advanced mode is on", 0x81: "batch mode is on", 0xA0: "it has no profile yet"}
 
 
-class Refusal(ValueError):
-    """A well-formed reply that says no."""
+class RequestRefused(ValueError):
+    """The controller sent a well-formed reply with an error result."""
 
 
 def _request(command: int, payload: bytes) -> bytes:
@@ -45,7 +45,9 @@ def active_program(reply: bytes, command: int) -> int:
     if header_result:
         raise ValueError(f"a reply has header result {header_result:#04x}")
     if echo == command and result:
-        raise Refusal(f"result {result:#04x}, which may mean that {_RESULTS.get(result, 'it is busy')}")
+        raise RequestRefused(
+            f"result {result:#04x}, which may mean that {_RESULTS.get(result, 'it is busy')}"
+        )
     if echo != command or len(reply) <= _STATUS.size or program > 15:
         raise ValueError("a reply does not answer the request")
     return int(program)

@@ -104,7 +104,7 @@ def keyence(
 
 
 class Decoder:
-    """Runs one of the kernels above into arrays of its own. A layout is its arguments from `start` on."""
+    """Decodes packets into reused arrays, with a kernel above. A layout is its arguments from `start` on."""
 
     def __init__(self, decode: Callable[..., None], z_grows: str, sample_layout: tuple[Any, ...]) -> None:
         self._decode, self._up = decode, 1.0 if z_grows == "up" else -1.0

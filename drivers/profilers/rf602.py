@@ -23,6 +23,8 @@ _MAX_READS, _READ_BYTES = 4, 128
 
 
 class Rf602(Driver):
+    """A RIFTEK RF602 or RF603 point sensor."""
+
     role: ClassVar[Role] = "point sensor"
 
     driver: Literal["rf602"] = Field("rf602", description="RIFTEK RF602 or RF603, over a serial line")
@@ -53,14 +55,13 @@ class Rf602(Driver):
         host.links[address] = sensor
         if not host.wait_for(sensor.read, _OPEN_S):
             host.links.pop(address).close()
-            raise DeviceError(
-                f"{name}: {sensor.problem or 'its answers differ. Check the wiring and baud rate.'}"
-            )
+            problem = sensor.problem or "its answers differ. Check the wiring and baud rate."
+            raise DeviceError(f"{name}: {problem}")
         return sensor
 
 
 class Rf602Sensor:
-    """Stops any stream, identifies the unit and starts its stream, and does so again after any silence."""
+    """An open RF602. It identifies the unit and starts its stream, at first and after any silence."""
 
     def __init__(self, name: str, settings: Rf602, host: Host) -> None:
         self._line = SerialLine(name, settings.port, host, settings.baud, settings.parity)
@@ -81,7 +82,7 @@ class Rf602Sensor:
             self._opening = self._line.openings
             self._send(codec.STOP_STREAM)
         self._receive()
-        waited_s = self._empty_at_s - self._since_s  # a stall of the host's is no silence of the sensor's
+        waited_s = self._empty_at_s - self._since_s  # a stall of the host does not count as silence
         if not self._line.is_open:
             self.problem = self._line.problem
         elif self._step == codec.STOP_STREAM and waited_s >= _SETTLE_S:
@@ -140,7 +141,7 @@ class Rf602Sensor:
                 self.counts["malformed"] += framer.broken - broken
 
     def _take_identity(self, unit: codec.Unit) -> None:
-        # Results carry no time. A delay begins with a silence, so it is measured here.
+        # Results have no time stamp. A new delay begins with a silence and a restart, so measure it here.
         late_s = self._empty_at_s - self._since_s - (2 + codec.IDENTITY_BYTES) * self._byte_s
         serial = self._unit.serial if self._is_known else self._settings.serial
         if late_s > _LATE_S:
@@ -152,7 +153,7 @@ class Rf602Sensor:
         elif unit == self._unit:
             self.identity, self._is_known = f"RF602 {unit.serial}", True
             self._send(codec.START_STREAM)
-        else:  # there is no checksum, and every distance rests on this, so ask twice
+        else:  # there is no checksum, and every distance depends on this answer, so ask twice
             self._unit = unit
             self._send(codec.IDENTIFY)
 

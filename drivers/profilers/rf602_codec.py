@@ -9,12 +9,16 @@ FULL_SCALE = 16384
 
 
 class Answer(NamedTuple):
+    """One decoded answer of the sensor."""
+
     value: int
     is_new: bool
     counter: int  # modulo 4
 
 
 class Unit(NamedTuple):
+    """The sensor's identification: its model, serial number and measuring range."""
+
     kind: int
     firmware: int
     serial: int
@@ -49,15 +53,11 @@ class Framer:
         *ended, last = (bytes(run) for _, run in groupby(self._run + data, lambda byte: byte >> 4))
         self._run = last[: self._size + 1]
         self.broken += sum(not self._is_answer(run) for run in ended)
-        return [
-            Answer(
-                sum((byte & 15) << 4 * at for at, byte in enumerate(run)),
-                bool(run[0] & 0x40),
-                run[0] >> 4 & 3,
-            )
-            for run in [*ended, last][reported:]
-            if self._is_answer(run)
-        ]
+        return [self._decode(run) for run in [*ended, last][reported:] if self._is_answer(run)]
+
+    def _decode(self, run: bytes) -> Answer:
+        value = sum((byte & 15) << 4 * at for at, byte in enumerate(run))
+        return Answer(value, bool(run[0] & 0x40), run[0] >> 4 & 3)
 
     def _is_answer(self, run: bytes) -> bool:
         return len(run) == self._size and run[0] >= 0x80

@@ -1,5 +1,3 @@
-"""The RIFTEK RF627 profiler, over UDP."""
-
 from typing import ClassVar, Literal
 
 from pydantic import Field
@@ -10,6 +8,8 @@ from railloop.drivers.profilers.datagrams import DatagramDriver, DatagramProfile
 
 
 class Rf627(DatagramDriver):
+    """A RIFTEK RF627 profiler, over UDP."""
+
     model: ClassVar[str] = "RF627"
     remedy: ClassVar[str] = (
         "Check power, cable and firewall, and that the scanner's page has the stream on and sent there."

@@ -1,24 +1,25 @@
-"""Orders a sender's packets, and dates them on the host's clock by the sender's."""
-
 from collections import Counter
 from math import inf
 
 _DRIFT = 500e-6  # between two crystals, with room for time synchronisation to slew the host's
 _LATE_S = 0.02
 _EARLY_S = 0.05
-_QUIET_S = 0.1  # no restart is quicker
-_STRAGGLER_S = 15.0  # no network holds a packet for longer
-_HALF_TURN = 1 << 31
+_QUIET_S = 0.1  # a sender cannot restart faster than this
+_MAX_TRANSIT_S = 15.0  # no network holds a packet for longer
+_HALF_COUNTER_RANGE = 1 << 31
 
 
 class Timeline:
-    """The quickest packet so far sets the offset between the clocks. Any slower one is older by the rest."""
+    """Orders a sender's packets, and converts their time stamps to the host's clock.
+
+    The fastest packet so far sets the offset between the clocks. A slower one is older by its extra delay.
+    """
 
     def __init__(self, counts: Counter[str]) -> None:
         self._counts = counts
         self._clock_s, self._counter, self.heard_at_s = -inf, 0, -inf
         self._offset_s = self._window_s = inf
-        self._doubted_s = inf
+        self._suspect_clock_s = inf
         self._late_s = 0.0
         self.measured_at_s = -inf
 
@@ -33,23 +34,23 @@ class Timeline:
         skipped = (counter - self._counter - 1) & 0xFFFFFFFF
         early_s = clock_s + self._offset_s - self._window_s - now_s
         if clock_s <= self._clock_s:
-            # A clock that has run for less than the silence was started within it.
-            straggler = self._clock_s - clock_s < _STRAGGLER_S and clock_s > quiet_s
-            if straggler or quiet_s < _QUIET_S or not self._confirms(clock_s):
+            # If the sender's clock shows less than the length of the silence, the sender has restarted.
+            delayed = self._clock_s - clock_s < _MAX_TRANSIT_S and clock_s > quiet_s
+            if delayed or quiet_s < _QUIET_S or not self._confirms(clock_s):
                 self._counts["reordered"] += 1
                 return False
             self._restart()
         elif self._offset_s == inf:
             pass  # the first packet
-        elif skipped >= _HALF_TURN and quiet_s >= _QUIET_S:
+        elif skipped >= _HALF_COUNTER_RANGE and quiet_s >= _QUIET_S:
             self._restart()
         elif early_s > _EARLY_S + _DRIFT * quiet_s and not self._confirms(clock_s):
             self._counts["clock jumps"] += 1
             return False
         else:
-            if 0 < skipped < _HALF_TURN:
+            if 0 < skipped < _HALF_COUNTER_RANGE:
                 self._counts["lost"] += skipped
-            if self._late_s <= _LATE_S or quiet_s > 1.0:  # or a lasting delay would pass for drift in the end
+            if self._late_s <= _LATE_S or quiet_s > 1.0:  # otherwise a lasting delay would be taken for drift
                 self._offset_s += _DRIFT * quiet_s
         self._offset_s = min(self._offset_s, now_s - clock_s)
         # Packets are seen only when polled for, so the offset is too large by up to the shortest wait.
@@ -60,10 +61,10 @@ class Timeline:
         return True
 
     def _confirms(self, clock_s: float) -> bool:
-        """It takes two packets that agree to move the timeline."""
-        step_s, self._doubted_s = clock_s - self._doubted_s, clock_s
+        """Tell whether this packet agrees with the last suspect one. A clock jump needs two that agree."""
+        step_s, self._suspect_clock_s = clock_s - self._suspect_clock_s, clock_s
         return 0 < step_s < 1.0
 
     def _restart(self) -> None:
-        self._offset_s = self._window_s = self._doubted_s = inf
+        self._offset_s = self._window_s = self._suspect_clock_s = inf
         self._counts["restarts"] += 1

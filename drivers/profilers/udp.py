@@ -1,5 +1,3 @@
-"""Any profiler, through a program that sends plain scan datagrams."""
-
 from typing import ClassVar, Literal
 
 from pydantic import Field
@@ -13,6 +11,8 @@ _WIDEST_M = 3.0  # two track gauges
 
 
 class UdpProfiler(DatagramDriver):
+    """Any profiler, through a program that sends plain scan datagrams."""
+
     model: ClassVar[str] = "UDP profiler"
     remedy: ClassVar[str] = "Start the sender, and check where it sends and the firewall."
 
@@ -22,9 +22,8 @@ class UdpProfiler(DatagramDriver):
     def open(self, name: str, host: Host) -> DatagramProfiler:
         from railloop.drivers.profilers import points
 
-        profiler = self.listen(
-            name, host, udp_codec.parse, points.Decoder(points.plain, self.z_grows, (0, 1))
-        )
+        decoder = points.Decoder(points.plain, self.z_grows, (0, 1))
+        profiler = self.listen(name, host, udp_codec.parse, decoder)
         scan = profiler.read()
         if scan and (width_m := scan.x_m[-1] - scan.x_m[0]) > _WIDEST_M:
             host.links.pop(self.address(host.buses)).close()

@@ -14,7 +14,7 @@ from railloop.sim_hal.emulators.canopen import CanBusEmulator
 from railloop.sim_hal.emulators.emulator import Emulator, Network
 from railloop.sim_hal.emulators.keyence import KeyenceEmulator
 from railloop.sim_hal.emulators.modbus.coupler import CouplerEmulator
-from railloop.sim_hal.emulators.modbus.terminals import Terminal
+from railloop.sim_hal.emulators.modbus.terminals import IoTerminal
 from railloop.sim_hal.emulators.rf602 import Rf602Emulator
 from railloop.sim_hal.emulators.rf627 import Rf627Emulator
 from railloop.sim_hal.emulators.udp_profiler import UdpProfilerEmulator
@@ -72,7 +72,7 @@ class DeviceEmulators:
             self._bus(settings.bus).add_encoder(settings, devices[name], line, serial, name=name)
         elif isinstance(settings, Channel):
             coupler = self._coupler(settings.coupler)
-            coupler.terminals.append(Terminal(settings, devices[name], coupler.device))
+            coupler.terminals.append(IoTerminal(settings, devices[name], coupler.device))
         elif profiler := _PROFILER_EMULATORS.get(settings.driver):
             self._keep(profiler(settings, devices[name], line, self._network, serial))
         else:

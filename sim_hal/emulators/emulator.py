@@ -1,5 +1,3 @@
-"""What an emulator offers, and what it is given."""
-
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -7,6 +5,8 @@ STEP_S = 0.001
 
 
 class Emulator(Protocol):
+    """Serves a simulated device on the real one's protocol."""
+
     def service(self, now_s: float) -> None:
         """Answer what has come and send what is due, without waiting. Called after each 1 ms of physics."""
 
@@ -15,7 +15,7 @@ class Emulator(Protocol):
 
 @dataclass(frozen=True)
 class Network:
-    """The only addresses that an emulator uses. Of a config's own, it takes just the ports."""
+    """The addresses that an emulator uses. From a config it takes only the ports."""
 
     listen_on: str = "127.0.0.1"
     send_to: str = "127.0.0.1"

@@ -1,5 +1,3 @@
-"""Emulates a Keyence LJ-V7000 controller's command port."""
-
 import struct
 
 import numpy as np
@@ -20,7 +18,7 @@ _UNKNOWN_COMMAND, _NO_PROFILE = 0x31, 0xA0
 
 
 class KeyenceEmulator:
-    """It takes no serial number, as the protocol has none."""
+    """Emulates a Keyence LJ-V7000's command port. It ignores `serial`, as the protocol has none."""
 
     def __init__(
         self, settings: Keyence, source: Profiler, wire: Wire[bytes], network: Network, serial: int
@@ -52,7 +50,7 @@ class KeyenceEmulator:
         self._end.close()
 
     def _tag(self) -> bytes:
-        """Goes before a reply on the wire, so that a late one dies with its connection."""
+        """Return a prefix for replies on the wire, so that a late one is dropped after a reconnection."""
         return self._connection.to_bytes(4, "little")
 
     def _answer(self, now_s: float) -> None:
@@ -82,11 +80,8 @@ class KeyenceEmulator:
         return 0, self._encode(scan, 0 if self.items[codec.TRIGGER] else round(triggers) & 0xFFFFFFFF)
 
     def _encode(self, scan: Scan, triggers: int) -> bytes:
-        count, left, right = (
-            len(scan.x_m),
-            float(scan.x_m[0]) / _BASE_UNIT_M,
-            float(scan.x_m[-1]) / _BASE_UNIT_M,
-        )
+        count = len(scan.x_m)
+        left, right = float(scan.x_m[0]) / _BASE_UNIT_M, float(scan.x_m[-1]) / _BASE_UNIT_M
         step = round((right - left) / (count - 1))
         first = round((left + right - step * (count - 1)) / 2)
         z = np.rint(scan.z_m * (self._up / (_Z_UNIT * _BASE_UNIT_M)))
@@ -96,8 +91,7 @@ class KeyenceEmulator:
         return header + np.packbits(bits, bitorder="little").tobytes() + bytes(4)
 
     def _garble(self, message: bytes) -> bytes:
-        """TCP's checksum stops flipped bits, which leaves cut replies and ones that are none."""
+        """TCP's checksum catches flipped bits, so cut the reply short or replace it with random bytes."""
         random = self._wire.random
-        return random.choice(
-            [message[: random.randrange(4, len(message))], message[:4] + random.randbytes(64)]
-        )
+        cut = message[: random.randrange(4, len(message))]
+        return random.choice([cut, message[:4] + random.randbytes(64)])

@@ -6,7 +6,7 @@ from railloop.sim_hal.emulators.emulator import STEP_S
 
 
 class LockstepClock:
-    """Whoever waits on it runs the emulators meanwhile. Loopback sockets deliver within the sending call."""
+    """A clock that steps the emulators while a caller sleeps. Loopback sockets deliver at once."""
 
     paced = False
 

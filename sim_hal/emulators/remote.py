@@ -1,4 +1,4 @@
-"""The emulator's side door: JSON datagrams for what no device's protocol can say."""
+"""The emulator's control port: JSON datagrams for commands that no device's protocol has."""
 
 import json
 import socket
@@ -16,12 +16,14 @@ _MAX_PER_STEP = 16
 
 
 class EmulatorAddress(Settings):
+    """The control port of `railloop emulate`."""
+
     host: str = Field("127.0.0.1", description="where `railloop emulate` runs")
     port: int = Field(28600, ge=1, le=65535, description="UDP")
 
 
 class Remote:
-    """Sends to an emulator, and never waits. It does not mind if none is there."""
+    """Sends commands to an emulator's control port. It never waits, and ignores a missing emulator."""
 
     def __init__(self, address: EmulatorAddress) -> None:
         self._socket = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
@@ -33,7 +35,6 @@ class Remote:
         self._socket.setblocking(False)
 
     def send(self, action: str, *values: float) -> None:
-        """The actions are those of `Bench.obey`."""
         with suppress(OSError):
             self._socket.send(json.dumps([action, *values]).encode())
 
@@ -42,6 +43,8 @@ class Remote:
 
 
 class RemoteEnd:
+    """The emulator's end of the control port."""
+
     def __init__(self, host: str, port: int) -> None:
         self._socket = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
         try:

@@ -1,5 +1,3 @@
-"""Emulates a RIFTEK RF602 that sees from 80 to 130 mm, with the centred rail in the middle of its range."""
-
 from math import inf, isfinite
 
 from railloop.drivers.profilers import rf602_codec as codec
@@ -15,6 +13,8 @@ _PERIOD_S = 0.005
 
 
 class Rf602Emulator:
+    """Emulates a RIFTEK RF602 with a range of 80 to 130 mm, and the centred rail in the middle of it."""
+
     def __init__(
         self, settings: Rf602, source: Profiler, wire: Wire[bytes], network: Network, serial: int
     ) -> None:

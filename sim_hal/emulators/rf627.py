@@ -1,5 +1,3 @@
-"""Emulates a RIFTEK RF627, as one with protocol 1.0 streams calibrated profiles."""
-
 import struct
 
 import numpy as np
@@ -13,6 +11,8 @@ _EXPOSURE_NS, _LASER_LEVEL = 107_000, 42
 
 
 class Rf627Emulator(UdpProfilerEmulator):
+    """Emulates a RIFTEK RF627 that streams calibrated profiles in protocol 1.0."""
+
     rate_hz = 485.0
 
     def _encode(self, scan: Scan, clock_ns: int) -> bytes:

@@ -1,5 +1,3 @@
-"""An emulator's end of a byte line: a pseudo-terminal behind a link, or a TCP listener."""
-
 import os
 import re
 import socket
@@ -17,6 +15,8 @@ _READ_BYTES = 4096
 
 
 class SerialEnd(Protocol):
+    """An emulator's end of a byte line."""
+
     def read(self) -> bytes:
         """Return what has come, which may be nothing."""
 
@@ -52,6 +52,8 @@ def listen(port: int, network: Network) -> socket.socket:
 
 
 class PtyEnd:
+    """A pseudo-terminal, which the driver opens through a symbolic link."""
+
     def __init__(self, link: Path) -> None:
         self._link = link
         remedy = "Set the port to runtime:NAME or socket://HOST:PORT."
@@ -63,7 +65,7 @@ class PtyEnd:
         try:
             if self._is_left_over():
                 link.unlink()
-            # Through /proc the link dies with this process, and never leads to somebody's next terminal.
+            # A link through /proc ends with this process, so it never points to another user's terminal.
             link.symlink_to(f"/proc/{os.getpid()}/fd/{self._slave}")
         except OSError as error:
             self._close_terminal()
@@ -74,7 +76,7 @@ class PtyEnd:
     def _is_left_over(self) -> bool:
         if not self._link.is_symlink() or not re.fullmatch(r"/proc/\d+/fd/\d+", str(self._link.readlink())):
             return False
-        # In a container, a new process often has the number of the last.
+        # In a container, a new process often has the same id as the last one.
         return not os.path.exists(self._link) or os.path.samestat(self._link.stat(), os.fstat(self._slave))  # noqa: PTH110
 
     def read(self) -> bytes:
@@ -99,7 +101,7 @@ class PtyEnd:
 
 
 class TcpEnd:
-    """Serves one peer, the latest. `connections` rises with each."""
+    """A TCP listener that serves only the latest peer. `connections` counts the peers."""
 
     def __init__(self, port: int, network: Network) -> None:
         self._listener = listen(port, network)

@@ -1,5 +1,3 @@
-"""Emulates a sender of plain scan datagrams."""
-
 import socket
 from contextlib import suppress
 
@@ -19,6 +17,8 @@ _FOREIGN_BYTES = 544
 
 
 class UdpProfilerEmulator:
+    """Emulates a sender of plain scan datagrams."""
+
     rate_hz = 250.0
 
     def __init__(
@@ -61,6 +61,6 @@ class UdpProfilerEmulator:
         return header + np.column_stack([scan.x_m, self._up * scan.z_m]).astype("<f4").tobytes()
 
     def _garble(self, packet: bytes) -> bytes:
-        """UDP's checksum stops flipped bits, which leaves cut packets and other programs' datagrams."""
+        """UDP's checksum catches flipped bits, so cut the packet short or send a foreign datagram."""
         random = self._wire.random
         return random.choice([packet[: random.randrange(len(packet))], random.randbytes(_FOREIGN_BYTES)])

@@ -1,5 +1,3 @@
-"""Scripted faults between an emulated device and its driver."""
-
 import heapq
 import random
 from collections.abc import Callable, Iterator, Sequence
@@ -16,7 +14,7 @@ Message = TypeVar("Message")
 
 
 class Wire(Generic[Message]):
-    """What one device sends passes through here. `script_s` tells the time that faults are scripted on."""
+    """Applies scripted faults to what an emulated device sends. `script_s` gives the script's time."""
 
     def __init__(
         self, faults: Sequence[Fault] = (), script_s: Callable[[], float] = float, seed: int = 0
@@ -32,9 +30,8 @@ class Wire(Generic[Message]):
 
     def has(self, *kinds: str) -> Fault | None:
         """Return the fault of one of these kinds that is acting now, if any."""
-        return next(
-            (each for each in self._faults if each.kind in kinds and each.is_active(self._script_s())), None
-        )
+        active = (each for each in self._faults if each.kind in kinds and each.is_active(self._script_s()))
+        return next(active, None)
 
     def put(self, message: Message, now_s: float, garble: Callable[[Message], Message]) -> None:
         """Send a message. Under `garbage`, a share of them arrive as `garble` leaves them."""
@@ -42,9 +39,8 @@ class Wire(Generic[Message]):
             return
         due_s = now_s + (delay.delay_s if (delay := self.has("delay")) else 0.0)
         due_s += _REORDER_S * self._hits("reorder")
-        heapq.heappush(
-            self._queue, (due_s, next(self._order), garble(message) if self._hits("garbage") else message)
-        )
+        message = garble(message) if self._hits("garbage") else message
+        heapq.heappush(self._queue, (due_s, next(self._order), message))
 
     def due(self, now_s: float) -> Iterator[Message]:
         while self._queue and self._queue[0][0] <= now_s:

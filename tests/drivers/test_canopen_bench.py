@@ -7,14 +7,14 @@ from itertools import count
 
 import pytest
 
-from railloop.drivers.canopen.protocol import State
+from railloop.drivers.canopen.protocol import DriveState
 from railloop.drivers.canopen.settings import CanBus, Cia402, Cia406
 from railloop.drivers.driver import Host
 from railloop.hal.devices import DriveMode
 from railloop.hal.errors import DeviceError, InputError
 from railloop.hal.samples import DriveSample, EncoderSample
 from railloop.sim_hal.emulators.canopen import CanBusEmulator
-from railloop.sim_hal.emulators.canopen.dictionary import Abort, Entry
+from railloop.sim_hal.emulators.canopen.dictionary import Abort, OdEntry
 from railloop.sim_hal.emulators.emulator import Network
 from railloop.sim_hal.emulators.lockstep import LockstepClock
 from railloop.sim_hal.emulators.wire import Wire
@@ -188,14 +188,14 @@ def test_torque_straight_after_a_quick_stop_is_refused(bench):
 
 def test_a_drive_that_leaves_operation_unasked_stays_off(bench):
     rig = bench().run()
-    rig.node._enter(State.DISABLED)
+    rig.node._enter(DriveState.DISABLED)
     rig.tick(80)
     assert rig.wheel.mode == OFF and rig.drive.read().faulted and "disabled unasked" in rig.drive.problem
 
 
 def test_a_node_that_stays_pre_operational_is_believed(bench):
     rig = bench().run()
-    rig.node.state, rig.node._obey = 0x7F, lambda command: None
+    rig.node.state, rig.node._execute = 0x7F, lambda command: None
     rig.tick(100)
     assert rig.drive.read()[1:3] == (False, True) and rig.sent == [0.0]
     assert "pre-operational" in rig.drive._sequencer.fault and rig.drive.problem
@@ -235,7 +235,7 @@ def test_a_fault_gets_one_real_reset_for_each_request(bench):
     rig.tick(10)
     rig.wheel.faulted = False  # too late for this attempt
     rig.tick(60)
-    assert rig.node.power == State.FAULT and "outlives" in rig.drive.problem
+    assert rig.node.power == DriveState.FAULT and "outlives" in rig.drive.problem
     rig.tick(1, OFF)
     rig.node.objects[0x6040, 0].value = 0x80
     assert rig.tick(10)[-1].enabled
@@ -312,13 +312,13 @@ def refuse(value):
 @pytest.mark.parametrize(
     ("key", "entry", "reason"),
     [
-        ((0x6502, 0), Entry(4, 0xA5), "no torque mode"),
+        ((0x6502, 0), OdEntry(4, 0xA5), "no torque mode"),
         ((0x6007, 0), None, "nothing would brake.*0x6007"),
-        ((0x6007, 0), Entry(2, 2, True, on_write=refuse), "nothing would brake.*0x6007"),
-        ((0x605A, 0), Entry(2, 0), "nothing would brake.*coast"),
-        ((0x6076, 0), Entry(4, 750), "rated torque"),
-        ((0x6060, 0), Entry(1, 0, True), "stays in mode 0"),
-        ((0x6077, 0), Entry(2), r"node 1 .*0x1A00:2 .*0x06040041"),
+        ((0x6007, 0), OdEntry(2, 2, True, on_write=refuse), "nothing would brake.*0x6007"),
+        ((0x605A, 0), OdEntry(2, 0), "nothing would brake.*coast"),
+        ((0x6076, 0), OdEntry(4, 750), "rated torque"),
+        ((0x6060, 0), OdEntry(1, 0, True), "stays in mode 0"),
+        ((0x6077, 0), OdEntry(2), r"node 1 .*0x1A00:2 .*0x06040041"),
     ],
 )
 def test_an_unfit_drive_is_refused(bench, key, entry, reason):
@@ -344,7 +344,7 @@ def test_wrong_ids_are_named(bench):
 def test_a_drive_with_only_profile_torque_gets_a_slope_and_keeps_its_own_limit(bench):
     rig = bench()
     rig.node.objects.update(
-        {(0x6502, 0): Entry(4, 8), (0x6087, 0): Entry(4, writable=True), (0x6072, 0): Entry(2, 100)}
+        {(0x6502, 0): OdEntry(4, 8), (0x6087, 0): OdEntry(4, writable=True), (0x6072, 0): OdEntry(2, 100)}
     )
     rig.run().tick()
     assert [rig.node.objects[index, 0].value for index in (0x6061, 0x6087)] == [4, 100_000]

@@ -13,10 +13,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from railloop.drivers.canopen import protocol, slcan
-from railloop.drivers.canopen.answers import Answers
-from railloop.drivers.canopen.protocol import State
+from railloop.drivers.canopen.protocol import DriveState
 from railloop.drivers.canopen.settings import CanBus, Cia406
-from railloop.drivers.canopen.transports import Direct, SocketCan, Threaded, open_transport
+from railloop.drivers.canopen.tpdo import TpdoStream
+from railloop.drivers.canopen.transports import DirectTransport, SocketCan, ThreadedTransport, open_transport
 from railloop.drivers.driver import Host
 from railloop.hal.errors import DeviceError
 from railloop.sim_hal.emulators.canopen import CanBusEmulator
@@ -62,7 +62,7 @@ def test_every_statusword_decodes_as_the_canopen_package_has_it():
 
     for word in range(1 << 8):
         theirs = [value for mask, value in State402.SW_MASK.values() if word & mask == value]
-        assert protocol.decode_state(word) == (State(theirs[0]) if theirs else None)
+        assert protocol.decode_state(word) == (DriveState(theirs[0]) if theirs else None)
 
 
 @given(st.binary(max_size=10))
@@ -76,7 +76,7 @@ def test_an_sdo_reply_holds_only_what_was_sent(data):
 )
 def test_a_damaged_line_costs_only_itself(line):
     counts = Counter()
-    reader = slcan.Reader(counts)
+    reader = slcan.LineReader(counts)
     assert reader.frames(line) == []
     assert reader.frames(b"\rz\r\aT0000020100\rr2010\rt20140f006400EA5F\rt20140F006400\r") == [RPDO] * 2
     assert counts == {"damaged lines": 1}
@@ -86,7 +86,7 @@ def test_a_damaged_line_costs_only_itself(line):
 def test_noise_in_a_stream_invents_no_frame(sent, noise, at, size):
     clean = slcan.encode(sent)
     stream = clean[:at] + noise + clean[at:] + b"\r" + clean
-    reader = slcan.Reader(Counter())
+    reader = slcan.LineReader(Counter())
     found = [frame for start in range(0, len(stream), size) for frame in reader.frames(stream[start:][:size])]
     assert found[len(found) - len(sent) :] == sent
     assert all(f"T{key:03X}{len(data)}{data.hex().upper()}".encode() in stream.upper() for key, data in found)
@@ -94,12 +94,12 @@ def test_noise_in_a_stream_invents_no_frame(sent, noise, at, size):
 
 @given(st.lists(st.one_of(st.binary(max_size=8), st.sampled_from(["sync", "prompt"])), max_size=40))
 def test_a_sample_is_a_whole_frame_that_came_after_its_sync(events):
-    stream, syncs, came = Answers(4, Counter(), lambda: None, None), 0, {(b"", -float("inf"))}
+    stream, syncs, came = TpdoStream(4, Counter(), lambda: None, None), 0, {(b"", -float("inf"))}
     for event in events:
         if event == "sync":
             stream.after_sync(1, syncs := syncs + 1)
         elif event == "prompt":
-            stream.line_is_prompt()
+            stream.confirm_no_backlog()
         else:
             stream.take(event)
             came |= {(event, syncs)} if len(event) == 4 else set()
@@ -114,7 +114,7 @@ def test_the_slcan_driver_writes_what_python_can_writes(tmp_path):
         if ours:
             bus = open_transport(CanBus(interface="slcan", channel=port), new_host(), Counter())
         else:
-            bus = Direct(can.Bus(port, "slcan", bitrate=1_000_000, sleep_after_open=0))
+            bus = DirectTransport(can.Bus(port, "slcan", bitrate=1_000_000, sleep_after_open=0))
         assert bus.send(sent)
         eventually(lambda: text.extend(end.read()) or text.endswith(b"05\r"))  # noqa: B023
         end.write(b"t20140F006400\r")
@@ -156,7 +156,7 @@ def test_a_backend_that_blocks_never_replays_old_torque():
         bus = can.Bus("threaded", "virtual")
         send = bus.send
         bus.send = lambda *arguments: (entered.set(), release.wait(20), send(*arguments))
-        transport = Threaded(bus, host)
+        transport = ThreadedTransport(bus, host)
         transport.send([(0x201, b"1"), (0x202, b"2")])
         assert entered.wait(20)
         transport.send([(0x201, b"3")])

@@ -1,34 +1,34 @@
-"""One bus with its emulated nodes."""
-
 from collections.abc import Callable
 from math import inf
 
-from railloop.drivers.canopen.protocol import SYNC, Frame, State
+from railloop.drivers.canopen.protocol import SYNC, DriveState, Frame
 from railloop.drivers.canopen.settings import CanBus, Cia402, Cia406
 from railloop.hal.devices import Drive, Encoder
 from railloop.sim_hal.emulators.canopen.drive import EmulatedDrive
 from railloop.sim_hal.emulators.canopen.encoder import EmulatedEncoder
-from railloop.sim_hal.emulators.canopen.ends import Peer, SlcanAdapter
 from railloop.sim_hal.emulators.canopen.node import EmulatedNode
+from railloop.sim_hal.emulators.canopen.transports import PythonCanPeer, SlcanAdapter
 from railloop.sim_hal.emulators.emulator import Network
 from railloop.sim_hal.emulators.wire import Wire
 
-_PROMPT_S = 0.0015  # a longer gap between two calls is a stall
+_STALL_S = 0.0015  # a longer gap between two calls is a stall
 
 
 class CanBusEmulator:
-    """Its sources stamp their samples on the clock that `service` is given. It may be called at any time."""
+    """A CAN bus with emulated nodes. Their sources must stamp samples on the clock that `service` gets."""
 
     def __init__(self, bus: CanBus, network: Network, tick_s: float = 0.01) -> None:
-        self._end = SlcanAdapter(bus, network) if bus.interface == "slcan" else Peer(bus)
+        self._end = SlcanAdapter(bus, network) if bus.interface == "slcan" else PythonCanPeer(bus)
         self.filenos, self.close = self._end.filenos, self._end.close
         self.nodes: list[EmulatedNode] = []
         self.on_event: Callable[[str], None] = lambda text: None
-        self._tick_s, self._looked_s, self._sync_s = tick_s, inf, -inf
+        self._tick_s, self._polled_s, self._sync_s = tick_s, inf, -inf
 
     @property
     def any_enabled(self) -> bool:
-        return any(isinstance(node, EmulatedDrive) and node.power == State.ENABLED for node in self.nodes)
+        return any(
+            isinstance(node, EmulatedDrive) and node.power == DriveState.ENABLED for node in self.nodes
+        )
 
     def add_drive(
         self, settings: Cia402, drive: Drive, encoder: Encoder, wire: Wire[Frame], serial: int, name: str = ""
@@ -52,7 +52,7 @@ class CanBusEmulator:
                 self._sync_s = self._sent_s(now_s)
             for node in self.nodes:
                 node.receive(identifier, data, self._sync_s)
-        self._looked_s = now_s
+        self._polled_s = now_s
         for node in self.nodes:
             node.finish()
         if frames := [frame for node in self.nodes for frame in node.wire.due(now_s)]:
@@ -60,6 +60,6 @@ class CanBusEmulator:
 
     def _sent_s(self, now_s: float) -> float:
         """Return when a SYNC was sent. After a stall of our own, the best guess is that it was on time."""
-        if now_s - self._looked_s <= _PROMPT_S:
+        if now_s - self._polled_s <= _STALL_S:
             return now_s
-        return min(now_s, max(self._looked_s, self._sync_s + self._tick_s))
+        return min(now_s, max(self._polled_s, self._sync_s + self._tick_s))

@@ -1,5 +1,3 @@
-"""An emulated node's objects, with its SDO server and PDO mapping."""
-
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
@@ -10,11 +8,13 @@ _UNKNOWN_COMMAND = 0x05040001
 
 
 class Abort(Exception):
-    """Its argument is one of the causes in `protocol.ABORTS`."""
+    """An SDO abort. Its argument is one of the causes in `protocol.ABORTS`."""
 
 
 @dataclass
-class Entry:
+class OdEntry:
+    """One object in a node's dictionary."""
+
     size: int
     value: int = 0
     writable: bool = False
@@ -22,17 +22,19 @@ class Entry:
     on_write: Callable[[int], None] | None = None  # may raise Abort
 
 
-class Dictionary(dict[tuple[int, int], Entry]):
+class ObjectDictionary(dict[tuple[int, int], OdEntry]):
+    """An emulated node's objects by index and sub-index, with its SDO server and PDO mapping."""
+
     def add_pdos(self, first: int, count: int, node: int, entry: int) -> None:
         """As shipped, each is event-driven and carries this one entry."""
         for record in range(first, first + count):
-            self[record, 1] = Entry(4, can.pdo_id(record, node), writable=True)
-            self[record, 2] = Entry(1, 255, writable=True)
-            self[record + can.MAPPING, 0] = Entry(1, 1, writable=True)
+            self[record, 1] = OdEntry(4, can.pdo_id(record, node), writable=True)
+            self[record, 2] = OdEntry(1, 255, writable=True)
+            self[record + can.MAPPING, 0] = OdEntry(1, 1, writable=True)
             for sub in range(1, 9):
-                self[record + can.MAPPING, sub] = Entry(4, entry if sub == 1 else 0, writable=True)
+                self[record + can.MAPPING, sub] = OdEntry(4, entry if sub == 1 else 0, writable=True)
 
-    def pdos(self, first: int) -> Iterator[tuple[int, bool, list[Entry]]]:
+    def pdos(self, first: int) -> Iterator[tuple[int, bool, list[OdEntry]]]:
         """Yield the id of each that is on, whether it is synchronous, and its entries."""
         for record in range(first, first + 4):
             if (record, 1) in self and not self[record, 1].value & can.PDO_OFF:
@@ -54,7 +56,7 @@ class Dictionary(dict[tuple[int, int], Entry]):
             return can.SDO.pack(0x80, index, sub, _CODES[abort.args[0]])
         return can.SDO.pack(0x80, index, sub, _UNKNOWN_COMMAND)
 
-    def _find(self, index: int, sub: int) -> Entry:
+    def _find(self, index: int, sub: int) -> OdEntry:
         if (index, sub) not in self:
             raise Abort("no such sub-index" if any(index == key[0] for key in self) else "no such object")
         return self[index, sub]
@@ -82,10 +84,10 @@ class Dictionary(dict[tuple[int, int], Entry]):
         elif value > 8 or sum(entry.size for entry in self._mapped(index, value)) > 8:
             raise Abort("PDO too long")
 
-    def _mapped(self, mapping: int, count: int) -> list[Entry]:
+    def _mapped(self, mapping: int, count: int) -> list[OdEntry]:
         return [self._target(mapping, self[mapping, sub + 1].value) for sub in range(count)]
 
-    def _target(self, mapping: int, value: int) -> Entry:
+    def _target(self, mapping: int, value: int) -> OdEntry:
         entry = self.get((value >> 16, value >> 8 & 0xFF))
         if not (entry and entry.mappable and 8 * entry.size == value & 0xFF):
             raise Abort("not mappable")

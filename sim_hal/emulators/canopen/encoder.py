@@ -1,16 +1,14 @@
-"""An emulated CiA 406 encoder."""
-
 from math import floor, isfinite, tau
 
 from railloop.drivers.canopen import protocol as can
 from railloop.drivers.canopen.settings import Cia406
 from railloop.hal.devices import Encoder
 from railloop.hal.samples import EncoderSample
-from railloop.sim_hal.emulators.canopen.dictionary import Entry
+from railloop.sim_hal.emulators.canopen.dictionary import OdEntry
 from railloop.sim_hal.emulators.canopen.node import EmulatedNode
 from railloop.sim_hal.emulators.wire import Wire
 
-_REACH_S = 0.002  # beyond the newest sample
+_MAX_EXTRAPOLATION_S = 0.002  # beyond the newest sample
 
 
 class Shaft:
@@ -33,11 +31,13 @@ class Shaft:
         angle_rad, newer_s = self._newer
         if self._older and newer_s > self._older.measured_at_s:
             speed = (angle_rad - self._older.angle_rad) / (newer_s - self._older.measured_at_s)
-            angle_rad += speed * min(at_s - newer_s, _REACH_S)
+            angle_rad += speed * min(at_s - newer_s, _MAX_EXTRAPOLATION_S)
         return floor(angle_rad * self._per_rad + 0.5) if isfinite(angle_rad) else None
 
 
 class EmulatedEncoder(EmulatedNode):
+    """An emulated CiA 406 encoder."""
+
     profile = 406
 
     def __init__(self, settings: Cia406, encoder: Encoder, wire: Wire[can.Frame], serial: int) -> None:
@@ -45,10 +45,10 @@ class EmulatedEncoder(EmulatedNode):
         per_turn = settings.counts_per_turn or 65536
         self._range = settings.range_counts or per_turn
         self._shaft = Shaft(encoder, per_turn * settings.gear_ratio)
-        self.objects[0x6000, 0] = Entry(2, 4)
-        self.objects[0x6001, 0] = Entry(4, per_turn)
-        self.objects[0x6002, 0] = Entry(4, self._range)
-        self.objects[0x6004, 0] = Entry(4, mappable=True)
+        self.objects[0x6000, 0] = OdEntry(2, 4)
+        self.objects[0x6001, 0] = OdEntry(4, per_turn)
+        self.objects[0x6002, 0] = OdEntry(4, self._range)
+        self.objects[0x6004, 0] = OdEntry(4, mappable=True)
 
     def _add_pdos(self) -> None:
         self.objects.add_pdos(can.TPDO, 2, self._id, 0x60040020)

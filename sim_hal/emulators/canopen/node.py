@@ -1,28 +1,28 @@
-"""An emulated CANopen node, on frames alone."""
-
 from collections.abc import Callable
 from math import inf
 from typing import ClassVar
 
 from railloop.drivers.canopen import protocol as can
-from railloop.sim_hal.emulators.canopen.dictionary import Dictionary, Entry
+from railloop.sim_hal.emulators.canopen.dictionary import ObjectDictionary, OdEntry
 from railloop.sim_hal.emulators.wire import Wire
 
-DAMAGED = 0x800  # added to the id of a frame that the bus's end is to spoil in its own way
+DAMAGED = 0x800  # a flag in a frame's id: the transport is to corrupt this frame
 
 
 class EmulatedNode:
+    """The base of emulated CANopen nodes. It takes and gives frames, and does no I/O."""
+
     profile: ClassVar[int]
 
     def __init__(self, node: int, wire: Wire[can.Frame], serial: int) -> None:
         self._id, self.wire, self._serial = node, wire, serial
         self.on_event: Callable[[str], None] = lambda text: None
-        self.objects = Dictionary()
+        self.objects = ObjectDictionary()
         self.state: int | None = None  # None while it has no power
         self.resets = 0
         self._now_s, self._beat_s, self._heard_s = 0.0, 0.0, inf
-        self._pending: list[tuple[list[Entry], bytes]] = []
-        self._pdos: dict[int, list[tuple[int, bool, list[Entry]]]] = {}
+        self._pending: list[tuple[list[OdEntry], bytes]] = []
+        self._pdos: dict[int, list[tuple[int, bool, list[OdEntry]]]] = {}
 
     def begin(self, now_s: float) -> None:
         """Call before a step's frames."""
@@ -41,10 +41,10 @@ class EmulatedNode:
         if self.state is None or self.wire.has("silent"):
             return
         if identifier == can.NMT and len(data) == 2 and data[1] in (0, self._id):
-            self._obey(data[0])
+            self._execute(data[0])
         elif identifier > can.HEARTBEAT:
-            watch = self.objects[0x1016, 1].value
-            if identifier == can.HEARTBEAT + (watch >> 16) and watch & 0xFFFF and len(data) == 1:
+            consumer = self.objects[0x1016, 1].value
+            if identifier == can.HEARTBEAT + (consumer >> 16) and consumer & 0xFFFF and len(data) == 1:
                 self._heard_s = self._now_s
         elif identifier == can.SDO_REQUEST + self._id and len(data) == 8 and self.state != can.STOPPED:
             self._send(can.SDO_REPLY + self._id, self.objects.answer(data))
@@ -63,7 +63,7 @@ class EmulatedNode:
             self._emergency(can.HEARTBEAT_LOST)
             self.on_event(f"heartbeat lost{self._lose_master()}")
             if self.objects[0x1029, 1].value == 0:
-                self._obey(can.ENTER_PRE_OPERATIONAL)
+                self._execute(can.ENTER_PRE_OPERATIONAL)
         period_s = self.objects[0x1017, 0].value / 1000
         if period_s and self._now_s >= self._beat_s + period_s:
             self._beat_s = self._now_s
@@ -90,26 +90,24 @@ class EmulatedNode:
         return ""
 
     def _reset_communication(self) -> None:
-        self.objects.update(
-            {
-                (0x1000, 0): Entry(4, self.profile),
-                (0x1016, 1): Entry(4, writable=True, on_write=self._rearm),
-                (0x1017, 0): Entry(2, writable=True),
-                (0x1018, 1): Entry(4, 0),
-                (0x1018, 2): Entry(4, self.profile),
-                (0x1018, 4): Entry(4, self._serial),
-                (0x1029, 1): Entry(1, writable=True),
-            }
-        )
+        self.objects |= {
+            (0x1000, 0): OdEntry(4, self.profile),
+            (0x1016, 1): OdEntry(4, writable=True, on_write=self._rearm),
+            (0x1017, 0): OdEntry(2, writable=True),
+            (0x1018, 1): OdEntry(4, 0),
+            (0x1018, 2): OdEntry(4, self.profile),
+            (0x1018, 4): OdEntry(4, self._serial),
+            (0x1029, 1): OdEntry(1, writable=True),
+        }
         self._add_pdos()
         self._pdos.clear()
         self.state, self._heard_s, self._pending = can.PRE_OPERATIONAL, inf, []
         self._send(can.HEARTBEAT + self._id, bytes([can.BOOT_UP]))
 
-    def _rearm(self, watch: int) -> None:
+    def _rearm(self, consumer: int) -> None:
         self._heard_s = inf
 
-    def _obey(self, command: int) -> None:
+    def _execute(self, command: int) -> None:
         states = {can.START: can.OPERATIONAL, can.STOP: can.STOPPED, can.ENTER_PRE_OPERATIONAL: 0x7F}
         if command in states:
             self.state, self._pending = states[command], []
@@ -121,7 +119,7 @@ class EmulatedNode:
                 self._power_on()
             self._reset_communication()
 
-    def _active(self, first: int) -> list[tuple[int, bool, list[Entry]]]:
+    def _active(self, first: int) -> list[tuple[int, bool, list[OdEntry]]]:
         if first not in self._pdos:
             self._pdos[first] = list(self.objects.pdos(first))
         return self._pdos[first]
@@ -154,7 +152,7 @@ class EmulatedNode:
         self.wire.put((identifier, data), self._now_s, lambda frame: (frame[0] | DAMAGED, frame[1]))
 
 
-def _store(entries: list[Entry], data: bytes) -> None:
+def _store(entries: list[OdEntry], data: bytes) -> None:
     for entry in entries:
         value, data = int.from_bytes(data[: entry.size], "little"), data[entry.size :]
         if entry.on_write:

@@ -1,5 +1,3 @@
-"""An emulated coupler on its port, with the faults of its wire."""
-
 from collections.abc import Callable
 
 from railloop.drivers.modbus.settings import Coupler
@@ -7,19 +5,19 @@ from railloop.sim_hal.emulators.emulator import Network
 from railloop.sim_hal.emulators.modbus.device import RUNNING
 from railloop.sim_hal.emulators.modbus.makes import MAKES
 from railloop.sim_hal.emulators.modbus.ports import RtuPort, TcpPort
-from railloop.sim_hal.emulators.modbus.terminals import Terminal
+from railloop.sim_hal.emulators.modbus.terminals import IoTerminal
 from railloop.sim_hal.emulators.wire import Wire
 
 Answer = tuple[Callable[[bytes], None], bytes]  # how to send it, and its frame
 
 
 class CouplerEmulator:
-    """`device` has the image. A scripted `fault` breaks the terminal bus, and `silent` cuts the cable."""
+    """An emulated coupler on its port. A scripted `fault` breaks the terminal bus, and `silent` the cable."""
 
     def __init__(self, settings: Coupler, wire: Wire[Answer], network: Network) -> None:
         self.device = MAKES[settings.make](settings)
         self.port = (TcpPort if settings.host else RtuPort)(settings, network)
-        self.terminals: list[Terminal] = []
+        self.terminals: list[IoTerminal] = []
         self._wire, self._baud = wire, 0 if settings.host else settings.baud
 
     def service(self, now_s: float) -> None:
@@ -32,9 +30,8 @@ class CouplerEmulator:
         for request in self.port.requests(now_s):
             if not wire.has("silent", "reboot"):
                 frame = request.frame(device.answer(request.data, request.host))
-                wire.put(
-                    (request.send, frame), now_s + self._on_the_line_s(request.data, frame), self._garble
-                )
+                due_s = now_s + self._on_the_line_s(request.data, frame)
+                wire.put((request.send, frame), due_s, self._garble)
         for terminal in self.terminals:
             terminal.service()
         for send, frame in wire.due(now_s):
@@ -51,7 +48,7 @@ class CouplerEmulator:
         self.port.close()
 
     def _on_the_line_s(self, request: bytes, answer: bytes) -> float:
-        """Both frames and the silence between them."""
+        """Return the time that both frames and the gap between them take on a serial line."""
         if not self._baud:
             return 0.0
         return (len(request) + 3 + len(answer)) * 11 / self._baud + max(3.5 * 11 / self._baud, 1.75e-3)

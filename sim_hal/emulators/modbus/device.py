@@ -1,5 +1,3 @@
-"""A coupler's process image, and the Modbus functions on it."""
-
 import struct
 from collections.abc import Callable, Sequence
 from math import inf
@@ -11,24 +9,24 @@ OFF, RUNNING, EXPIRED = 0, 1, 2
 WRITES = (5, 6, 15, 16, 23)
 
 
-class Refusal(Exception):
-    """Its argument is the exception code."""
+class ModbusError(Exception):
+    """A Modbus exception response. Its argument is the exception code."""
 
 
 def _span(image: Sequence[int], address: int, count: int) -> slice:
     if not 0 <= address <= len(image) - count:
-        raise Refusal(BAD_ADDRESS)
+        raise ModbusError(BAD_ADDRESS)
     return slice(address, address + count)
 
 
-def _counted(count: int, most: int, data: bytes = b"\0", size: int = 0) -> None:
-    """A write's data is its size and then that many bytes."""
-    if not 1 <= count <= most or len(data) != 1 + size or data[0] != size:
-        raise Refusal(BAD_VALUE)
+def _check_count(count: int, limit: int, data: bytes = b"\0", size: int = 0) -> None:
+    """Check a request's count. A write's `data` must be its size, and then that many bytes."""
+    if not 1 <= count <= limit or len(data) != 1 + size or data[0] != size:
+        raise ModbusError(BAD_VALUE)
 
 
-class Device:
-    """A make adds its own registers, which start at 0x1000, and the rules of its watchdog."""
+class ModbusDevice:
+    """A coupler's process image and Modbus functions. A make adds its registers and its watchdog."""
 
     outputs_at = 0x0000  # for writing
     read_back_at = 0x0200
@@ -59,20 +57,20 @@ class Device:
             self.drop_outputs()
 
     def answer(self, request: bytes, host: str = "") -> bytes:
-        """Both are a function code and its data."""
+        """Return the response to a request. Each is a function code and its data."""
         function = request[0]
         try:
             if function not in (1, 2, 3, 4, *WRITES):
-                raise Refusal(BAD_FUNCTION)
+                raise ModbusError(BAD_FUNCTION)
             address, number = struct.unpack_from(">HH", request, 1)
             if address < 0x1000 and self.bus_broken:
-                raise Refusal(FAILURE)
+                raise ModbusError(FAILURE)
             self.admit(function, address, host)
-            reply = self._carry_out(function, address, number, request[5:])
+            reply = self._execute(function, address, number, request[5:])
             self.served(function, address, host)
         except struct.error:
             return bytes([function | 0x80, BAD_VALUE])
-        except Refusal as refusal:
+        except ModbusError as refusal:
             return bytes([function | 0x80, refusal.args[0]])
         return request[:5] if reply is None else bytes([function, len(reply)]) + reply
 
@@ -90,17 +88,17 @@ class Device:
     def set_register(self, address: int, value: int) -> None:
         raise NotImplementedError
 
-    def _carry_out(self, function: int, address: int, number: int, rest: bytes) -> bytes | None:
+    def _execute(self, function: int, address: int, number: int, rest: bytes) -> bytes | None:
         if function in (1, 2):
             return self._read_bits(function, address, number)
         if function == 5:
             if number not in (0, 0xFF00):
-                raise Refusal(BAD_VALUE)
+                raise ModbusError(BAD_VALUE)
             self.output_bits[_span(self.output_bits, address, 1)] = [number >> 15]
         elif function == 6:
             self._write_words(address, 1, struct.pack(">BH", 2, number))
         elif function == 15:
-            _counted(number, 1968, rest, (number + 7) // 8)
+            _check_count(number, 1968, rest, (number + 7) // 8)
             bits = [rest[1 + at // 8] >> at % 8 & 1 for at in range(number)]
             self.output_bits[_span(self.output_bits, address, number)] = bits
         elif function == 16:
@@ -117,13 +115,13 @@ class Device:
         return (self.output_bits, address - 0x0200) if address >= 0x0200 else (self.input_bits, address)
 
     def _read_bits(self, function: int, address: int, count: int) -> bytes:
-        _counted(count, 2000)
+        _check_count(count, 2000)
         image, address = self.read_bits_from(function, address)
         packed = sum(bit << at for at, bit in enumerate(image[_span(image, address, count)]))
         return packed.to_bytes((count + 7) // 8, "little")
 
     def _read_words(self, address: int, count: int) -> bytes:
-        _counted(count, 125)
+        _check_count(count, 125)
         if address >= 0x1000:
             registers = self.registers()
             words = [registers[at] for at in range(address, address + count) if at in registers]
@@ -135,7 +133,7 @@ class Device:
         return struct.pack(f">{count}H", *words)
 
     def _write_words(self, address: int, count: int, data: bytes) -> None:
-        _counted(count, 123, data, 2 * count)
+        _check_count(count, 123, data, 2 * count)
         words = struct.unpack_from(f">{count}H", data, 1)
         if address < 0x1000:
             self.output_words[_span(self.output_words, address - self.outputs_at, count)] = words

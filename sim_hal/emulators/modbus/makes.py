@@ -12,12 +12,12 @@ from railloop.sim_hal.emulators.modbus.device import (
     OFF,
     RUNNING,
     WRITES,
-    Device,
-    Refusal,
+    ModbusDevice,
+    ModbusError,
 )
 
 
-class _WagoFamily(Device):
+class _WagoFamily(ModbusDevice):
     model: int
     watchdog_registers: range
 
@@ -27,7 +27,7 @@ class _WagoFamily(Device):
 
     def admit(self, function: int, address: int, host: str) -> None:
         if self.watchdog == EXPIRED and address not in self.watchdog_registers:
-            raise Refusal(FAILURE)
+            raise ModbusError(FAILURE)
 
     def feed(self) -> None:
         self.watchdog, self.expires_at_s = RUNNING, self.now_s + self.tenths / 10
@@ -43,8 +43,8 @@ class _WagoFamily(Device):
         }
 
 
-class Wago(_WagoFamily):
-    """Its watchdog is off at power-on."""
+class EmulatedWago(_WagoFamily):
+    """A WAGO 750-352. Its watchdog is off at power-on."""
 
     model, watchdog_registers = 352, range(0x1000, 0x1009)
 
@@ -61,7 +61,7 @@ class Wago(_WagoFamily):
 
     def set_register(self, address: int, value: int) -> None:
         if address in (0x1000, 0x1001) and self.watchdog != OFF:
-            raise Refusal(BAD_VALUE)
+            raise ModbusError(BAD_VALUE)
         if address == 0x1000:
             self.tenths = value
         elif address == 0x1001:
@@ -72,11 +72,11 @@ class Wago(_WagoFamily):
         elif address == 0x1008:
             self.watchdog = OFF if value == 0xAA55 else self.watchdog
         else:
-            raise Refusal(BAD_ADDRESS)
+            raise ModbusError(BAD_ADDRESS)
 
 
-class WagoPfc(_WagoFamily):
-    """Any request feeds its watchdog, but for a read of that one's state."""
+class EmulatedWagoPfc(_WagoFamily):
+    """A WAGO 750-8202. Any request feeds its watchdog, except a read of the watchdog's state."""
 
     model, watchdog_registers = 8202, range(0x1100, 0x1105)
 
@@ -90,22 +90,22 @@ class WagoPfc(_WagoFamily):
     def set_register(self, address: int, value: int) -> None:
         if address == 0x1102:
             if self.watchdog == RUNNING:
-                raise Refusal(BAD_FUNCTION)
+                raise ModbusError(BAD_FUNCTION)
             self.tenths = value
         elif address != 0x1100:
-            raise Refusal(BAD_ADDRESS)
+            raise ModbusError(BAD_ADDRESS)
         elif self.watchdog == EXPIRED:
             if value != 0xAAAA:
-                raise Refusal(BAD_FUNCTION)
+                raise ModbusError(BAD_FUNCTION)
             self.watchdog = OFF
         elif not self.tenths or value not in (0x5555, 0x55AA):
-            raise Refusal(BAD_VALUE)
+            raise ModbusError(BAD_VALUE)
         else:
             self.watchdog = RUNNING if value == 0x5555 else OFF  # `served` then feeds it
 
 
-class Beckhoff(Device):
-    """Its watchdog starts with the first write, and only that write's host feeds it."""
+class EmulatedBeckhoff(ModbusDevice):
+    """A BK9000 or BK7300. Its watchdog starts with the first write, and only that write's host feeds it."""
 
     outputs_at = read_back_at = 0x0800
     _milliseconds = 1000  # retained
@@ -116,9 +116,9 @@ class Beckhoff(Device):
 
     def admit(self, function: int, address: int, host: str) -> None:
         if address < 0x1000 and self.watchdog == EXPIRED:
-            raise Refusal(FAILURE)
+            raise ModbusError(FAILURE)
         if function in WRITES and self.watchdog == RUNNING and host != self._owner:
-            raise Refusal(BUSY)
+            raise ModbusError(BUSY)
 
     def served(self, function: int, address: int, host: str) -> None:
         writes = function == 23 or (function in WRITES and address < 0x1000)
@@ -143,7 +143,7 @@ class Beckhoff(Device):
     def set_register(self, address: int, value: int) -> None:
         if address == 0x1120:
             if self.watchdog != OFF:
-                raise Refusal(BAD_VALUE)
+                raise ModbusError(BAD_VALUE)
             self._milliseconds = value
         elif address == 0x1121:
             self.watchdog = OFF if (self._key, value) == (0xBECF, 0xAFFE) else self.watchdog
@@ -151,7 +151,7 @@ class Beckhoff(Device):
         elif address == 0x1122:
             self._reads_feed = value & 1
         else:
-            raise Refusal(BAD_ADDRESS)
+            raise ModbusError(BAD_ADDRESS)
 
 
-MAKES: dict[str, type[Device]] = {"wago": Wago, "wago-pfc": WagoPfc, "beckhoff": Beckhoff}
+MAKES = {"wago": EmulatedWago, "wago-pfc": EmulatedWagoPfc, "beckhoff": EmulatedBeckhoff}

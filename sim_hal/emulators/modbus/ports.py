@@ -16,7 +16,9 @@ _BYTE_COUNT_AT = {15: 6, 16: 6, 23: 10}
 _MIN_SILENCE_S = 0.02  # a pseudo-terminal keeps no character timing, so a frame ends by its length
 
 
-class Request(NamedTuple):
+class ModbusRequest(NamedTuple):
+    """A received request, and how to answer it."""
+
     data: bytes  # from the function code on
     host: str
     frame: Callable[[bytes], bytes]  # wraps the answer
@@ -38,7 +40,7 @@ class _Connection:
         peer.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.peer, self._host, self._pending = peer, host, b""
 
-    def requests(self) -> Iterator[Request]:
+    def requests(self) -> Iterator[ModbusRequest]:
         try:
             data = self.peer.recv(4096)
         except BlockingIOError:
@@ -57,11 +59,11 @@ class _Connection:
         if not data or len(self._pending) >= 7:
             self.peer.close()
 
-    def _request(self, number: int, unit: int, body: bytes) -> Request:
+    def _request(self, number: int, unit: int, body: bytes) -> ModbusRequest:
         def frame(answer: bytes) -> bytes:
             return struct.pack(">HHHB", number, 0, len(answer) + 1, unit) + answer
 
-        return Request(body, self._host, frame, self._send)
+        return ModbusRequest(body, self._host, frame, self._send)
 
     def _send(self, frame: bytes) -> None:
         with suppress(OSError):
@@ -69,13 +71,13 @@ class _Connection:
 
 
 class TcpPort:
-    """Answers to any unit. Like a real one, it has few connections, and turns further ones away."""
+    """A Modbus TCP server for any unit id. Like a real coupler, it accepts only a few connections."""
 
     def __init__(self, settings: Coupler, network: Network) -> None:
         self._listener = listen(settings.port, network)
         self.connections: list[_Connection] = []
 
-    def requests(self, now_s: float) -> Iterator[Request]:
+    def requests(self, now_s: float) -> Iterator[ModbusRequest]:
         for connection in self.connections:
             yield from connection.requests()
         self.connections = [each for each in self.connections if each.peer.fileno() >= 0]
@@ -100,13 +102,13 @@ class TcpPort:
 
 
 class RtuPort:
-    """Ignores damaged frames and those for another unit."""
+    """A Modbus RTU server. It ignores damaged frames, and those for another unit."""
 
     def __init__(self, settings: Coupler, network: Network) -> None:
         self._end, self._unit = open_end(settings.line, network), bytes([settings.unit])
         self._pending, self._heard_at_s = b"", 0.0
 
-    def requests(self, now_s: float) -> Iterator[Request]:
+    def requests(self, now_s: float) -> Iterator[ModbusRequest]:
         if data := self._end.read():
             self._pending = (self._pending if now_s < self._heard_at_s + _MIN_SILENCE_S else b"") + data
             self._heard_at_s = now_s
@@ -118,7 +120,7 @@ class RtuPort:
             intact = with_crc(pending[: length - 2]) == pending[:length]
             self._pending = pending[length:] if intact else b""
             if intact and pending[:1] == self._unit:
-                yield Request(pending[1 : length - 2], "", self._frame, self._end.write)
+                yield ModbusRequest(pending[1 : length - 2], "", self._frame, self._end.write)
 
     def hang_up(self) -> None:
         self._pending = b""

@@ -1,16 +1,16 @@
-"""The terminals that wire an emulated coupler's image to a physics model's channels."""
-
 from math import isnan
 from typing import Any
 
 from railloop.drivers.modbus.settings import Channel
-from railloop.sim_hal.emulators.modbus.device import Device
+from railloop.sim_hal.emulators.modbus.device import ModbusDevice
 
 _UNDER_RANGE, _OVER_RANGE = 0x0003, 0x7FFB
 
 
-class Terminal:
-    def __init__(self, channel: Channel, source: Any, device: Device) -> None:
+class IoTerminal:
+    """Connects one place in an emulated coupler's image to a channel of the physics model."""
+
+    def __init__(self, channel: Channel, source: Any, device: ModbusDevice) -> None:
         self._channel, self._source, self._index = channel, source, channel.index
         self._image: list[int] = getattr(device, f"{channel.kind}s")
         self._counts, self._range = channel.counts or [0, 1], channel.range or [0.0, 1.0]
@@ -29,9 +29,8 @@ class Terminal:
             return round((low + min(max(share, 0.0), 1.0) * (high - low)) / 8) * 8 & 0xFFFF
         if isnan(share):  # no current flows
             return 0
-        return (
-            round(low + min(max(1 - share if channel.inverted else share, 0.0), 1.0) * (high - low)) & 0xFFFF
-        )
+        share = 1 - share if channel.inverted else share
+        return round(low + min(max(share, 0.0), 1.0) * (high - low)) & 0xFFFF
 
     def _drive(self) -> None:
         (low, high), (start, end), word = self._counts, self._range, self._image[self._index]

@@ -7,17 +7,17 @@ from contextlib import suppress
 from railloop.drivers.canopen import slcan
 from railloop.drivers.canopen.protocol import Frame
 from railloop.drivers.canopen.settings import CanBus
-from railloop.drivers.canopen.transports import Direct, open_python_can
+from railloop.drivers.canopen.transports import DirectTransport, open_python_can
 from railloop.sim_hal.emulators.canopen.node import DAMAGED
 from railloop.sim_hal.emulators.emulator import Network
 from railloop.sim_hal.emulators.serial_end import open_end
 
 
 class SlcanAdapter:
-    """It passes frames only while it is open, at the bus's bit rate."""
+    """An emulated slcan adapter. It passes frames only while it is open at the bus's bit rate."""
 
     def __init__(self, bus: CanBus, network: Network) -> None:
-        self._end, self._reader = open_end(bus.channel, network), slcan.Reader(Counter())
+        self._end, self._reader = open_end(bus.channel, network), slcan.LineReader(Counter())
         self._bus_rate, self._rate, self._is_open = slcan.BITRATES.get(bus.bitrate), b"", False
         self.filenos, self.close = self._end.filenos, self._end.close
 
@@ -28,7 +28,7 @@ class SlcanAdapter:
                 if self._is_on_the_bus():
                     frames.append(frame)
             else:
-                self._end.write(b"\r" if self._obey(line) else b"\a")
+                self._end.write(b"\r" if self._execute(line) else b"\a")
         return frames
 
     def send(self, frames: Sequence[Frame]) -> None:
@@ -38,7 +38,7 @@ class SlcanAdapter:
     def _is_on_the_bus(self) -> bool:
         return self._is_open and self._rate == self._bus_rate
 
-    def _obey(self, command: bytes) -> bool:
+    def _execute(self, command: bytes) -> bool:
         if command == b"C" or (command == b"O" and not self._is_open):
             self._is_open = command == b"O"
         elif command in slcan.BITRATES.values() and not self._is_open:
@@ -53,10 +53,12 @@ def _line(identifier: int, data: bytes) -> bytes:
     return line[:-2] + b"\xff\r" if identifier & DAMAGED else line
 
 
-class Peer:
+class PythonCanPeer:
+    """The emulated nodes' connection to a python-can interface."""
+
     def __init__(self, bus: CanBus) -> None:
         self._bus = open_python_can(bus)
-        self._direct = Direct(self._bus)
+        self._direct = DirectTransport(self._bus)
         self.receive, self.close = self._direct.receive, self._direct.close
 
     def send(self, frames: Sequence[Frame]) -> None:

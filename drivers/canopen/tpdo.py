@@ -1,0 +1,93 @@
+"""Matches TPDOs to the SYNCs that they answer, and unwraps the position in them."""
+
+from collections import Counter
+from collections.abc import Callable
+from math import inf
+
+_MAX_PROBES = 3  # in one cycle
+
+
+class PositionUnwrapper:
+    """Follows the position in the last four bytes of a TPDO."""
+
+    def __init__(self) -> None:
+        self.restart(2**32)
+        self._total = self._step = 0
+
+    def restart(self, range_counts: int) -> None:
+        """Call when the device may have a new origin. The total continues from its present value."""
+        self._range, self._last = range_counts, b""
+
+    def total(self, data: bytes) -> int:
+        """Return the counts since the first position."""
+        self._step = self._distance(self._last, data) if self._last else 0
+        self._total, self._last = self._total + self._step, data
+        return self._total
+
+    def is_behind(self, data: bytes, other: bytes) -> bool:
+        return self._distance(other, data) * self._step < 0
+
+    def _distance(self, start: bytes, end: bytes) -> int:
+        """Return the shortest signed distance from `start` to `end`, in counts."""
+        half = self._range // 2
+        distance = int.from_bytes(end[-4:], "little") - int.from_bytes(start[-4:], "little")
+        return (distance + half) % self._range - half
+
+
+class TpdoStream:
+    """One TPDO's frames. A frame is accepted only if it is known to answer the newest SYNC.
+
+    Frames carry no number, so they are counted against the SYNCs. After a missing frame, the next may be
+    that one, late. It is held until all missing frames have come, or an SDO probe shows no backlog.
+    """
+
+    def __init__(
+        self, size: int, counts: Counter[str], changed: Callable[[], None], position: PositionUnwrapper | None
+    ) -> None:
+        self._size, self._counts, self._changed, self._position = size, counts, changed, position
+        self.restart()
+
+    def restart(self) -> None:
+        self.data, self.at_s = self._held, self._sync_s = self._before = b"", -inf
+        self._expected = self._received = self._probes = self.silent_cycles = 0
+        self._no_backlog = self._was_late = False
+
+    def after_sync(self, syncs: int, sync_s: float) -> None:
+        missed = self.at_s != self._sync_s
+        if self._expected:
+            self._counts["late" if self._received else "missed"] += missed
+        self.silent_cycles = 0 if self._received else self.silent_cycles + 1
+        self._was_late = missed and self._received > 0
+        self._expected = syncs + (0 if self._no_backlog else max(0, self._expected - self._received))
+        self._before, self._sync_s = (self.data, self.at_s), sync_s
+        self._received, self._probes, self._no_backlog = 0, 0, False
+
+    def take(self, data: bytes) -> None:
+        if len(data) != self._size:
+            self._counts["wrong length"] += 1
+        elif self._expected:
+            overtaken = self._received and self._position and self._position.is_behind(data, self._held)
+            self._held, self._received = self._held if overtaken else data, self._received + 1
+            self._update_sample()
+
+    def wants_probe(self) -> bool:
+        ambiguous = self._expected > max(1, self._received) and (self._received == 1 or self._was_late)
+        if not ambiguous or self._no_backlog or self._probes == _MAX_PROBES:
+            return False
+        self._probes += 1
+        return True
+
+    def confirm_no_backlog(self) -> None:
+        """Call when a request sent after the newest SYNC is answered: no older frame can still come."""
+        if self._received < self._expected:
+            self._no_backlog = True
+            self._update_sample()
+
+    def _update_sample(self) -> None:
+        certain = self._received == (1 if self._no_backlog else self._expected)
+        # With one frame too many, either may be the late one, so go back to the previous sample.
+        newest = (self._held, self._sync_s) if certain else self._before
+        if newest != (self.data, self.at_s):
+            self.data, self.at_s = newest
+            self._counts["samples"] += 1 if certain else -1
+            self._changed()
