@@ -19,7 +19,7 @@ _ENVIRONMENT = {"PATH": "/usr/sbin:/usr/bin:/sbin:/bin", "OPENBLAS_NUM_THREADS":
 
 
 def device_groups() -> list[str]:
-    """Only those that exist, as any other would fail the unit."""
+    """Return the device groups that exist here. systemd fails a unit that names a missing group."""
     return [name for name in _DEVICE_GROUPS if _exists(grp.getgrnam, name)]
 
 

@@ -1,15 +1,13 @@
-"""systemd's sd_notify protocol."""
-
 import os
 import socket
 from math import inf
 
 
 class Notifier:
-    """Never waits, and does nothing outside systemd."""
+    """Sends systemd's sd_notify messages. It never waits, and does nothing outside systemd."""
 
     def __init__(self) -> None:
-        # Taken out of the environment, so that no helper process can speak for the loop.
+        # Removed from the environment, so that no helper process can notify in the loop's name.
         address = os.environ.pop("NOTIFY_SOCKET", "")
         self.watchdog_s = float(os.environ.pop("WATCHDOG_USEC", inf)) / 1e6
         self._address = "\0" + address[1:] if address.startswith("@") else address

@@ -22,6 +22,8 @@ _MCL_CURRENT, _MCL_FUTURE, _MCL_ONFAULT = 1, 2, 4
 
 
 class RealtimeSettings(Settings):
+    """What the loop asks of Linux's scheduler and memory."""
+
     priority: int = Field(40, ge=0, le=MAX_PRIORITY, description="under SCHED_FIFO; 0 asks for none")
     cores: list[Annotated[int, Field(ge=0)]] | None = Field(
         None, max_length=1024, description="where the loop runs; by default the last core, and [] is any"
@@ -30,10 +32,10 @@ class RealtimeSettings(Settings):
 
 
 class Realtime:
-    """A context for the loop's thread. Threads and helper processes started within get no priority."""
+    """A context manager that applies the settings to this thread. Its children get no priority."""
 
-    def __init__(self, settings: RealtimeSettings, tell: Callable[[dict[str, Any]], object]) -> None:
-        self._settings, self._tell = settings, tell
+    def __init__(self, settings: RealtimeSettings, emit: Callable[[dict[str, Any]], object]) -> None:
+        self._settings, self._emit = settings, emit
         self.granted: dict[str, Any] = {}  # as the kernel has it, with a sentence for each refusal
 
     def __enter__(self) -> "Realtime":
@@ -106,7 +108,7 @@ class Realtime:
             "memory_locked": self._locked,
             "refused": list(self._refused),
         }
-        self._tell({"event": "realtime", "level": "warning" if self._refused else "info", **self.granted})
+        self._emit({"event": "realtime", "level": "warning" if self._refused else "info", **self.granted})
 
 
 def _schedule(policy: int, priority: int) -> None:

@@ -66,7 +66,7 @@ def _argument(text: str) -> str:
 
 
 def _writable(folder: str) -> str:
-    """Lists of paths have no escape for a control character. With the minus, a lost disk stops no start."""
+    """Quote a path for a list of paths. The minus lets the service start when the folder is missing."""
     if not folder.isprintable():
         raise InputError(f"log.folder: systemd cannot be told the name {folder!r}. Choose a plainer one.")
     return f' "-{_escape(folder)}"'

@@ -18,10 +18,10 @@ from railloop.tools.common.text import printable
 def emulate_command(source: str, assignments: Sequence[str], only: Sequence[str], network: Network) -> None:
     config = load_config(source, parse_changes(assignments))
 
-    def tell(event: str) -> None:
+    def emit(event: str) -> None:
         print(f"{bench.emulator_control.describe()}  {event}", flush=True)
 
-    with closing(Bench(config, network, only, tell)) as bench:
+    with closing(Bench(config, network, only, emit)) as bench:
         done = threading.Event()
         for number in STOP_SIGNALS:
             signal.signal(number, lambda *_: done.set())
@@ -34,5 +34,5 @@ def emulate_command(source: str, assignments: Sequence[str], only: Sequence[str]
         gc.freeze()  # a full collection would stall the devices for longer than the loop tolerates
         gc.set_threshold(700)  # and so might the command line's rare, large ones
         # A real device never waits for the loop's computer, so this asks for priority too, where it may.
-        with Realtime(RealtimeSettings(priority=30, cores=[], lock_memory=False), tell=lambda _: None):
+        with Realtime(RealtimeSettings(priority=30, cores=[], lock_memory=False), emit=lambda _: None):
             bench.serve_until(done.is_set)
