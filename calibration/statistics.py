@@ -11,5 +11,5 @@ def trimmed_mean(values: Floats) -> float:
 
 
 def drift(values: Floats) -> float:
-    """How far a reading wandered while it was taken. Noise and spikes do not count."""
+    """Return how far a reading drifted while it was taken, ignoring noise and spikes."""
     return float(np.ptp([np.median(part) for part in np.array_split(values, min(4, len(values)))]))

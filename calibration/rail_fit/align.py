@@ -1,4 +1,4 @@
-"""Lays a head's outline on a scan by robust Gauss-Newton steps in offset, height and roll."""
+"""Aligns a rail head's outline with a scan, by robust Gauss-Newton steps in offset, height and roll."""
 
 import math
 from typing import Any
@@ -77,33 +77,26 @@ def step(
         agreed += weight
         left_agreed += on_left * weight
         right_agreed += on_right * weight
-        # Neighbours share a wrong shape but not their noise, so this product sees only the shape.
+        # A shape error is correlated between neighbouring points and noise is not, so this sums the first.
         lagged += previous * weight * residual
         previous = weight * residual
 
-    # Eliminate height, then roll. The damping holds roll still on a round head, where it is unknowable.
+    # Eliminate height, then roll. A round head's roll is unobservable, so it is damped.
     aa1, ac1, cc1 = aa - ab * ab / bb, ac - ab * bc / bb, 1.002 * cc - bc * bc / bb
     ar1, cr1 = ar - ab * br / bb, cr - bc * br / bb
     information = aa1 - ac1 * ac1 / cc1
     across_m = (ar1 - ac1 * cr1 / cc1) / information
     roll_rad = (cr1 - ac1 * across_m) / cc1
     up_m = (br - ab * across_m - bc * roll_rad) / bb
-    # Two stray points are forgiven, since a shoulder at the edge of view may have few others.
+    # Allow two outliers on each shoulder, since one at the edge of view may have few points.
     disagreement = max(
         1 - agreed / seen, (left - left_agreed - 2) / (left + 1), (right - right_agreed - 2) / (right + 1)
     )
     coverage = math.sqrt(12 * abs(cc1) / bb) / width_m
     if agreed < MIN_HEAD_POINTS / 2 or not coverage > _MIN_COVERAGE:
         disagreement = 1.0
-    return (
-        across_m,
-        up_m,
-        roll_rad,
-        information / seen,
-        agreed / seen,
-        disagreement,
-        math.sqrt(max(lagged / agreed, 0.0)),
-    )
+    misfit_m = math.sqrt(max(lagged / agreed, 0.0))
+    return across_m, up_m, roll_rad, information / seen, agreed / seen, disagreement, misfit_m
 
 
 @kernel
@@ -117,7 +110,7 @@ def align(
     centre_m: float,
     top_m: float,
 ) -> Match:
-    """Refine a first guess, and judge the result."""
+    """Refine a first guess. Return NO_MATCH if the result is of low quality."""
     reach_m = (0.5 + CAPTURE) * width_m
     first, end = count_below(x_m, centre_m - reach_m), count_below(x_m, centre_m + reach_m)
     x_m, z_m = x_m[first:end], z_m[first:end]
@@ -133,12 +126,12 @@ def align(
             break
         moved_m = abs(across_m) + abs(up_m) + abs(turn_rad) * width_m / 2
         if limit_m == tolerance_m and moved_m < tolerance_m / 5:
-            doubt = misfit_m / math.sqrt(leverage) / tolerance_m  # the offset that such a misfit could hide
+            uncertainty = misfit_m / math.sqrt(leverage) / tolerance_m  # the offset error that it may hide
             share = leverage / full_leverage
-            # A worn corner can pass for a shift with a roll, so roll makes a misfit count for more.
-            worst_doubt = doubt * max(1.0, abs(roll_rad) / _USUAL_ROLL_RAD)
-            quality = agreement * math.sqrt(min(share, 1.0)) / (1 + 4 * doubt * doubt)
-            if not (disagreement < _MAX_DISAGREEMENT and quality > _MIN_QUALITY and worst_doubt < 1.0):
+            # A worn corner looks like a shift with a roll, so a misfit counts for more with roll.
+            worst_uncertainty = uncertainty * max(1.0, abs(roll_rad) / _USUAL_ROLL_RAD)
+            quality = agreement * math.sqrt(min(share, 1.0)) / (1 + 4 * uncertainty * uncertainty)
+            if not (disagreement < _MAX_DISAGREEMENT and quality > _MIN_QUALITY and worst_uncertainty < 1.0):
                 break
             return centre_m, quality, top_m, roll_rad
         limit_m = max(tolerance_m, min(moved_m / 2, limit_m))

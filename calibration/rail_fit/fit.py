@@ -17,6 +17,8 @@ _MIN_BASELINE_QUALITY = 0.5
 
 
 class RailFit(NamedTuple):
+    """The rail's position in one scan, relative to the baseline scan."""
+
     offset_m: float  # toward +x, compared with the baseline
     quality: float  # from 0 to 1
     height_m: float = 0.0  # upward, compared with the baseline
@@ -27,6 +29,8 @@ RailFitter = Callable[[Points, Points], RailFit | None]
 
 
 class RailFitSettings(Settings):
+    """How the rail is found in a profiler's scan."""
+
     method: Literal["match", "quartic"] = Field(
         "match", description="match lays the baseline's head on each scan; quartic is the paper's peak fit"
     )
@@ -74,7 +78,7 @@ def _as_points(x_m: Points, z_m: Points) -> tuple[Points, Points]:
 
 @cache
 def _compiled_locate() -> Any:
-    """One signature that also takes read-only arrays, so that no scan can start a compile in the tick."""
+    """Compile one signature, which also takes read-only arrays, so that no scan compiles in a tick."""
     import numba
 
     from railloop.calibration.rail_fit.search import locate
@@ -129,7 +133,7 @@ def _make_quartic(
         if peak_m is None:
             return None
         offset_m = peak_m - baseline_peak_m
-        doubt = (offset_m - found.offset_m) / (shape_tolerance * head.width_m)
-        return found._replace(offset_m=offset_m, quality=found.quality / (1 + doubt**2))
+        uncertainty = (offset_m - found.offset_m) / (shape_tolerance * head.width_m)
+        return found._replace(offset_m=offset_m, quality=found.quality / (1 + uncertainty**2))
 
     return quartic

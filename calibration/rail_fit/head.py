@@ -84,7 +84,7 @@ def _smooth(across: Floats, height: Floats, despiked: Floats) -> tuple[Floats, F
     basis = _spline_basis(across)
     roughness = np.diff(np.eye(basis.shape[1]), 3, axis=0)
     stiffness = 1e-3 * roughness.T @ roughness  # only enough to bridge gaps
-    # The running median flattens a steep end, so start from it and then let the points speak.
+    # The running median flattens a steep end, so start from it and then refit to the raw points.
     knots = np.linalg.lstsq(basis.T @ basis + 1e3 * stiffness, basis.T @ despiked)[0]
     for limit in (4 * _SPIKE, 2 * _SPIKE, _SPIKE, _SPIKE, _SPIKE):
         weighted = basis.T * np.maximum(1 - ((height - basis @ knots) / limit) ** 2, 0.0) ** 2

@@ -1,4 +1,4 @@
-"""Finds where to lay the outline: by the edges of the highest thing in view, or else window by window."""
+"""Finds a first guess of the head's position: from the edges of the highest object, or window by window."""
 
 import math
 

@@ -1,4 +1,4 @@
-"""What each move of a calibration shows. Every function refuses a result that cannot be true."""
+"""The estimates from each move of a calibration. Every function refuses an implausible result."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -19,7 +19,7 @@ _DECIMALS = 7  # 0.1 µm
 _MAX_SCALE = 4 / 3
 _MIN_RAIL_SHARE = 0.8  # of the scans
 _MIN_PULSE_TRAVEL_M = 1e-3
-_CLEARLY = 2.0  # how many times larger one response must be than another
+_MIN_RESPONSE_RATIO = 2.0  # how many times larger one response must be than another
 
 
 def baseline(
@@ -80,8 +80,8 @@ def check_profiler_order(left_m: Floats, front_m: float, vehicle: Vehicle) -> No
     expected_m = front_m * np.array([1 + ahead, 1 - ahead, ahead, -ahead])
     if (np.diff(np.sort(left_m)) < 0.3 * np.diff(np.sort(expected_m))).any():
         raise CalibrationError(
-            f"The vehicle did not turn enough to tell the profilers apart: they moved {_listed(left_m)} mm, "
-            f"not about {_listed(expected_m)}. Move only the front, with the wheelsets square to the body."
+            f"The vehicle did not turn enough to tell the profilers apart: they moved {_milli(left_m)} mm, "
+            f"not about {_milli(expected_m)}. Move only the front, with the wheelsets square to the body."
         )
     ranked = zip(np.argsort(left_m), np.argsort(expected_m), strict=True)
     places = dict(sorted((int(named), int(place)) for named, place in ranked))
@@ -106,20 +106,20 @@ def driven_wheel(name: str, yaws_rad: Floats, vehicle: Vehicle) -> str:
     """Which wheel was driven forward, from each wheelset's yaw to the left."""
     axle = int(np.abs(yaws_rad).argmax())
     noise_rad = max(vehicle.profiler_noise_m, 1e-5) / vehicle.profiler_spacing_m
-    if abs(yaws_rad[axle]) < _CLEARLY * max(abs(yaws_rad[1 - axle]), 2 * noise_rad):
+    if abs(yaws_rad[axle]) < _MIN_RESPONSE_RATIO * max(abs(yaws_rad[1 - axle]), 2 * noise_rad):
         raise CalibrationError(
-            f"{name}'s pulse turned the wheelsets by {_listed(yaws_rad)} mrad, so its place is unclear. "
+            f"{name}'s pulse turned the wheelsets by {_milli(yaws_rad)} mrad, so its place is unclear. "
             "Stand the vehicle on the rails, clear of its flanges, or raise --pulse-share."
         )
     return WHEELS[2 * axle + int(yaws_rad[axle] > 0)]  # the left wheel turns its wheelset to the right
 
 
 def encoder_on_driven_wheel(name: str, travels_m: Floats) -> str:
-    """Whose encoder it is that led the others. `travels_m` is in the direction of the pulse."""
+    """Return the wheel whose encoder moved furthest. `travels_m` is in the direction of the pulse."""
     leads_m = np.sort(travels_m) - np.median(travels_m)
-    if not leads_m[-1] > _CLEARLY * leads_m[-2]:
+    if not leads_m[-1] > _MIN_RESPONSE_RATIO * leads_m[-2]:
         raise CalibrationError(
-            f"Under {name}'s pulse no encoder clearly led: they rolled {_listed(travels_m)} mm. "
+            f"Under {name}'s pulse no encoder clearly led: they rolled {_milli(travels_m)} mm. "
             "Check their couplings, or raise --pulse-share."
         )
     return WHEELS[int(travels_m.argmax())]
@@ -142,5 +142,5 @@ def check_places(places: Mapping[str, str], hint: str = "") -> None:
         )
 
 
-def _listed(values: Floats) -> str:
+def _milli(values: Floats) -> str:
     return ", ".join(f"{value * 1e3:.2f}" for value in values)
