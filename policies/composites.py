@@ -20,9 +20,8 @@ def _require(holds: bool, form: str) -> None:
 
 
 def _constants(*values: Any) -> None:
-    _require(
-        all(value is None or isinstance(value, np.ndarray) for value in values), "given constant weights"
-    )
+    constant = all(value is None or isinstance(value, np.ndarray) for value in values)
+    _require(constant, "given constant weights")
 
 
 def _reshape(op: Op, x: Any, *shape: int) -> Any:
@@ -88,9 +87,8 @@ def _dropout(op: Op, x: Any, ratio: Any = None, training_mode: Any = None, *, se
 def _cell(op: Op, gates: int, x: Any, w: Any, r: Any, b: Any, direction: str, layout: int) -> tuple[Any, ...]:
     """Return the input as a row, then each gate's weights and bias for the input and for the state."""
     _constants(w, r, b)
-    _require(
-        x.shape[:2] == (1, 1) and direction == "forward" and not layout, "one forward step of one sequence"
-    )
+    one_step = x.shape[:2] == (1, 1) and direction == "forward" and not layout
+    _require(one_step, "one forward step of one sequence")
     biases = np.zeros((2, gates, r.shape[2])) if b is None else b.reshape(2, gates, -1)
     own, carried = (
         list(zip(np.split(weights[0], gates), bias, strict=True))
@@ -118,12 +116,12 @@ def _lstm(
     row, own, carried = _cell(op, 4, x, w, r, b, direction, layout)
     h, c = (np.zeros((1, hidden_size)) if each is None else _reshape(op, each, 1, -1) for each in (h, c))
     both = op("Concat", row, h, axis=1)
-    enter, leave, keep, news = (
-        op(squash, op("Gemm", both, np.hstack([wx, wh]), bx + bh, transB=1))
-        for squash, (wx, bx), (wh, bh) in zip(["Sigmoid"] * 3 + ["Tanh"], own, carried, strict=True)
+    input_gate, output_gate, forget_gate, candidate = (
+        op(activation, op("Gemm", both, np.hstack([wx, wh]), bx + bh, transB=1))
+        for activation, (wx, bx), (wh, bh) in zip(["Sigmoid"] * 3 + ["Tanh"], own, carried, strict=True)
     )
-    c = op("Add", op("Mul", keep, c), op("Mul", enter, news))
-    h = op("Mul", leave, op("Tanh", c))
+    c = op("Add", op("Mul", forget_gate, c), op("Mul", input_gate, candidate))
+    h = op("Mul", output_gate, op("Tanh", c))
     return [_reshape(op, h, 1, 1, 1, -1), _reshape(op, h, 1, 1, -1), _reshape(op, c, 1, 1, -1)]
 
 
@@ -147,12 +145,13 @@ def _gru(
     def layer(source: Any, parameters: tuple[Any, Any]) -> Any:
         return op("Gemm", source, *parameters, transB=1)
 
-    keep, use = (op("Sigmoid", op("Add", layer(row, own[n]), layer(h, carried[n]))) for n in (0, 1))
-    past = (
-        op("Mul", use, layer(h, carried[2])) if linear_before_reset else layer(op("Mul", use, h), carried[2])
-    )
-    news = op("Tanh", op("Add", layer(row, own[2]), past))
-    h = op("Add", news, op("Mul", keep, op("Sub", h, news)))
+    update, reset = (op("Sigmoid", op("Add", layer(row, own[n]), layer(h, carried[n]))) for n in (0, 1))
+    if linear_before_reset:
+        past = op("Mul", reset, layer(h, carried[2]))
+    else:
+        past = layer(op("Mul", reset, h), carried[2])
+    candidate = op("Tanh", op("Add", layer(row, own[2]), past))
+    h = op("Add", candidate, op("Mul", update, op("Sub", h, candidate)))
     return [_reshape(op, h, 1, 1, 1, -1), _reshape(op, h, 1, 1, -1)]
 
 

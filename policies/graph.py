@@ -20,6 +20,8 @@ OPSET = 13  # the newest that TensorRT 8.2, on a Jetson Nano, reads
 
 @dataclass(frozen=True)
 class GraphInput:
+    """One input of an ONNX graph."""
+
     name: str
     shape: tuple[int, ...]  # with 1 for a symbolic size, such as the batch
     dtype: np.dtype[np.generic]

@@ -1,5 +1,3 @@
-"""A policy in a process of its own, behind a deadline. A thread could not contain one that hangs."""
-
 import select
 import socket
 import subprocess
@@ -23,7 +21,10 @@ _MAX_UNANSWERED = 16  # far fewer than the socket holds, so that sending never w
 
 
 class IsolatedPolicy(Policy):
-    """The worker takes every step in order, even one whose answer comes too late to be used."""
+    """A policy in a process of its own, with a deadline. A thread could not be stopped if it hung.
+
+    The worker takes every step in order, even one whose answer comes too late to be used.
+    """
 
     can_warm_up = False
 

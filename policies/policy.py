@@ -30,7 +30,7 @@ class Policy(ABC):
     """Maps a loop's inputs to its outputs in two steps.
 
     `act` answers and changes nothing. `advance` moves any state on once the command is out,
-    and learns what the supervisor really applied. So a loop can rehearse `act` to warm the
+    and learns what the supervisor really applied. So a loop can call `act` early to warm the
     caches, and keep a fallback's estimate current while another policy drives.
     """
 

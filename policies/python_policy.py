@@ -1,5 +1,3 @@
-"""A user's Python class as a policy."""
-
 import sys
 import traceback
 import zlib
@@ -16,6 +14,8 @@ from railloop.policies.reading import one_line, read_file
 
 
 class PythonPolicy(Policy):
+    """A user's Python class as a policy."""
+
     engine = "python"
     can_warm_up = False
 

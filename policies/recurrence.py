@@ -1,5 +1,3 @@
-"""Carries a network's state, which follows the loop's signals in its flat input and output."""
-
 from collections import deque
 from contextlib import suppress
 from typing import Any
@@ -9,26 +7,28 @@ import numpy as np
 from railloop.models.kernel import Floats
 from railloop.policies.engines.engine import Engine
 
-_MAX_OWED_STEPS = 16  # a loop gives up on a late policy sooner
+_MAX_PENDING_STEPS = 16  # a loop gives up on a late policy sooner
 
 
 class Recurrence:
+    """Keeps a network's state, which follows the loop's signals in its flat input and output."""
+
     def __init__(self, engine: Engine, state_size: int) -> None:
         self._run = engine.run
         self._joined = np.zeros(engine.input_size)
         self._inputs, self._state = np.split(self._joined, [engine.input_size - state_size])
         self._output_size = engine.output_size - state_size
-        self._answer: Floats | None = None  # to what `_joined` holds
-        self._owed: deque[Floats] = deque(maxlen=_MAX_OWED_STEPS)
+        self._answer: Floats | None = None  # the output for the present `_joined`
+        self._pending: deque[Floats] = deque(maxlen=_MAX_PENDING_STEPS)
 
     def act(self, inputs: Floats) -> Floats:
         self._catch_up()
         return self._ask(inputs)[: self._output_size]
 
     def advance(self, inputs: Floats) -> None:
-        """A step that a GPU answers late is made up before the next, so that the state misses none."""
+        """A step that a GPU answers late is repeated before the next, so that the state misses none."""
         if np.isfinite(inputs).all():
-            self._owed.append(inputs.copy())
+            self._pending.append(inputs.copy())
         with suppress(Exception):  # `act` raises it
             self._catch_up()
 
@@ -36,12 +36,12 @@ class Recurrence:
         self.restore({"state": 0.0, "owed": []})
 
     def snapshot(self) -> Any:
-        return {"state": self._state.tolist(), "owed": [inputs.tolist() for inputs in self._owed]}
+        return {"state": self._state.tolist(), "owed": [inputs.tolist() for inputs in self._pending]}
 
     def restore(self, snapshot: Any) -> None:
         self._state[:], self._answer = snapshot["state"], None
-        self._owed.clear()
-        self._owed.extend(map(np.array, snapshot["owed"]))
+        self._pending.clear()
+        self._pending.extend(map(np.array, snapshot["owed"]))
 
     def _ask(self, inputs: Floats) -> Floats:
         self._inputs[:], self._answer = inputs, None
@@ -49,11 +49,11 @@ class Recurrence:
         return self._answer
 
     def _catch_up(self) -> None:
-        while self._owed:
+        while self._pending:
             answer = self._answer
-            if answer is None or (self._owed[0] != self._inputs).any():
-                answer = self._ask(self._owed[0])
+            if answer is None or (self._pending[0] != self._inputs).any():
+                answer = self._ask(self._pending[0])
             if np.isfinite(state := answer[self._output_size :]).all():
                 self._state[:] = state
             self._answer = None
-            self._owed.popleft()
+            self._pending.popleft()

@@ -23,7 +23,7 @@ class Outlook:
     """What is known of a wheel before a stage. The arrays may hold many wheels, ahead of their last axis."""
 
     worn_m: Floats  # the loss so far, as last gauged plus what was expected since
-    squares_m2: Floats  # its doubt: the sum of the squared increments that were expected since
+    squares_m2: Floats  # for its variance: the sum of the squared increments expected since
     coming_m: Floats  # the expected increment of the coming stage
     inspected: bool = False  # `worn_m` has just been gauged
 
@@ -44,6 +44,8 @@ def make_advisor(name: str, room_m: Floats, margin: Margin, models: Path | None 
 
 @dataclass(frozen=True)
 class WearNetwork:
+    """Describes one of the wear networks' files, and loads it."""
+
     task: str
     file_name: str
     inputs: tuple[str, ...]
@@ -74,25 +76,20 @@ DQN = WearNetwork(
 def predictor_inputs(mass_kg: ArrayLike, curvature_per_m: ArrayLike, distance_m: ArrayLike) -> Floats:
     """For a wheel that has run `distance_m` from new on this one duty."""
     curvature = np.abs(curvature_per_m)
-    parts = (
-        curvature > 0,
-        curvature,
-        mass_kg,
-        distance_m,
-        np.multiply(mass_kg, distance_m, dtype=np.float64),
-    )
+    haulage_kg_m = np.multiply(mass_kg, distance_m, dtype=np.float64)
+    parts = (curvature > 0, curvature, mass_kg, distance_m, haulage_kg_m)
     return np.stack(np.broadcast_arrays(*parts), axis=-1)
 
 
 def dqn_inputs(worn_m: Floats, coming_m: Floats, room_m: Floats) -> Floats:
-    """The shares of the room that are used. Sorted, so that it does not matter which dimension leads."""
+    """Return the used shares of the wear allowance, sorted so that the order of dimensions is irrelevant."""
     return np.concatenate([np.sort(worn_m / room_m), np.sort((worn_m + coming_m) / room_m)], axis=-1)
 
 
 def _dqn(network: Callable[[ArrayLike], Floats], room_m: Floats) -> Advisor:
     def is_due(outlook: Outlook) -> NDArray[np.bool_]:
         shares = dqn_inputs(outlook.worn_m, outlook.coming_m, room_m)
-        # The network has seen little beyond the limits, and has no say there.
+        # The network has little training beyond the limits, so there reprofiling is always due.
         return np.asarray((network(shares).argmax(axis=-1) == 1) | (shares[..., -1] > 1))
 
     return is_due

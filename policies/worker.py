@@ -40,8 +40,8 @@ class _Worker:
         return getattr(self, method)(*arguments)
 
 
-def _leave_with_the_loop() -> None:
-    """Standard input closes when the loop's process ends, however it ends."""
+def _exit_with_parent() -> None:
+    """Exit when standard input closes, which it does however the loop's process ends."""
     os.read(0, 1)
     os._exit(0)
 
@@ -49,7 +49,7 @@ def _leave_with_the_loop() -> None:
 def main() -> None:
     os.nice(5)
     sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
-    threading.Thread(target=_leave_with_the_loop, daemon=True).start()
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
     line, worker = Connection(int(sys.argv[1])), _Worker()
     with suppress(EOFError, OSError):
         while True:

@@ -1,5 +1,3 @@
-"""What every engine offers."""
-
 from abc import ABC, abstractmethod
 from typing import NamedTuple
 
@@ -11,17 +9,19 @@ from railloop.policies.graph import Graph
 
 
 class Unsupported(InputError):
-    """The network may be sound, but this engine cannot run it."""
+    """This engine cannot run the network, though the network may be valid."""
 
 
 class Scales(NamedTuple):
-    """The network sees `inputs / scales.inputs`, and its outputs are multiplied by `scales.outputs`."""
+    """A network's scaling: it sees `inputs / scales.inputs`, and its outputs are times `scales.outputs`."""
 
     inputs: Floats
     outputs: Floats
 
 
 class Engine(ABC):
+    """Evaluates one ONNX network on scaled inputs. The base of every engine."""
+
     name: str
 
     def __init__(self, graph: Graph, output_size: int, scales: Scales | None) -> None:

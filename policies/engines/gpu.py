@@ -1,5 +1,3 @@
-"""What the GPU engines share, and the one of them that is onnxruntime's."""
-
 from typing import Any
 
 import numpy as np
@@ -16,9 +14,11 @@ _TRIALS = 4
 
 
 class GpuEngine(OnnxRuntimeEngine):
+    """The base of the GPU engines. It checks a plain network's results against the CPU's."""
+
     def __init__(self, graph: Graph, scales: Scales | None) -> None:
         super().__init__(graph, scales)
-        if scales is None:  # a policy is held to its reference pairs instead
+        if scales is None:  # a policy is checked against its reference pairs instead
             self._require_same(graph, OnnxRuntimeEngine(graph, None))
 
     def _require_same(self, graph: Graph, cpu: OnnxRuntimeEngine) -> None:
@@ -33,6 +33,8 @@ class GpuEngine(OnnxRuntimeEngine):
 
 
 class OnnxRuntimeGpuEngine(GpuEngine):
+    """Runs a network with onnxruntime's CUDA provider."""
+
     name = "onnxruntime-gpu"
 
     def _open(self, graph: Graph) -> Any:

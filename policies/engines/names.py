@@ -1,4 +1,4 @@
-"""The engines' names. Imports nothing heavy, for the config's sake."""
+"""The engines' names. This imports nothing heavy, so that a config loads quickly."""
 
 from typing import Literal, get_args
 

@@ -1,5 +1,3 @@
-"""Runs dense networks in one compiled call."""
-
 import numpy as np
 
 from railloop.models.kernel import Floats
@@ -13,6 +11,8 @@ _MAX_FAST_VALUES = 2**18
 
 
 class NativeEngine(Engine):
+    """Runs a dense network in one compiled call."""
+
     name = "native"
 
     def __init__(self, graph: Graph, scales: Scales | None) -> None:

@@ -45,7 +45,7 @@ def _vector_at(builder: Any, start: Any, offset: Any, kind: Any = FLOATS) -> Any
     return builder.bitcast(builder.gep(start, [offset]), kind.as_pointer())
 
 
-def _spread(builder: Any, value: Any, width: int = LANES) -> Any:
+def _broadcast(builder: Any, value: Any, width: int = LANES) -> Any:
     first = builder.insert_element(ir.VectorType(value.type, width)(None), value, _INDEX(0))
     return builder.shuffle_vector(first, first, ir.VectorType(_INT32, width)(None))
 
@@ -78,7 +78,7 @@ def _sum_panel(
     total = cgutils.alloca_once_value(builder, panel_row(_INDEX(0)))
     with cgutils.for_range(builder, count) as entry:
         row = builder.zext(builder.load(builder.gep(found, [entry.index])), _INDEX)
-        spread = _spread(builder, builder.load(builder.gep(source, [row])), width)
+        spread = _broadcast(builder, builder.load(builder.gep(source, [row])), width)
         product = builder.fmul(spread, panel_row(builder.add(row, _INDEX(1))), flags=["contract"])
         builder.store(builder.fadd(builder.load(total), product, flags=["contract"]), total)
     builder.store(builder.load(total), builder.bitcast(target, vector.as_pointer()), align=4)
@@ -94,9 +94,8 @@ def _dense(builder: Any, step: _Step) -> None:
         panel = builder.gep(step.right, [builder.mul(column, builder.add(rows, _INDEX(1)))])
         remaining = builder.sub(step.size, column)
         for width in range(LANES, PANEL + 1, LANES):
-            with builder.if_then(
-                builder.icmp_signed(">=" if width == PANEL else "==", remaining, _INDEX(width))
-            ):
+            fits = builder.icmp_signed(">=" if width == PANEL else "==", remaining, _INDEX(width))
+            with builder.if_then(fits):
                 _sum_panel(builder, width, sums, step.left, panel, found, count)
 
 
@@ -109,7 +108,7 @@ def _dots(builder: Any, step: _Step) -> None:
     with cgutils.for_range_slice(builder, _INDEX(0), step.size, _INDEX(DOTS)) as (column, _):
         totals = [cgutils.alloca_once_value(builder, FLOATS(None)) for _ in range(DOTS)]
         with cgutils.for_range_slice(builder, _INDEX(0), step.rows, _INDEX(LANES)) as (at, _):
-            left = _spread(builder, builder.trunc(builder.sub(step.rows, at), _INT32))
+            left = _broadcast(builder, builder.trunc(builder.sub(step.rows, at), _INT32))
             inside = builder.icmp_signed("<", left.type(list(range(LANES))), left)  # padding may be NaN
             x = Lanes(builder, builder.select(inside, _load(builder, step.left, at).value, FLOATS(None)))
             weights = builder.load(table)

@@ -39,11 +39,11 @@ def lower(graph: Graph) -> Program:
     observation = program.reserve(first.shape)
     values: dict[str, Value] = {value.name: np.zeros(value.shape, value.dtype) for value in others}
     values[first.name] = observation
-    doing = "the weights"
+    context = "the weights"
     try:
         values |= {tensor.name: numpy_helper.to_array(tensor) for tensor in graph.model.graph.initializer}
         for node in nodes:
-            doing = f"{node.op_type} {node.name or node.output[0]!r}"
+            context = f"{node.op_type} {node.name or node.output[0]!r}"
             operands = [values[name] if name else None for name in node.input]
             # Attributes go by keyword, so one that an operator does not know is refused, not ignored.
             attributes = attributes_of(node)
@@ -54,7 +54,7 @@ def lower(graph: Graph) -> Program:
             values |= zip(node.output, results if isinstance(results, list) else [results], strict=False)
         program.ends(observation, values[graph.output])
     except (AttributeError, LookupError, TypeError, ValueError) as error:
-        raise _refusal(graph, f"{doing}: {error}") from error
+        raise _refusal(graph, f"{context}: {error}") from error
     return program
 
 

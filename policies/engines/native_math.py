@@ -19,7 +19,7 @@ FLOATS, _DOUBLES, _BITS = (
 
 
 class Lanes:
-    """A vector whose arithmetic writes code."""
+    """An LLVM vector value. Arithmetic on it emits instructions."""
 
     def __init__(self, builder: Any, value: Any) -> None:
         self.builder, self.value = builder, value
@@ -56,9 +56,8 @@ class Lanes:
     def call(self, intrinsic: str) -> "Lanes":
         signature = ir.FunctionType(FLOATS, [FLOATS])
         name = f"llvm.{intrinsic}.v{LANES}f32"
-        return self.emit(
-            "call", cgutils.get_or_insert_function(self.builder.module, signature, name), [self.value]
-        )
+        function = cgutils.get_or_insert_function(self.builder.module, signature, name)
+        return self.emit("call", function, [self.value])
 
     def cast(self, kind: Any) -> "Lanes":
         return self.emit("bitcast", self.value, kind)

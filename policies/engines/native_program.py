@@ -1,5 +1,3 @@
-"""Lays out the steps and the memory that the native kernel runs."""
-
 from dataclasses import dataclass
 from math import prod
 from typing import Any
@@ -41,15 +39,17 @@ def _padded(size: int) -> int:
 
 
 class Program:
+    """Lays out the steps and the memory that the native kernel runs."""
+
     def __init__(self) -> None:
         self._steps: list[tuple[int, ...]] = []
         self._constants: list[tuple[int, Array]] = []
         self._size = self._claimed = 0
         self.elementwise_values = 0  # computed on each call
-        self._rectified: set[int] = set()  # where each ReLU's result starts
+        self._relu_starts: set[int] = set()  # where each ReLU's result starts
 
     def claim(self, size: int) -> None:
-        """Count values before they are made, since a small file can ask for any number."""
+        """Count values against the memory limit before allocating: a small file can ask for any size."""
         self._claimed += size
         if 4 * self._claimed > MAX_PROGRAM_BYTES:
             raise ValueError(f"the network needs over {MAX_PROGRAM_BYTES // 2**20} MiB")
@@ -104,7 +104,7 @@ class Program:
         target = self._add(code, shape, prod(shape), *starts)
         self.elementwise_values += target.size
         if op == "Relu":
-            self._rectified.add(self._steps[-1][1])
+            self._relu_starts.add(self._steps[-1][1])
         return target
 
     def dense(self, source: Value, weights: Array, bias: Array) -> Slot:
@@ -114,7 +114,7 @@ class Program:
         if not width:
             raise ValueError("a tensor is empty")
         self.claim(_padded(rows) * _padded(width) - rows * width)
-        sparse = start in self._rectified
+        sparse = start in self._relu_starts
         if width < (PANEL - LANES if sparse else PANEL) and rows >= max(PANEL, 4 * width):
             table = np.pad(weights, ((0, -rows % LANES), (0, -width % DOTS)))
             blocks = table.reshape(-1, LANES, table.shape[1] // DOTS, DOTS).transpose(2, 0, 3, 1)

@@ -1,5 +1,3 @@
-"""Runs any ONNX network with onnxruntime, on the calling thread."""
-
 from collections.abc import Callable
 from typing import Any
 
@@ -15,6 +13,8 @@ _CPU = "CPUExecutionProvider"
 
 
 class OnnxRuntimeEngine(Engine):
+    """Runs any ONNX network with onnxruntime, on the calling thread."""
+
     name = "onnxruntime"
 
     def __init__(self, graph: Graph, scales: Scales | None) -> None:

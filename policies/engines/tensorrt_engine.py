@@ -1,5 +1,3 @@
-"""Runs a network with TensorRT, in a worker that is called like an onnxruntime session."""
-
 import logging
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -14,6 +12,8 @@ from railloop.policies.graph import Graph
 
 
 class TensorRtEngine(GpuEngine):
+    """Runs a network with TensorRT, in a worker process that is called like an onnxruntime session."""
+
     name = "tensorrt"
 
     def _open(self, graph: Graph) -> Any:
@@ -26,9 +26,8 @@ def with_fixed_shapes(graph: Graph) -> bytes:
     model.CopyFrom(graph.model)
     shapes = {value.name: value.shape for value in graph.inputs}
     for value in model.graph.input:
-        for dimension, size in zip(
-            value.type.tensor_type.shape.dim, shapes.get(value.name, ()), strict=False
-        ):
+        dimensions = value.type.tensor_type.shape.dim
+        for dimension, size in zip(dimensions, shapes.get(value.name, ()), strict=False):
             dimension.dim_value = size
     del model.metadata_props[:]  # an edited contract needs no new engine
     return bytes(model.SerializeToString(deterministic=True))

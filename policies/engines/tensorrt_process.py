@@ -38,15 +38,15 @@ class WorkerEnded(RuntimeError):
     """The worker has failed, hung or been killed."""
 
 
-class _Absent(Exception):
+class _MissingModule(Exception):
     """This Python lacks a module, so the next is worth trying."""
 
 
-class Worker:
-    """At most one request is ever out, so a late answer cannot pass for that of a later request."""
+class TensorRtWorker:
+    """The TensorRT process. It has one request at a time, so a late answer is never taken for the next."""
 
     def __init__(self, python: str, model: bytes) -> None:
-        self.python, self._owed = python, False
+        self.python, self._pending = python, False
         with ExitStack() as undo:
             self._errors = undo.enter_context(tempfile.TemporaryFile())
             self._line, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
@@ -63,21 +63,21 @@ class Worker:
             scope.workers.append(self)
 
     def ask(self, request: memoryview) -> bytes:
-        """Trade a packet of inputs for one of outputs. Raises PolicyLate or WorkerEnded."""
-        if self._owed:
+        """Send a packet of inputs, and return the outputs. Raises PolicyLate or WorkerEnded."""
+        if self._pending:
             if not self._readable.poll(0):  # a worker that is still behind is not waited for again
                 raise PolicyLate
             self._receive()
-        with suppress(OSError):  # then its last words, or its end, are there to read
+        with suppress(OSError):  # if it has ended, the next read tells why
             self._line.send(request, socket.MSG_DONTWAIT | socket.MSG_NOSIGNAL)
-        self._owed = True
+        self._pending = True
         if not self._readable.poll(self.deadline_s * 1e3):
             raise PolicyLate
         return self._receive()
 
     def _receive(self) -> bytes:
         packet = self._packet()
-        self._owed = False
+        self._pending = False
         if packet[:1] != OK:
             raise WorkerEnded(f"the TensorRT worker has ended: {_text(packet) or 'killed, or crashed'}")
         return packet
@@ -107,7 +107,7 @@ class Worker:
                     env=environment,
                 )
             except (OSError, ValueError) as error:
-                raise _Absent(getattr(error, "strerror", error)) from error
+                raise _MissingModule(getattr(error, "strerror", error)) from error
             # When our end closes, however we end, the kernel kills the worker, even inside a hung call.
             fcntl.fcntl(lifeline, fcntl.F_SETOWN, process.pid)
             fcntl.fcntl(lifeline, fcntl.F_SETSIG, signal.SIGKILL)
@@ -121,12 +121,12 @@ class Worker:
         if packet[:1] == OK:
             return json.loads(packet[1:])
         if packet[:1] == ABSENT:
-            raise _Absent(_text(packet))
+            raise _MissingModule(_text(packet))
         _end(self.process, self._line)
         self._errors.seek(max(0, self._errors.seek(0, os.SEEK_END) - 300))
-        said = one_line(self._errors.read().decode(errors="replace"))
+        stderr = one_line(self._errors.read().decode(errors="replace"))
         cause = _text(packet) or f"it ended with status {self.process.returncode}"
-        cause += f" ({said})" if said else ""
+        cause += f" ({stderr})" if stderr else ""
         if packet[:1] == FAILED:
             raise RuntimeError(cause)
         raise InputError(
@@ -148,21 +148,21 @@ def _end(process: "subprocess.Popen[bytes]", line: socket.socket) -> None:
         process.kill()
 
 
-def start_worker(model: bytes) -> Worker:
-    """A Python that is named is the only one tried."""
+def start_worker(model: bytes) -> TensorRtWorker:
+    """Start it in the Python that the user named, or else in the first that has the bindings."""
     named = os.environ.get(PYTHON_VARIABLE)
     causes = []
     for each in [named] if named else filter(os.path.exists, dict.fromkeys(PYTHONS)):
         try:
-            return Worker(os.path.expanduser(each), model)  # noqa: PTH111
-        except _Absent as error:
+            return TensorRtWorker(os.path.expanduser(each), model)  # noqa: PTH111
+        except _MissingModule as error:
             causes.append(f"{each}: {error}")
     raise InputError(f"The engine tensorrt is unavailable: {'; '.join(causes)}. {_REMEDY}")
 
 
 @contextmanager
 def refusing_lost_workers(path: Path) -> Iterator[None]:
-    """At load there is no fallback yet, so what would be a policy fault is a refusal."""
+    """Turn a lost worker into an InputError. While a policy loads, no fallback can take over."""
     try:
         yield
     except (PolicyLate, WorkerEnded) as error:
@@ -174,7 +174,7 @@ class WorkerScope:
     """A run's workers. Until it is closed, helper processes too use the Python that it names."""
 
     def __init__(self, python: str | None, deadline_s: float = HANG_S) -> None:
-        self.workers: list[Worker] = []
+        self.workers: list[TensorRtWorker] = []
         self._deadline_s, self._before = deadline_s, os.environ.get(PYTHON_VARIABLE, "")
         os.environ[PYTHON_VARIABLE] = python or self._before
 

@@ -127,7 +127,7 @@ def list_tensors(trt: Any, engine: Any) -> "list[dict[str, Any]]":
     return tensors
 
 
-class Session:
+class GpuSession:
     """Holds all that lives on the GPU, so that `release` can free it in the order that TensorRT needs."""
 
     def open(self, trt: Any, cuda: Any, model: bytes, path: Path) -> "dict[str, Any]":
@@ -171,7 +171,7 @@ class Session:
             vars(self).pop(name, None)
 
 
-def serve(line: socket.socket, session: Session) -> None:
+def serve(line: socket.socket, session: GpuSession) -> None:
     size = sum(map(len, session.inputs)) + 1
     while True:
         packet = line.recv(size)
@@ -195,13 +195,12 @@ def work(line: socket.socket, job: "dict[str, Any]", undo: ExitStack) -> "tuple[
         context.push()
         undo.callback(context.pop)  # or pycuda aborts at exit
         report: dict[str, Any] = {"platform": describe(trt, cuda, device)}
-        tag, session = FAILED, Session()
+        tag, session = FAILED, GpuSession()
         undo.callback(session.release)
         with os.fdopen(job["model"], "rb") as file:
             model = file.read()
-        report.update(
-            session.open(trt, cuda, model, Path(job["cache"], cache_name(model, report["platform"])))
-        )
+        cached = Path(job["cache"], cache_name(model, report["platform"]))
+        report.update(session.open(trt, cuda, model, cached))
         line.send(OK + json.dumps(report).encode())
         serve(line, session)
         return OK, ""

@@ -1,4 +1,4 @@
-"""What lies between a loop's signals and a network. It is baked into the graph, so every engine runs it."""
+"""Converts between a loop's signals and a network's. It goes into the graph, so every engine runs it."""
 
 from collections import deque
 from collections.abc import Iterator
@@ -13,9 +13,9 @@ from railloop.hal.errors import InputError
 from railloop.models.kernel import Floats
 from railloop.policies.graph import Graph
 from railloop.policies.importing.builder import Builder, Tensor
-from railloop.policies.importing.network import Network, cpu_session
+from railloop.policies.importing.network import SourceNetwork, cpu_session
 from railloop.policies.importing.normaliser import Normaliser, found_normaliser, given_normaliser
-from railloop.policies.importing.recipe import (
+from railloop.policies.importing.options import (
     LAST_ACTION,
     ImportOptions,
     bounds,
@@ -28,24 +28,19 @@ from railloop.policies.policy import Signals
 
 
 class Adapter:
-    """A frame is one step's inputs, as the trainer ordered them."""
+    """The steps around an imported network. A frame is one step's inputs, in the trainer's order."""
 
-    def __init__(self, graph: Graph, signals: Signals, recipe: ImportOptions) -> None:
-        self.signals, self.recipe = signals, recipe
+    def __init__(self, graph: Graph, signals: Signals, options: ImportOptions) -> None:
+        self.signals, self.options = signals, options
         self._read_frame()
-        self.network = Network(graph, recipe, len(self.stack))
+        self.network = SourceNetwork(graph, options, len(self.stack))
         self._require_size()
         self._follow_time_axis()
-        self.given = given_normaliser(recipe, (len(self.places), len(self.stack)))
+        self.given = given_normaliser(options, (len(self.places), len(self.stack)))
         with np.errstate(all="ignore"):
             self.found = found_normaliser(self.network)
-        if (
-            self.given
-            and self.found
-            and self.given.mean.any()
-            and self.found.mean.any()
-            and not recipe.normalise_twice
-        ):
+        twice = self.given and self.found and self.given.mean.any() and self.found.mean.any()
+        if twice and not options.normalise_twice:
             raise InputError(
                 f"{graph.path} normalises its inputs itself. Leave out your normaliser, "
                 "or add --normalise-twice if training really applied both."
@@ -55,7 +50,7 @@ class Adapter:
 
     def _read_frame(self) -> None:
         inputs, actions = self.signals.inputs, len(self.signals.outputs)
-        order = self.recipe.input_order or ",".join(inputs)
+        order = self.options.input_order or ",".join(inputs)
         self.places: list[int] = []  # among the loop's inputs, which the last action follows
         units, sizes = list[float](), []
         for term in terms("--input-order", order, (*inputs, LAST_ACTION)):
@@ -69,7 +64,7 @@ class Adapter:
         if len(set(self.places)) < len(self.places):
             raise InputError(f"--input-order {order}: an input is named twice. Is another one meant?")
         self.units = np.array(units)
-        self.stack = stacking(self.recipe, sizes)
+        self.stack = stacking(self.options, sizes)
         self.feeds_back = max(self.places) >= len(inputs)
 
     def _require_size(self) -> None:
@@ -83,36 +78,35 @@ class Adapter:
             )
 
     def _follow_time_axis(self) -> None:
-        """An input with an axis for time leaves open only which end is the newest."""
-        recipe, frame = self.recipe, len(self.places)
+        """If the input has a time axis, its shape fixes the order, apart from which end is newest."""
+        options, frame = self.options, len(self.places)
         axes = [size for size in self.network.observation.shape if size > 1]
-        if recipe.history == frame or sorted(axes) != sorted([recipe.history, frame]):
+        if options.history == frame or sorted(axes) != sorted([options.history, frame]):
             return
-        prefix = "terms-" if axes[-1] == recipe.history else ""
-        if recipe.history_order not in (f"{prefix}oldest-first", f"{prefix}newest-first"):
+        prefix = "terms-" if axes[-1] == options.history else ""
+        if options.history_order not in (f"{prefix}oldest-first", f"{prefix}newest-first"):
             raise InputError(
                 f"{self.network.path} takes {axes[0]} by {axes[1]} values, with time "
                 f"{'last' if prefix else 'first'}. "
                 f"Give --history-order {prefix}oldest-first or {prefix}newest-first."
             )
-        self.stack = stacking(recipe, [1] * frame)
+        self.stack = stacking(options, [1] * frame)
 
     def _read_action(self) -> None:
-        recipe, outputs = self.recipe, self.signals.outputs
-        self.take = taken(
-            self.network.path, recipe.take, self.network.values[self.network.action].size, len(outputs)
-        )
-        given = terms("--output-order", recipe.output_order, outputs)
+        options, outputs = self.options, self.signals.outputs
+        width = self.network.values[self.network.action].size
+        self.take = taken(self.network.path, options.take, width, len(outputs))
+        given = terms("--output-order", options.output_order, outputs)
         self.output_names = [name for term in given for name in term.names]
         if sorted(self.output_names) != sorted(outputs):
             raise InputError(f"--output-order must name each of these once: {', '.join(outputs)}.")
         self.sorting = [self.output_names.index(name) for name in outputs]
         units = np.array([unit for term in given for unit in term.units])
-        self.clip = bounds("--action-clip", recipe.action_clip)
-        self.gains = units * numbers("--action-scale", recipe.action_scale, 1, [len(outputs)])
-        self.offsets = units * numbers("--action-offset", recipe.action_offset, 0, [len(outputs)])
+        self.clip = bounds("--action-clip", options.action_clip)
+        self.gains = units * numbers("--action-scale", options.action_scale, 1, [len(outputs)])
+        self.offsets = units * numbers("--action-offset", options.action_offset, 0, [len(outputs)])
         if not self.gains.all():
-            raise InputError(f"--action-scale {recipe.action_scale}: a scale cannot be zero.")
+            raise InputError(f"--action-scale {options.action_scale}: a scale cannot be zero.")
         self.output_scales = np.abs(self.gains)[self.sorting]
 
     def _find_typical_inputs(self) -> None:
@@ -140,8 +134,8 @@ class Adapter:
         """The last action, past frames, whether a step has been taken, then the network's own."""
         return [
             len(self.take) * self.feeds_back,
-            (self.recipe.history - 1) * len(self.places),
-            int(self.recipe.history_start == "repeat"),
+            (self.options.history - 1) * len(self.places),
+            int(self.options.history_start == "repeat"),
             *(self.network.inputs[name].size for name in self.network.state),
         ]
 
@@ -149,7 +143,7 @@ class Adapter:
     def state_size(self) -> int:
         return sum(self._state_sizes())
 
-    def bake(self, opset: int) -> onnx.ModelProto:
+    def build_model(self, opset: int) -> onnx.ModelProto:
         op, network, count = Builder(opset), self.network, len(self.signals.inputs)
         first = Tensor("railloop/inputs", (1, count + self.state_size))
         edges = list(accumulate(self._state_sizes(), initial=count))
@@ -158,7 +152,7 @@ class Adapter:
         scales = np.append(self.input_scales, np.ones(len(self.take)))[self.places]
         frame = first if self.places == list(range(first.shape[1])) else op.pick(first, self.places)
         observation = frame = _normalise(op, _affine(op, frame, scales / self.units), each_frame)
-        state_field = []
+        history_state = []
         if past:
             size, earlier = len(self.places), op.pick(first, past)
             if started:
@@ -166,33 +160,31 @@ class Adapter:
                 earlier = op("Add", earlier, op("Mul", op.join([frame] * (len(past) // size)), fresh))
             frames = op.join([frame, earlier])  # by age
             observation = op.pick(frames, [age * size + place for age, place in self.stack])
-            state_field = [op.pick(frames, range(len(past))), *([op("Max", fresh, 1.0)] if started else [])]
+            history_state = [op.pick(frames, range(len(past))), *([op("Max", fresh, 1.0)] if started else [])]
         feeds = {name: op.pick(first, places) for name, places in zip(network.state, own, strict=True)}
         feeds[network.observation.name] = _normalise(op, observation, whole)
         action, *state = op.run(network, feeds, [network.action, *network.state.values()])
-        action = (
-            action if len(self.take) == network.values[network.action].size else op.pick(action, self.take)
-        )
-        action = op("Tanh", action) if self.recipe.action_tanh else action
-        command = _affine(
-            op, _clip(op, action, self.clip), np.sign(self.gains), self.offsets / np.abs(self.gains)
-        )
+        if len(self.take) != network.values[network.action].size:
+            action = op.pick(action, self.take)
+        action = op("Tanh", action) if self.options.action_tanh else action
+        clipped = _clip(op, action, self.clip)
+        command = _affine(op, clipped, np.sign(self.gains), self.offsets / np.abs(self.gains))
         command = command if self.sorting == sorted(self.sorting) else op.pick(command, self.sorting)
-        last = op.join([command, *[action] * self.feeds_back, *state_field, *state])
+        last = op.join([command, *[action] * self.feeds_back, *history_state, *state])
         return op.model(first, Tensor(last.name, (1, len(self.take) + self.state_size)), network.model)
 
     def original_answers(self, original: onnx.ModelProto, rows: Floats) -> Iterator[Floats]:
-        """Do in numpy, around the untouched network, what `bake` writes as a graph."""
-        network, recipe = self.network, self.recipe
+        """Compute in numpy, around the original network, what `build_model` writes as a graph."""
+        network, options = self.network, self.options
         session, (each_frame, whole) = cpu_session(network.path, original), self._normalisers()
         feeds = {name: np.zeros(value.shape, value.dtype) for name, value in network.exported_inputs.items()}
-        frames: deque[Any] = deque(maxlen=recipe.history)
+        frames: deque[Any] = deque(maxlen=options.history)
         action = np.zeros(len(self.take))
         for row in rows:
             frame = np.float32(np.append(row, action)[self.places]) * np.float32(1 / self.units)
             frame = _normalised(frame, each_frame)
             if not frames:
-                frames.extend([frame * (recipe.history_start == "repeat")] * recipe.history)
+                frames.extend([frame * (options.history_start == "repeat")] * options.history)
             frames.appendleft(frame)
             observation = _normalised(np.array([frames[age][place] for age, place in self.stack]), whole)
             feeds[network.observation.name].reshape(network.batch, -1)[:] = observation
@@ -200,7 +192,7 @@ class Adapter:
             for name, value in zip(network.state, state, strict=True):
                 feeds[name] = value.reshape(feeds[name].shape)
             action = answer.ravel()[self.take].astype(np.float64)
-            action = np.tanh(action) if recipe.action_tanh else action
+            action = np.tanh(action) if options.action_tanh else action
             yield (np.clip(action, *self.clip) * self.gains + self.offsets)[self.sorting]
 
 

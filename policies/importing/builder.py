@@ -1,5 +1,3 @@
-"""Writes a float32 graph with fixed shapes at one opset, and copies a network's nodes into it."""
-
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import count
@@ -11,18 +9,22 @@ from onnx import TensorProto, helper, numpy_helper
 
 from railloop.policies.composites import COMPOSITES
 from railloop.policies.graph import attributes_of, operator_of, opset_of, reads
-from railloop.policies.importing.network import Network
+from railloop.policies.importing.network import SourceNetwork
 
 _RESHAPING = ("Reshape", "Flatten", "Squeeze", "Unsqueeze")
 _AXES_BECAME_AN_INPUT = 18  # for each reduction but ReduceSum, which had it at 13
 
 
 class Tensor(NamedTuple):
+    """A named value in the graph that is being built."""
+
     name: str
     shape: tuple[int, ...] = ()  # known for those that the network's own nodes read
 
 
 class Builder:
+    """Writes a float32 graph with fixed shapes at one opset, and copies a network's nodes into it."""
+
     def __init__(self, opset: int) -> None:
         self.opset = opset
         self._nodes: list[onnx.NodeProto] = []
@@ -59,7 +61,7 @@ class Builder:
     def join(self, rows: Sequence[Tensor]) -> Tensor:
         return rows[0] if len(rows) == 1 else self("Concat", *rows, axis=1)
 
-    def run(self, network: Network, feeds: dict[str, Tensor], wanted: Sequence[str]) -> list[Tensor]:
+    def run(self, network: SourceNetwork, feeds: dict[str, Tensor], wanted: Sequence[str]) -> list[Tensor]:
         """Add the network. Its feeds and results are float32 rows, and other inputs are zero."""
         values: dict[str, Any] = {}
         for name, row in feeds.items():
@@ -94,7 +96,7 @@ class Builder:
             return value
         return self("Reshape", value, np.array(shape, np.int64))
 
-    def _copy(self, network: Network, node: onnx.NodeProto, operands: list[Any]) -> Sequence[Any]:
+    def _copy(self, network: SourceNetwork, node: onnx.NodeProto, operands: list[Any]) -> Sequence[Any]:
         operator, attributes = operator_of(node), attributes_of(node)
         results = [network.values[name] for name in node.output if name]
         if operator in COMPOSITES:
@@ -102,11 +104,8 @@ class Builder:
             with suppress(TypeError, ValueError):
                 made = COMPOSITES[operator](self, *operands, **attributes)
                 made = made if isinstance(made, list) else [made]
-                if not any(
-                    name in reads(each)
-                    for name in filter(None, node.output[len(made) :])
-                    for each in network.nodes
-                ):
+                omitted = filter(None, node.output[len(made) :])
+                if not any(name in reads(each) for name in omitted for each in network.nodes):
                     return made
             del self._nodes[sizes[0] :], self._weights[sizes[1] :]
         if operator == "Identity":
@@ -115,24 +114,20 @@ class Builder:
             return [self._reshape(operands[0], results[0].shape)]
         if operator in ("Cast", "CastLike"):
             kind = helper.np_dtype_to_tensor_dtype(results[0].dtype)
-            floats = {results[0].dtype.name, network.values[node.input[0]].dtype.name} <= {
-                "float32",
-                "float64",
-            }
+            types = {results[0].dtype.name, network.values[node.input[0]].dtype.name}
+            floats = types <= {"float32", "float64"}
             kind = TensorProto.FLOAT if kind == TensorProto.DOUBLE else kind
             return [operands[0] if floats else self("Cast", operands[0], to=kind)]
         if operator == "Split" and len(results) == len(node.output):
             axis = attributes.get("axis", 0)
-            return self._add(
-                operator, [operands[0], [part.shape[axis] for part in results]], {"axis": axis}, len(results)
-            )
+            lengths = [part.shape[axis] for part in results]
+            return self._add(operator, [operands[0], lengths], {"axis": axis}, len(results))
         outputs = self._add(node.op_type, operands, {}, len(node.output))
         added = self._nodes[-1]
         added.domain = node.domain
         added.attribute.extend(item for item in node.attribute if not _is_default(node, item, network.model))
-        moved = (
-            operator.startswith("Reduce") and operator != "ReduceSum" and self.opset < _AXES_BECAME_AN_INPUT
-        )
+        reduces = operator.startswith("Reduce") and operator != "ReduceSum"
+        moved = reduces and self.opset < _AXES_BECAME_AN_INPUT
         if moved and operands[1:] and not isinstance(operands[1], Tensor):
             del added.input[1:]
             if operands[1] is not None and operands[1].size:
@@ -146,14 +141,11 @@ class Builder:
             for name, shape in (first, ("railloop/outputs", last.shape))
         ]
         read = {name for node in nodes for name in node.input}
-        graph = helper.make_graph(
-            nodes, "policy", ends[0], ends[1], [each for each in self._weights if each.name in read]
-        )
+        weights = [each for each in self._weights if each.name in read]
+        graph = helper.make_graph(nodes, "policy", ends[0], ends[1], weights)
         domains = {node.domain for node in nodes} - {"", "ai.onnx"}
-        opsets = [
-            helper.make_opsetid("", self.opset),
-            *(each for each in original.opset_import if each.domain in domains),
-        ]
+        opsets = [helper.make_opsetid("", self.opset)]
+        opsets += [each for each in original.opset_import if each.domain in domains]
         return helper.make_model(graph, opset_imports=opsets, producer_name="railloop")
 
 

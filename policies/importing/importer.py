@@ -1,4 +1,4 @@
-"""Reads an export, bakes its recipe in, checks the result against the original, and writes it."""
+"""Reads an export, builds the options into its graph, checks it against the original, and writes it."""
 
 import hashlib
 from collections.abc import Iterator
@@ -21,7 +21,7 @@ from railloop.policies.graph import (
     portability_problem,
 )
 from railloop.policies.importing.adapter import Adapter
-from railloop.policies.importing.recipe import ImportOptions
+from railloop.policies.importing.options import ImportOptions
 from railloop.policies.importing.scores import expose_scores
 from railloop.policies.networks import REFERENCE_TOLERANCE, NetworkPolicy, PolicyFile, relative_errors
 from railloop.policies.reading import one_line, read_file
@@ -33,21 +33,23 @@ _CHECKED_STEPS = 64
 
 @dataclass(frozen=True)
 class Imported:
+    """The result of an import."""
+
     adapter: Adapter
     contract: Contract
     engine: str  # that `auto` takes
     error: float  # the largest difference from the original, as a share of an output's range
     portability_problem: str | None
-    from_index: bool  # the export gave its choice, and the policy gives the scores behind it
+    from_index: bool  # the export gave an action's index, and the policy gives the scores behind it
 
 
 def import_policy(
-    source: Path, out: Path, subject: PolicyTarget, recipe: ImportOptions, *, replace: bool = False
+    source: Path, out: Path, subject: PolicyTarget, options: ImportOptions, *, replace: bool = False
 ) -> Imported:
     signals = subject.signals
-    if recipe.rate is not None and recipe.rate != signals.rate_hz:
+    if options.rate is not None and options.rate != signals.rate_hz:
         raise InputError(
-            f"{source} was trained at {recipe.rate:g} Hz; the {signals.loop} loop decides at "
+            f"{source} was trained at {options.rate:g} Hz; the {signals.loop} loop decides at "
             f"{signals.rate_hz:g} Hz. Train it at the loop's rate."
         )
     content = read_file(source)
@@ -56,24 +58,24 @@ def import_policy(
         raise InputError(
             f"{source} is a policy file already. Run it, or import the network that it came from."
         )
-    files = [source, *load_external_weights(source, original, recipe.weights)]
+    files = [source, *load_external_weights(source, original, options.weights)]
     if out.exists() and any(map(out.samefile, files)):
         raise InputError(f"{out} is the network itself. Name another file with --out.")
     Graph.of(source, original, first_is_float=False)
     original.ir_version = min(original.ir_version, oldest_ir(original))
     scores = expose_scores(original) if signals.discrete else {}
-    graph = Graph.of(source, _modernised(source, original), first_is_float=False)
-    adapter = Adapter(graph, signals, changed(recipe, output=scores.get(recipe.output or "", recipe.output)))
+    graph = Graph.of(source, _upgraded(source, original), first_is_float=False)
+    output = scores.get(options.output or "", options.output)
+    adapter = Adapter(graph, signals, changed(options, output=output))
+    given = {key: value for key, value in asdict(options).items() if value != getattr(ImportOptions, key)}
     made_by = {
         "method": "railloop policy import",
         "sha256": {file.name: hashlib.sha256(file.read_bytes()).hexdigest() for file in files},
-        "options": {
-            key: value for key, value in asdict(recipe).items() if value != getattr(ImportOptions, key)
-        },
+        "options": given,
     }
     content = policy_content(
         out,
-        _baked(adapter),
+        _built_model(adapter),
         signals=signals,
         input_scales=adapter.input_scales,
         output_scales=adapter.output_scales,
@@ -90,7 +92,7 @@ def import_policy(
     return Imported(adapter, file.contract, list(errors)[-1], max(errors.values()), problem, from_index)
 
 
-def _modernised(path: Path, model: onnx.ModelProto) -> onnx.ModelProto:
+def _upgraded(path: Path, model: onnx.ModelProto) -> onnx.ModelProto:
     try:
         model = inliner.inline_local_functions(model) if model.functions else model
         if opset_of(model) >= OPSET:
@@ -106,12 +108,12 @@ def _modernised(path: Path, model: onnx.ModelProto) -> onnx.ModelProto:
         ) from error
 
 
-def _baked(adapter: Adapter) -> onnx.ModelProto:
+def _built_model(adapter: Adapter) -> onnx.ModelProto:
     """Prefer the opset that TensorRT 8.2 reads."""
     try:
-        onnx.checker.check_model(model := adapter.bake(OPSET), full_check=True)
+        onnx.checker.check_model(model := adapter.build_model(OPSET), full_check=True)
     except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError):
-        return adapter.bake(opset_of(adapter.network.model))
+        return adapter.build_model(opset_of(adapter.network.model))
     return model
 
 

@@ -1,5 +1,3 @@
-"""Finds the part of an exported graph that leads from the observation to the action."""
-
 from collections.abc import Iterable
 from dataclasses import replace
 from math import prod
@@ -13,12 +11,12 @@ from onnx import numpy_helper
 from railloop.hal.errors import InputError
 from railloop.policies.engines.onnx_runtime import open_session
 from railloop.policies.graph import Graph, GraphInput, reads
-from railloop.policies.importing.recipe import ImportOptions
+from railloop.policies.importing.options import ImportOptions
 from railloop.policies.reading import one_line
 
-PASSING = ("Identity", "Cast", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Concat")
+PASS_THROUGH = ("Identity", "Cast", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Concat")
 _SAMPLING = ("RandomNormal", "RandomUniform", "Multinomial", "Bernoulli")
-_CHANCE = ""  # a source of values that no input can be named
+_RANDOM = ""  # marks values from a random operator; no input can have this name
 
 
 def run_once(path: Path, model: onnx.ModelProto, inputs: Iterable[GraphInput]) -> dict[str, Any]:
@@ -43,18 +41,21 @@ def cpu_session(path: Path, model: onnx.ModelProto) -> Any:
     return open_session(Graph(path, model, (), ""), "CPUExecutionProvider", {})
 
 
-class Network:
-    """`nodes` are those that the action and the state need, once all constants and shapes are known."""
+class SourceNetwork:
+    """The part of an exported graph that leads from the observation to the action.
 
-    def __init__(self, graph: Graph, recipe: ImportOptions, input_size: int) -> None:
+    `nodes` are those that the action and the state need, once all constants and shapes are known.
+    """
+
+    def __init__(self, graph: Graph, options: ImportOptions, input_size: int) -> None:
         self.path, self.model = graph.path, graph.model
         self.inputs = {value.name: value for value in graph.inputs}
         self._outputs: list[str] = [value.name for value in graph.model.graph.output]
         self._trace()
-        self.state = dict(map(self._state_pair, recipe.state))
-        self.zeros = [self._known("--zero", name, self.inputs) for name in recipe.zero]
-        self.action = self._choose_action(recipe.output)
-        self.observation = self._choose_observation(recipe.input)
+        self.state = dict(map(self._state_pair, options.state))
+        self.zeros = [self._known("--zero", name, self.inputs) for name in options.zero]
+        self.action = self._choose_action(options.output)
+        self.observation = self._choose_observation(options.input)
         self.nodes = self._needed_nodes()
         self._fit(input_size)
 
@@ -69,10 +70,10 @@ class Network:
             read = [name for name in reads(node) if self._sources.get(name)]
             sources = set[str]().union(*(self._sources[name] for name in read))
             if node.op_type.startswith(_SAMPLING):
-                sources.add(_CHANCE)
+                sources.add(_RANDOM)
             if sources and node.op_type not in ("Shape", "Size"):
                 self._sources |= dict.fromkeys(filter(None, node.output), sources)
-                if node.op_type not in PASSING or len(read) > 1 or self._computed.intersection(read):
+                if node.op_type not in PASS_THROUGH or len(read) > 1 or self._computed.intersection(read):
                     self._computed.update(node.output)
 
     def _known(self, option: str, name: str, names: Iterable[str]) -> str:
@@ -81,9 +82,8 @@ class Network:
         return name
 
     def _shape(self, name: str) -> list[Any]:
-        declared = next(
-            each for each in (*self.model.graph.input, *self.model.graph.output) if each.name == name
-        )
+        graph = self.model.graph
+        declared = next(each for each in (*graph.input, *graph.output) if each.name == name)
         return [size.dim_value or "?" for size in declared.type.tensor_type.shape.dim]
 
     def _listed(self, names: Iterable[str]) -> str:
@@ -91,9 +91,8 @@ class Network:
 
     def _state_pair(self, text: str) -> tuple[str, str]:
         source, _, target = text.partition("=")
-        return self._known("--state IN=OUT", source, self.inputs), self._known(
-            "--state IN=OUT", target, self._outputs
-        )
+        option = "--state IN=OUT"
+        return self._known(option, source, self.inputs), self._known(option, target, self._outputs)
 
     def _state_hint(self, outputs: list[str]) -> str:
         """Pair the later inputs and outputs in order, as exporters list them."""
@@ -116,10 +115,9 @@ class Network:
         return candidates[0]
 
     def _choose_observation(self, name: str | None) -> GraphInput:
-        used = set[str]().union(
-            *(self._sources.get(each, ()) for each in (self.action, *self.state.values()))
-        )
-        if _CHANCE in used:
+        outputs = (self.action, *self.state.values())
+        used = set[str]().union(*(self._sources.get(each, ()) for each in outputs))
+        if _RANDOM in used:
             raise InputError(
                 f"{self.path} draws its action at random. Name a deterministic --output, "
                 "or export the distribution's mean."

@@ -14,12 +14,13 @@ import numpy as np
 from railloop.hal.errors import InputError
 from railloop.models.kernel import Floats
 from railloop.policies.graph import attributes_of
-from railloop.policies.importing.network import PASSING, Network
-from railloop.policies.importing.recipe import ImportOptions, bounds, numbers
+from railloop.policies.importing.network import PASS_THROUGH, SourceNetwork
+from railloop.policies.importing.options import ImportOptions, bounds, numbers
 from railloop.policies.reading import one_line, read_file, require_size
 
 _KEYS = ("mean", "var", "std", "epsilon", "clip", "clip_obs", "count")
 _EPSILON = 1e-8  # VecNormalize's and Gymnasium's
+_PARSE_ERRORS = (ValueError, TypeError, KeyError, EOFError, MemoryError, OverflowError, RuntimeError)
 _HOW_TO_SAVE = (
     'In the trainer, save it with np.savez("norm.npz", mean=env.obs_rms.mean, var=env.obs_rms.var, '
     "clip=env.clip_obs, epsilon=env.epsilon)."
@@ -39,27 +40,26 @@ class Normaliser:
         return max(self.mean.size, self.std.size)
 
 
-def given_normaliser(recipe: ImportOptions, sizes: tuple[int, int]) -> Normaliser | None:
-    moments, ranged = (recipe.mean, recipe.std) != (None, None), (recipe.low, recipe.high) != (None, None)
-    if bool(recipe.normaliser) + moments + ranged > 1 or (
-        recipe.normaliser and recipe.input_clip is not None
-    ):
+def given_normaliser(options: ImportOptions, sizes: tuple[int, int]) -> Normaliser | None:
+    moments, ranged = (options.mean, options.std) != (None, None), (options.low, options.high) != (None, None)
+    clips_file = options.normaliser and options.input_clip is not None
+    if bool(options.normaliser) + moments + ranged > 1 or clips_file:
         raise InputError(
             "Give --normaliser, or --mean and --std, or --low and --high, but not both. "
             "--input-clip goes with the last two."
         )
-    clip = bounds("--input-clip", recipe.input_clip)
-    if recipe.normaliser:
-        source, given = str(recipe.normaliser), _from_file(recipe.normaliser)
+    clip = bounds("--input-clip", options.input_clip)
+    if options.normaliser:
+        source, given = str(options.normaliser), _from_file(options.normaliser)
     elif ranged:
-        low, high = numbers("--low", recipe.low, 0, sizes), numbers("--high", recipe.high, -inf, sizes)
+        low, high = numbers("--low", options.low, 0, sizes), numbers("--high", options.high, -inf, sizes)
         if len({low.size, high.size} - {1}) > 1 or not (low < high).all():
             raise InputError(
                 "--high: give one for each input, and each above its --low, which is 0 by default."
             )
         source, given = "--low and --high", Normaliser((low + high) / 2, (high - low) / 2, clip)
-    elif moments or recipe.input_clip is not None:
-        mean, std = numbers("--mean", recipe.mean, 0, sizes), numbers("--std", recipe.std, 1, sizes)
+    elif moments or options.input_clip is not None:
+        mean, std = numbers("--mean", options.mean, 0, sizes), numbers("--std", options.std, 1, sizes)
         source, given = "--mean and --std", Normaliser(mean, std, clip)
     else:
         return None
@@ -94,17 +94,7 @@ def _from_file(path: Path) -> Normaliser:
         limit = values.get("clip", values.get("clip_obs", np.array([inf])))
         text = None if (limit == inf).all() else ",".join(map(repr, limit.tolist()))
         return Normaliser(values["mean"], std, bounds(f"{path}: clip", text))
-    except (
-        ValueError,
-        TypeError,
-        KeyError,
-        EOFError,
-        MemoryError,
-        OverflowError,
-        RuntimeError,
-        zipfile.BadZipFile,
-        zlib.error,
-    ) as error:
+    except (*_PARSE_ERRORS, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(
             f"{path} is no normaliser in JSON or .npz: {one_line(error)}. {_HOW_TO_SAVE}"
         ) from error
@@ -115,7 +105,7 @@ def _arrays(path: Path, content: bytes) -> dict[str, Any]:
     return dict(np.load(io.BytesIO(content), allow_pickle=False))
 
 
-def found_normaliser(network: Network) -> Normaliser | None:
+def found_normaliser(network: SourceNetwork) -> Normaliser | None:
     """Follow the observation through any arithmetic with constants, up to the first layer."""
     value, size = network.observation.name, network.observation.size
     mean, std, found = np.zeros(size), np.ones(size), False
@@ -132,10 +122,10 @@ def found_normaliser(network: Network) -> Normaliser | None:
             shift, spread = (-constants[0], 1.0) if node.op_type == "Add" else (0.0, 1 / constants[0])
         elif node.op_type in ("Sub", "Div") and network.is_constant(node.input[1]):
             shift, spread = (constants[0], 1.0) if node.op_type == "Sub" else (0.0, constants[0])
-        elif node.op_type not in (*PASSING, "Clip"):
+        elif node.op_type not in (*PASS_THROUGH, "Clip"):
             break
         if not {np.size(shift), np.size(spread)} <= {1, size}:
             break
-        found |= node.op_type not in (*PASSING, "Clip")
+        found |= node.op_type not in (*PASS_THROUGH, "Clip")
         mean, std, value = mean + shift * std, std * spread, node.output[0]
     return Normaliser(mean, std) if found else None

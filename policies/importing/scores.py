@@ -1,11 +1,11 @@
-"""Finds the scores behind an exported choice. A loop needs them all, for when its rules refuse the best."""
+"""Finds the scores behind an exported argmax. The loop needs them all, as its rules may refuse the best."""
 
 from collections.abc import Mapping
 
 import onnx
 from onnx import helper
 
-from railloop.policies.importing.network import PASSING
+from railloop.policies.importing.network import PASS_THROUGH
 
 
 def expose_scores(model: onnx.ModelProto) -> dict[str, str]:
@@ -36,12 +36,12 @@ def _type_of(model: onnx.ModelProto, name: str) -> onnx.TypeProto:
 
 
 def _choice_behind(name: str, makers: Mapping[str, onnx.NodeProto]) -> onnx.NodeProto | None:
-    """A constant added to the index, which makes a mode's number of it, keeps the order."""
+    """Find the ArgMax or ArgMin that gives this output, also behind an added constant."""
     for _ in makers:  # a damaged graph may hold a cycle
         if not (node := makers.get(name)) or node.op_type in ("ArgMax", "ArgMin"):
             return node
         computed = [each for each in node.input if each in makers]
-        if node.op_type in PASSING and (node.op_type != "Concat" or len(node.input) == 1):
+        if node.op_type in PASS_THROUGH and (node.op_type != "Concat" or len(node.input) == 1):
             name = node.input[0]
         elif node.op_type == "Add" and len(computed) == 1:
             name = computed[0]

@@ -7,7 +7,7 @@ from onnx import helper, numpy_helper
 
 from railloop.models.vehicle import Vehicle
 from railloop.policies.importing.importer import import_policy
-from railloop.policies.importing.recipe import ImportOptions
+from railloop.policies.importing.options import ImportOptions
 from railloop.policies.signals import STEERING
 from railloop.policies.steering.target import SteeringTarget
 from railloop.policies.writer import dense_model, write_policy

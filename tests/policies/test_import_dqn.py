@@ -7,7 +7,7 @@ from railloop.hal.errors import InputError
 from railloop.policies import load_policy
 from railloop.policies.hydraulic.signals import HYDRAULIC
 from railloop.policies.importing.importer import import_policy
-from railloop.policies.importing.recipe import ImportOptions
+from railloop.policies.importing.options import ImportOptions
 from railloop.policies.targets import target_class
 from railloop.policies.writer import dense_model
 

@@ -341,9 +341,9 @@ def test_check_says_whether_the_engine_is_available(gpu):
 
 
 def test_verify_paces_its_calls_and_reports_the_tail(gpu, capsys, monkeypatch):
-    times_s, ask = [], tensorrt_process.Worker.ask
+    times_s, ask = [], tensorrt_process.TensorRtWorker.ask
     monkeypatch.setattr(
-        tensorrt_process.Worker, "ask", lambda *given: times_s.append(time.monotonic()) or ask(*given)
+        tensorrt_process.TensorRtWorker, "ask", lambda *given: times_s.append(time.monotonic()) or ask(*given)
     )
     assert verify_command("steering-scale", "tensorrt", 0.3, as_json=True) == 0
     assert times_s[-1] - times_s[-30] > 0.27

@@ -16,7 +16,7 @@ from railloop.hal.errors import InputError
 from railloop.policies.importing.adapter import Adapter
 from railloop.policies.importing.importer import import_policy
 from railloop.policies.importing.normaliser import Normaliser
-from railloop.policies.importing.recipe import ImportOptions
+from railloop.policies.importing.options import ImportOptions
 from railloop.runtime.core.log.layout import to_json
 from railloop.tools.common.outputs import check_output
 from railloop.tools.policy.info import machine_row, print_rows, run_line
@@ -115,7 +115,7 @@ def _normaliser_text(normaliser: Normaliser) -> str:
 
 
 def _described(adapter: Adapter) -> Iterator[tuple[str, str]]:
-    recipe, network, signals = adapter.recipe, adapter.network, adapter.signals
+    recipe, network, signals = adapter.options, adapter.network, adapter.signals
     names = np.array([*signals.inputs, *(f"last_action[{at}]" for at in range(len(signals.outputs)))])
     inputs = [
         name if unit == 1 else f"{name} / {unit:.6g}"

@@ -1,4 +1,4 @@
-"""What a network's file does not say: how its trainer fed it, and what it did with the answer."""
+"""The import options: how the trainer prepared a network's inputs and used its outputs."""
 
 import re
 from collections.abc import Sequence
@@ -17,10 +17,8 @@ MAX_HISTORY = 256
 HistoryOrder = Literal["oldest-first", "newest-first", "terms-oldest-first", "terms-newest-first"]
 HistoryStart = Literal["zeros", "repeat"]
 
-_LENGTHS, _ANGLES = (
-    {"m": 1.0, "cm": 1e-2, "mm": 1e-3, "um": 1e-6},
-    {"rad": 1.0, "mrad": 1e-3, "deg": pi / 180},
-)
+_LENGTHS = {"m": 1.0, "cm": 1e-2, "mm": 1e-3, "um": 1e-6}
+_ANGLES = {"rad": 1.0, "mrad": 1e-3, "deg": pi / 180}
 _UNITS = {  # by the end of a signal's name
     "_m": _LENGTHS,
     "_m_per_s": {f"{unit}/s": size for unit, size in _LENGTHS.items()} | {"km/h": 1 / 3.6},
@@ -65,7 +63,7 @@ class ImportOptions:
 
 @dataclass(frozen=True)
 class Term:
-    """Signals that the network takes or gives side by side, with the SI value of its 1 for each."""
+    """Adjacent signals in the network's input or output. `units` has the SI value of 1.0 for each."""
 
     names: tuple[str, ...]
     units: tuple[float, ...]
@@ -74,9 +72,8 @@ class Term:
 def numbers(option: str, text: str | None, default: float, sizes: Sequence[int]) -> Floats:
     """Read one number, or a list of one of the given sizes."""
     try:
-        values = np.array(
-            [default] if text is None else text.strip("[] ").replace(",", " ").split(), np.float64
-        )
+        words = [default] if text is None else text.strip("[] ").replace(",", " ").split()
+        values = np.array(words, np.float64)
     except ValueError:
         values = np.array([])
     if values.size not in (1, *sizes) or (text is not None and not (np.abs(values) < 1e30).all()):
@@ -119,19 +116,19 @@ def _entry(option: str, text: str, known: Sequence[str]) -> tuple[str, float]:
     return name, size
 
 
-def stacking(recipe: ImportOptions, term_sizes: Sequence[int]) -> list[tuple[int, int]]:
+def stacking(options: ImportOptions, term_sizes: Sequence[int]) -> list[tuple[int, int]]:
     """Return, for each value that the network takes, its age in steps and its place in one step's inputs."""
-    if not 1 <= recipe.history <= MAX_HISTORY:
-        raise InputError(f"--history {recipe.history}: give 1 to {MAX_HISTORY} steps.")
-    if recipe.history == 1 and (recipe.history_order or recipe.history_start):
+    if not 1 <= options.history <= MAX_HISTORY:
+        raise InputError(f"--history {options.history}: give 1 to {MAX_HISTORY} steps.")
+    if options.history == 1 and (options.history_order or options.history_start):
         raise InputError("--history-order and --history-start need --history STEPS. Add it.")
-    if recipe.history > 1 and not recipe.history_order:
+    if options.history > 1 and not options.history_order:
         raise InputError(
-            f"--history {recipe.history} can be stacked in several ways. "
+            f"--history {options.history} can be stacked in several ways. "
             f"Add --history-order with one of: {', '.join(get_args(HistoryOrder))}."
         )
-    order = recipe.history_order or "newest-first"
-    ages = range(recipe.history)[:: 1 if order.endswith("newest-first") else -1]
+    order = options.history_order or "newest-first"
+    ages = range(options.history)[:: 1 if order.endswith("newest-first") else -1]
     ends = np.cumsum(term_sizes if order.startswith("terms") else [sum(term_sizes)]).tolist()
     groups = map(range, [0, *ends], ends)
     return [(age, place) for group in groups for age in ages for place in group]
@@ -139,11 +136,7 @@ def stacking(recipe: ImportOptions, term_sizes: Sequence[int]) -> list[tuple[int
 
 def taken(path: Path, text: str | None, width: int, wanted: int) -> range:
     """Return the part of the network's output that is the action."""
-    halves = (
-        {"first-half": f"0:{width // 2}", "second-half": f"{width // 2}:{width}"}
-        if width == 2 * wanted
-        else {}
-    )
+    halves = {"first-half": f"0:{wanted}", "second-half": f"{wanted}:{width}"} if width == 2 * wanted else {}
     start, _, stop = (f"0:{width}" if text is None else halves.get(text, text)).partition(":")
     with_numbers = start.isdecimal() and stop.isdecimal() and len(start + stop) < 20
     if with_numbers and int(stop) - int(start) == wanted and int(stop) <= width:
