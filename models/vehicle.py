@@ -9,7 +9,7 @@ from railloop.models.steering.contact import contact_ellipse_m, creep_stiffness_
 
 GRAVITY_M_PER_S2 = 9.81
 ROLLING_RESISTANCE = 0.002  # of the weight
-MOST_AGE_TICKS = 3  # the supervisor rejects an older sample
+MAX_AGE_TICKS = 3  # the supervisor rejects an older sample
 _CROWN_RADIUS_M = 0.3  # UIC60 at full size
 _CONTACT_KEYS = {"wheelset_mass_kg", "body_mass_kg", "wheel_radius_m"}
 
@@ -40,12 +40,12 @@ _FULL_SIZE: dict[str, Any] = {
 
 
 def _positive(default: float, description: str) -> Any:
-    """The bounds admit any real vehicle and keep the equations within floating point."""
+    """Return a field whose bounds admit any real vehicle, and keep the equations from overflowing."""
     return Field(default, ge=default * 1e-4, le=default * 1e7, description=description)
 
 
 class Vehicle(Settings):
-    """The defaults are the 1:5 vehicle's, all assumed: the paper gives no dimensions for it."""
+    """The vehicle's parameters. The defaults are assumed for the 1:5 vehicle, as the paper gives none."""
 
     size: Literal["scale", "full"] = Field("scale", description="which defaults apply: 1:5 or full size")
     wheelset_mass_kg: float = _positive(10.0, "one wheelset with its drives")
@@ -71,9 +71,9 @@ class Vehicle(Settings):
     torque_limit_nm: float = _positive(6.0, "at each wheel")
     motor_lag_s: float = Field(0.005, ge=1e-5, le=1, description="first-order time constant")
     delay_ticks: int = Field(1, ge=0, le=10, description="from a command to the start of its effect")
-    profiler_age_ticks: int = Field(0, ge=0, le=MOST_AGE_TICKS, description="of a scan, when a tick reads it")
+    profiler_age_ticks: int = Field(0, ge=0, le=MAX_AGE_TICKS, description="of a scan, when a tick reads it")
     encoder_age_ticks: int = Field(
-        0, ge=0, le=MOST_AGE_TICKS, description="of a wheel's angle, then; by default 1 over CAN"
+        0, ge=0, le=MAX_AGE_TICKS, description="of a wheel's angle, then; by default 1 over CAN"
     )
     encoder_counts_per_turn: int = Field(50000, ge=16, le=2**32, description="of the wheel")
     profiler_spacing_m: float = Field(0.25, ge=0.01, le=5, description="Ls, between an axle's profilers")

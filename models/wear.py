@@ -81,24 +81,22 @@ def physical_increment_m(
     """The expected loss of one of a wagon's eight wheels."""
     load_by_distance_j = np.multiply(mass_kg, distance_m) * GRAVITY_M_PER_S2 / _WHEELS
     curving = _CURVING_WEAR_NUMBER_M * np.abs(curvature_per_m)
-    return archard_loss_m(
-        wheel, load_by_distance_j * (_TANGENT_WEAR_NUMBER + curving), load_by_distance_j * curving
-    )
+    tread_work_j = load_by_distance_j * (_TANGENT_WEAR_NUMBER + curving)
+    return archard_loss_m(wheel, tread_work_j, load_by_distance_j * curving)
 
 
 def paper_scaled_increment_m(
     wheel: Wheel, mass_kg: ArrayLike, curvature_per_m: ArrayLike, distance_m: ArrayLike = STAGE_M
 ) -> Floats:
     """Not physical: on the mean duty, a wheel reaches its limits when the paper's does."""
-    curving = (1 + _PAPERS_CURVING_M * np.abs(curvature_per_m)) / (
-        1 + _PAPERS_CURVING_M * _MEAN_CURVATURE_PER_M
-    )
+    mean_curving = 1 + _PAPERS_CURVING_M * _MEAN_CURVATURE_PER_M
+    curving = (1 + _PAPERS_CURVING_M * np.abs(curvature_per_m)) / mean_curving
     stages = np.multiply(mass_kg, distance_m) / (np.mean(MASSES_KG) * STAGE_M) * curving
     return np.asarray(np.multiply.outer(stages, wheel.room_m / _PAPERS_LIVES))
 
 
 class Margin(Settings):
-    """Reprofile when the loss could pass a limit by the end of the coming stage."""
+    """The rule to reprofile when the loss could pass a limit by the end of the coming stage."""
 
     deviations: float = Field(4.5, ge=0, le=10, description="the margin, in standard deviations of the loss")
     scatter: float = Field(0.05, ge=0, le=1, description="standard deviation of a stage's loss, as a share")

@@ -9,6 +9,8 @@ from typing import NamedTuple
 
 
 class Level(NamedTuple):
+    """One adhesion level, with its parameters for Polach's law."""
+
     name: str
     friction: float  # μ0, with no slide
     slope_share: float  # kA, of a dry rail's initial slope

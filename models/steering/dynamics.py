@@ -100,9 +100,3 @@ def jacobian(vehicle: NDArray[np.void], speed: float, contact: Contact) -> Float
         derivative(vehicle[0], speed, contact, unit[:STATES], unit[STATES:], columns[column])
         unit[column] = 0.0
     return columns
-
-
-def linearise(vehicle: Vehicle, speed_m_per_s: float) -> tuple[Floats, Floats]:
-    """Return A and B for a vehicle that neither slips nor touches the flange."""
-    both = jacobian(parameters(vehicle), float(speed_m_per_s), ROLLING).T
-    return both[:, :STATES], both[:, STATES:]

@@ -35,9 +35,8 @@ def track_pieces(track: Track, vehicle: Vehicle) -> Floats:
     for section in track.sections * (2 * spare_laps + 1):
         to_curvature, to_cant = section.curvature_per_m, section.side * section.cant_m * cant_per_m
         if (ramp_m := section.transition_m) > 1e-6:
-            rows.append(
-                [at_m, curvature, (to_curvature - curvature) / ramp_m, cant, (to_cant - cant) / ramp_m]
-            )
+            curvature_slope = (to_curvature - curvature) / ramp_m
+            rows.append([at_m, curvature, curvature_slope, cant, (to_cant - cant) / ramp_m])
         curvature, cant = to_curvature, to_cant
         rows.append([at_m + ramp_m, curvature, 0.0, cant, 0.0])
         at_m += section.length_m

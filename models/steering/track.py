@@ -13,6 +13,8 @@ MAX_SECTIONS = 10_000
 
 
 class Section(Settings):
+    """One section of track: a straight or a curve."""
+
     length_m: float = Field(ge=0.01, le=1e6, description="including its transition")
     radius_m: float | None = Field(None, ge=1, le=1e7, description="leave out for a straight")
     turn: Literal["left", "right"] = Field("right", description="which way the curve turns")
@@ -50,7 +52,7 @@ class Section(Settings):
 
 
 class Track(Settings):
-    """The default is the paper's 1:5 test track."""
+    """A track, as a list of sections. The default is the paper's 1:5 test track."""
 
     sections: list[Section] = Field(
         default_factory=lambda: [Section(length_m=10), Section(length_m=10, radius_m=15)],

@@ -1,6 +1,6 @@
-"""Model-based control laws."""
+"""The steering loop's laws and shipped networks."""
 
 from typing import Literal
 
-# What a law steers by. A full-size vehicle is too fast to follow all of a misaligned, or rough, rail.
+# The path that a law follows. A full-size vehicle is too fast to follow all of a misaligned (rough) rail.
 Course = Literal["rail", "rough-rail", "centreline"]

@@ -13,19 +13,19 @@ from railloop.models.vehicle import Vehicle
 from railloop.policies.policy import Policy
 from railloop.policies.signals import STEERING
 from railloop.policies.steering import Course
-from railloop.policies.steering.lqg_design import Design, Problem, Weights, aged, design, rail_problem
+from railloop.policies.steering.lqg_design import Design, Problem, Weights, add_ages, design, rail_problem
 from railloop.policies.steering.lqg_model import MEASURED, top_speed_for
 from railloop.policies.steering.rough_design import rough_problem
 
 SPEED_HEADROOM = 1.25
 MAX_CHANGE = 0.3  # of the torque limit in one tick, which is inside the supervisor's rate limit
-_TRACKED_TICKS = 50  # after a start or a lost measurement, until the settled gain serves again
+_TRACKED_TICKS = 50  # the covariance is propagated for this long after a start or a lost measurement
 _MAX_INPUT = 1e3  # nothing larger is a measurement
 _SPEED_INPUT = len(STEERING.inputs) - 1
 
 # Each array handed to a kernel costs time, so there are two. The table has these rows for each
 # speed, then the transposed transition, the transposed command matrix and the settled covariance.
-_SEEN, _GAIN, _REGULATOR, _PROCESS, _NOISE, _LIMITS, _STEP = 0, 6, 12, 14, 15, 16, 17
+_MEASUREMENT, _GAIN, _REGULATOR, _PROCESS, _NOISE, _LIMITS, _STEP = 0, 6, 12, 14, 15, 16, 17
 _TOP_SPEED, _TORQUE_LIMIT, _LARGEST_OFFSET = range(3)
 # The memory has these rows, then the covariance.
 _STATUS, _ESTIMATE, _CORRECTED, _COVARIANCE = range(4)
@@ -47,7 +47,7 @@ class Lqg(Policy):
         problem, model = law.problem, law.problem.model
         speeds, size = problem.process_variance.shape
         head = np.zeros((speeds, _STEP, size))
-        head[:, _SEEN:_GAIN], head[:, _GAIN:_REGULATOR] = model.measurement, law.filter_gain.mT
+        head[:, _MEASUREMENT:_GAIN], head[:, _GAIN:_REGULATOR] = model.measurement, law.filter_gain.mT
         head[:, _REGULATOR:_PROCESS], head[:, _PROCESS] = law.regulator, problem.process_variance
         head[:, _NOISE, :MEASURED] = problem.measurement_variance
         largest_offset_m = Weights.largest_offset * vehicle.half_wheelbase_m
@@ -56,7 +56,7 @@ class Lqg(Policy):
         self._table = np.ascontiguousarray(rows)
         self._start = np.zeros((_COVARIANCE + size, size))
         self._start[_STATUS, _TRACKING] = _TRACKED_TICKS
-        self._start[_COVARIANCE:] = law.covariance[problem.start_speed] + problem.doubt
+        self._start[_COVARIANCE:] = law.covariance[problem.start_speed] + problem.initial_covariance
         self._memory = self._start.copy()
         self._torques_nm = np.zeros(2)
         self(np.zeros(len(STEERING.inputs)))  # compiles both kernels now, and not in the first tick
@@ -81,8 +81,8 @@ class Lqg(Policy):
 
 def pose_problem(vehicle: Vehicle, speeds_m_per_s: Floats, course: Course) -> Problem:
     if course == "rail":
-        return aged(rail_problem(vehicle, speeds_m_per_s), vehicle)
-    return aged(rough_problem(vehicle, speeds_m_per_s, centreline=course == "centreline"), vehicle)
+        return add_ages(rail_problem(vehicle, speeds_m_per_s), vehicle)
+    return add_ages(rough_problem(vehicle, speeds_m_per_s, centreline=course == "centreline"), vehicle)
 
 
 @lru_cache(maxsize=4)  # a run needs the law twice, and an evaluation for every episode
@@ -129,35 +129,35 @@ def _complete(inputs: Floats) -> bool:
 
 @kernel
 def _correct(table: Floats, memory: Floats, inputs: Floats, low: int, share: float) -> None:
-    """Fill the corrected estimate, with the settled gain."""
+    """Write the corrected estimate, with the steady-state Kalman gain."""
     for column in range(memory.shape[1]):
         memory[_CORRECTED, column] = memory[_ESTIMATE, column]
     for index in range(MEASURED):
-        surprise = inputs[index + index // 3 * 3] - _dot(table, 0, _SEEN + index, memory, _ESTIMATE)
-        _add_row(table, low, share, _GAIN + index, surprise, memory, _CORRECTED)
+        innovation = inputs[index + index // 3 * 3] - _dot(table, 0, _MEASUREMENT + index, memory, _ESTIMATE)
+        _add_row(table, low, share, _GAIN + index, innovation, memory, _CORRECTED)
 
 
 @kernel
 def _correct_tracked(table: Floats, memory: Floats, inputs: Floats, low: int) -> Floats:
-    """Fill the corrected estimate from whatever was measured, and return its covariance."""
+    """Write the corrected estimate from the valid measurements, and return its covariance."""
     size = memory.shape[1]
     covariance = (memory[_COVARIANCE:] if memory[_STATUS, _TRACKING] else table[low + 1, -size:]).copy()
     for column in range(size):
         memory[_CORRECTED, column] = memory[_ESTIMATE, column]
-    link = np.empty((1, size))
+    cross = np.empty((1, size))
     for index in range(MEASURED):
         value = inputs[index + index // 3 * 3]
         if not _measured(value):
             continue
         for row in range(size):
-            link[0, row] = _dot(table, 0, _SEEN + index, covariance, row)
-        variance = table[0, _NOISE, index] + _dot(table, 0, _SEEN + index, link, 0)
-        surprise = value - _dot(table, 0, _SEEN + index, memory, _CORRECTED)
+            cross[0, row] = _dot(table, 0, _MEASUREMENT + index, covariance, row)
+        variance = table[0, _NOISE, index] + _dot(table, 0, _MEASUREMENT + index, cross, 0)
+        innovation = value - _dot(table, 0, _MEASUREMENT + index, memory, _CORRECTED)
         for row in range(size):
-            gain = link[0, row] / variance
-            memory[_CORRECTED, row] += gain * surprise
+            gain = cross[0, row] / variance
+            memory[_CORRECTED, row] += gain * innovation
             for column in range(size):
-                covariance[row, column] -= gain * link[0, column]
+                covariance[row, column] -= gain * cross[0, column]
     return covariance
 
 

@@ -1,4 +1,4 @@
-"""Designs the regulator and the Kalman filter for a vehicle, at each of a ladder of speeds."""
+"""Designs the regulator and the Kalman filter for a vehicle, at each speed of a grid."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -18,9 +18,9 @@ _HORIZON_DOUBLINGS = 10  # 1024 ticks
 
 @dataclass(frozen=True)
 class Weights:
-    """Lengths are in half wheelbases (lx), torques in torque limits and times in √(lx/g)."""
+    """The law's tuning. Lengths are in half wheelbases (lx), torques in torque limits, times in √(lx/g)."""
 
-    # Each of these costs the regulator as much as the others.
+    # Regulator: an error of each of these sizes has a cost of 1.
     front_y: float = 1e-3
     rear_y: float = 1.5e-3
     yaw: float = 1.25e-3
@@ -28,50 +28,50 @@ class Weights:
     extra_torque: float = 0.25  # at the front, beyond what the curve needs; less on a model's sudden curves
     torque_rate: float = 2.6  # at rest
     torque_rate_at_top_speed: float = 0.86
-    # The filter expects these to wander by so much over one half wheelbase of travel,
+    # Filter: random walks, as the standard deviation after one half wheelbase of travel.
     curvature: float = 0.2  # of the sharpest expected
     drag: float = 0.017
     cant: float = 2e-3
-    # these to disturb each tick,
+    # Filter: white process noise, as the standard deviation in each tick.
     torque_noise: float = 0.125
     side_slip: float = 6e-6
     yaw_slip: float = 2e-5
-    # and the encoders to be this many times noisier than their counts.
-    spin_distrust: float = 1.6
+    # Filter: the encoders' noise, as a multiple of their quantisation noise.
+    spin_noise_factor: float = 1.6
     # The law steers as if the vehicle were at most this far off centre, so it returns at a safe angle.
     largest_offset: float = 1e-2
 
 
 @dataclass(frozen=True)
 class Problem:
-    """What a law is designed from, for each speed. The regulator's two start at the second speed."""
+    """The LQG problem at each speed. `errors` and `torque_step_nm` leave out the first, which is rest."""
 
     model: m.TickModel
     errors: Floats  # from the state to values whose squares cost 1 each
     torque_step_nm: Floats  # a change in one tick that costs as much
     process_variance: Floats
     measurement_variance: Floats
-    doubt: Floats  # the covariance of what is unknown at a start, for all speeds
-    start_speed: int = _SPEEDS // 2  # the index of the settled covariance that the doubt adds to
+    initial_covariance: Floats  # the covariance of what is unknown at a start, for all speeds
+    start_speed: int = _SPEEDS // 2  # the speed whose steady-state covariance the initial one is added to
     filter_doublings: int = _HORIZON_DOUBLINGS
 
 
 @dataclass(frozen=True)
 class Design:
-    """One entry for each speed."""
+    """The solution of a `Problem`, with one entry for each speed."""
 
     problem: Problem
     regulator: Floats  # from the corrected estimate to the change of torque
     filter_gain: Floats
-    covariance: Floats  # before a measurement, once settled
+    covariance: Floats  # in the steady state, before a measurement
 
 
 def design(pose: Callable[[Floats], Problem], top_speed_m_per_s: float) -> Design:
-    """Solve the problem that `pose` gives for the speeds, which go with the square of their index."""
+    """Solve the problem that `pose` gives for a grid of speeds, which is spaced quadratically."""
     try:
         with np.errstate(all="ignore"):
             problem = pose(top_speed_m_per_s * np.linspace(0, 1, _SPEEDS) ** 2)
-            law = Design(problem, _regulator(problem), *settle_filter(problem))
+            law = Design(problem, _regulator(problem), *steady_state_filter(problem))
         if _is_stable(problem.model, law.regulator, law.filter_gain):
             return law
     except np.linalg.LinAlgError:
@@ -83,29 +83,30 @@ def design(pose: Callable[[Floats], Problem], top_speed_m_per_s: float) -> Desig
 
 
 def rail_problem(vehicle: Vehicle, speeds: Floats) -> Problem:
-    """Follow the rail wherever it goes."""
+    """Return the problem of following the rail, alignment errors included."""
     model, weights = m.tick_model(vehicle, speeds, _SERIES_TERMS), Weights()
     size = model.transition.shape[-1]
     costs = _costs(vehicle, model, speeds, weights)
-    return Problem(model, *costs, *_variances(vehicle, speeds, size, weights), doubt_at_start(vehicle, size))
+    variances = _variances(vehicle, speeds, size, weights)
+    return Problem(model, *costs, *variances, initial_covariance(vehicle, size))
 
 
-def aged(problem: Problem, vehicle: Vehicle) -> Problem:
-    """Return the problem for samples that are as old as the vehicle's."""
+def add_ages(problem: Problem, vehicle: Vehicle) -> Problem:
+    """Add the age of the vehicle's samples to the problem, as measurement delays."""
     if not (vehicle.profiler_age_ticks or vehicle.encoder_age_ticks):
         return problem
-    model, padded, still = m.with_ages(problem.model, vehicle)
+    model, padded, at_rest = m.with_ages(problem.model, vehicle)
     return replace(
         problem,
         model=model,
         errors=problem.errors @ padded.T,
         process_variance=problem.process_variance @ padded.T,
-        doubt=still @ problem.doubt @ still.T,
+        initial_covariance=at_rest @ problem.initial_covariance @ at_rest.T,
     )
 
 
-def doubt_at_start(vehicle: Vehicle, size: int) -> Floats:
-    """Return the covariance of not knowing where the vehicle stands, or in what curve."""
+def initial_covariance(vehicle: Vehicle, size: int) -> Floats:
+    """Return the initial covariance: the vehicle's pose and the curve under it are unknown."""
     length_m = vehicle.half_wheelbase_m
     causes = np.zeros((7, size))
     causes[0, [*m.AXLE_Y, d.BODY + d.Y]] = 0.02 * length_m
@@ -118,7 +119,7 @@ def doubt_at_start(vehicle: Vehicle, size: int) -> Floats:
 
 
 def _is_stable(model: m.TickModel, regulator: Floats, gain: Floats) -> bool:
-    """No mode may grow. Some stay, such as the track's curvature, and at rest the offset."""
+    """No mode may grow. Some are marginal, such as the track's curvature, and the offset at rest."""
     regulated = model.transition + model.command @ regulator
     regulated[..., -2:] += model.command
     estimated = model.transition - model.transition @ gain @ model.measurement
@@ -143,49 +144,50 @@ def _costs(vehicle: Vehicle, model: m.TickModel, speeds: Floats, weights: Weight
     errors[:, 4:6] = (yaw @ transition - yaw) / (weights.yaw_rate * tick)
     extra_nm = m.extra_torque(vehicle, len(state))
     errors[:, 6] = extra_nm / (weights.extra_torque * vehicle.scale * vehicle.torque_limit_nm)
-    haste = np.minimum(speeds[1:] / m.top_speed_for(vehicle), 1.25)
-    torque_rate = weights.torque_rate ** (1 - haste) * weights.torque_rate_at_top_speed**haste
+    speed_ratio = np.minimum(speeds[1:] / m.top_speed_for(vehicle), 1.25)
+    torque_rate = weights.torque_rate ** (1 - speed_ratio) * weights.torque_rate_at_top_speed**speed_ratio
     return errors, torque_rate * tick * vehicle.torque_limit_nm
 
 
 def _regulator(problem: Problem) -> Floats:
-    """Torque change is what costs, not torque, so a steady curve leaves no offset."""
+    """The cost is on the change of torque, not the torque, so a steady curve leaves no offset."""
     command, transition, errors = problem.model.command[1:], _with_torque_held(problem.model), problem.errors
     effort = np.eye(2) / problem.torque_step_nm[:, None, None] ** 2
     cost = _riccati(transition, command @ np.linalg.solve(effort, command.mT), errors.mT @ errors)
     gain = -np.linalg.solve(effort + command.mT @ cost @ command, command.mT @ cost @ transition)
-    return np.concatenate([gain[:1], gain])  # the slowest moving speed stands in for rest
+    return np.concatenate([gain[:1], gain])  # at rest, use the gain of the lowest speed
 
 
 def _variances(vehicle: Vehicle, speeds: Floats, size: int, weights: Weights) -> tuple[Floats, Floats]:
     length_m, limit_nm = vehicle.half_wheelbase_m, vehicle.torque_limit_nm
     moving = np.maximum(speeds, speeds[1])
-    wander, jolt = np.zeros((len(speeds), size)), np.zeros(size)
-    wander[:, m.CURVATURE_AHEAD] = [weights.curvature * m.curvature_at(vehicle, speed) for speed in moving]
-    wander[:, m.DRAG : m.DRAG + 2] = weights.drag * limit_nm
-    wander[:, m.CANT] = weights.cant
-    jolt[m.MOTOR : m.MOTOR + 2] = weights.torque_noise * limit_nm
-    jolt[[*m.AXLE_Y, d.BODY + d.Y]] = weights.side_slip * length_m
-    jolt[m.AXLE_YAW] = weights.yaw_slip
+    walk, white = np.zeros((len(speeds), size)), np.zeros(size)
+    walk[:, m.CURVATURE_AHEAD] = [weights.curvature * m.curvature_at(vehicle, speed) for speed in moving]
+    walk[:, m.DRAG : m.DRAG + 2] = weights.drag * limit_nm
+    walk[:, m.CANT] = weights.cant
+    white[m.MOTOR : m.MOTOR + 2] = weights.torque_noise * limit_nm
+    white[[*m.AXLE_Y, d.BODY + d.Y]] = weights.side_slip * length_m
+    white[m.AXLE_YAW] = weights.yaw_slip
     travel = moving * m.TICK_S / length_m
-    noise = m.measurement_noise(vehicle) * np.tile([1, 1, weights.spin_distrust], 2)
-    return travel[:, None] * wander**2 + jolt**2, noise**2
+    noise = m.measurement_noise(vehicle) * np.tile([1, 1, weights.spin_noise_factor], 2)
+    return travel[:, None] * walk**2 + white**2, noise**2
 
 
-def settle_filter(problem: Problem) -> tuple[Floats, Floats]:
-    seen, process, noise = problem.model.measurement, problem.process_variance, problem.measurement_variance
+def steady_state_filter(problem: Problem) -> tuple[Floats, Floats]:
+    observed = problem.model.measurement
+    process, noise = problem.process_variance, problem.measurement_variance
     disturbance = process[:, None, :] * np.eye(process.shape[1])
     covariance = _riccati(
-        problem.model.transition.mT, seen.T / noise @ seen, disturbance, problem.filter_doublings
+        problem.model.transition.mT, observed.T / noise @ observed, disturbance, problem.filter_doublings
     )
-    gain = np.linalg.solve(seen @ covariance @ seen.T + np.diag(noise), seen @ covariance).mT
+    gain = np.linalg.solve(observed @ covariance @ observed.T + np.diag(noise), observed @ covariance).mT
     return np.asarray(gain, np.float64), covariance
 
 
 def _riccati(transition: Floats, reach: Floats, cost: Floats, doublings: int = _HORIZON_DOUBLINGS) -> Floats:
     """Solve X = cost + AᵀX(I + reach X)⁻¹A over a long horizon, by doubling, for all speeds at once.
 
-    A solver for the endless horizon would refuse: no torque moves the track.
+    The track's states are not stabilisable, so the infinite-horizon equation has no solution.
     """
     identity = np.eye(transition.shape[-1])
     for _ in range(doublings):

@@ -1,4 +1,4 @@
-"""The vehicle as a steering law meets it: linear, one tick at a time, measured from the rail.
+"""The steering laws' model of the vehicle: linear, in discrete time, and measured from the rail.
 
 Seen from the rail, an alignment error is only curvature. The curvature under the vehicle, from
 the first profiler to the last, is a Legendre series that slides with the vehicle. So the
@@ -28,7 +28,7 @@ MOTOR, MEAN_SPIN, DRAG = d.STATES, d.STATES + 2, d.STATES + 4
 CANT = DRAG + 2
 CURVATURE_AHEAD = CANT + 1  # at the first profiler
 SERIES = CURVATURE_AHEAD + 1
-# The commands still on their way come last, in pairs, the newest at the very end.
+# The delayed commands come last, in pairs, with the newest at the end.
 
 AXLE_Y = [d.Y, d.AXLE_STATES + d.Y]
 AXLE_YAW = [d.YAW, d.AXLE_STATES + d.YAW]
@@ -36,7 +36,7 @@ AXLE_YAW = [d.YAW, d.AXLE_STATES + d.YAW]
 
 @dataclass(frozen=True)
 class TickModel:
-    """The next state is `transition[speed] @ state + command[speed] @ torques`."""
+    """A model for each speed: the next state is `transition[speed] @ state + command[speed] @ torques`."""
 
     transition: Floats
     command: Floats
@@ -54,7 +54,7 @@ def curvature_at(vehicle: Vehicle, speed_m_per_s: float) -> float:
 
 
 def measurement_noise(vehicle: Vehicle) -> Floats:
-    """Return the rms noise of each measurement, never so low that a law would trust it blindly."""
+    """Return the rms noise of each measurement, with a floor that keeps the filter's gain moderate."""
     profiler_m = max(vehicle.profiler_noise_m, 1e-4 * vehicle.half_wheelbase_m)
     count_rad = 2 * np.pi / min(vehicle.encoder_counts_per_turn, 2**17)
     yaw_rad = profiler_m * 2**0.5 / vehicle.profiler_spacing_m
@@ -76,13 +76,13 @@ def tick_model(vehicle: Vehicle, speeds_m_per_s: Floats, series_terms: int) -> T
     inputs, measurement, series_slide = track_terms(vehicle, series_terms, state_size(vehicle, moving))
     slide = np.zeros((moving, moving))
     slide[SERIES:, CURVATURE_AHEAD:] = series_slide
-    return held_model(vehicle, speeds_m_per_s, inputs, measurement, slide)
+    return discretised_model(vehicle, speeds_m_per_s, inputs, measurement, slide)
 
 
-def held_model(
+def discretised_model(
     vehicle: Vehicle, speeds_m_per_s: Floats, inputs: Floats, measurement: Floats, slide: Floats
 ) -> TickModel:
-    """Join the vehicle to a track whose states change by `slide` with each metre, and hold each command."""
+    """Join the vehicle to a track whose states change by `slide` per metre, with a zero-order hold."""
     moving, size = len(slide), inputs.shape[1]
     rates = np.zeros((len(speeds_m_per_s), moving + 2, moving + 2))
     own = d.parameters(vehicle)
@@ -107,7 +107,7 @@ def held_model(
 
 
 def with_ages(model: TickModel, vehicle: Vehicle) -> tuple[TickModel, Floats, Floats]:
-    """Put the measurements still on their way into the state, before the commands.
+    """Put the delayed measurements into the state, before the commands.
 
     Also return two matrices from the old state to the new: with those at zero, and with them as at rest.
     """
@@ -115,15 +115,13 @@ def with_ages(model: TickModel, vehicle: Vehicle) -> tuple[TickModel, Floats, Fl
     size = model.measurement.shape[1]
     first, channels = size - state_size(vehicle, 0), np.repeat(range(MEASURED), ages)
     padded = np.insert(np.eye(size), [first] * len(channels), 0.0, axis=0)
-    transition, seen, still = (
-        padded @ model.transition @ padded.T,
-        model.measurement @ padded.T,
-        padded.copy(),
-    )
+    transition = padded @ model.transition @ padded.T
+    observed = model.measurement @ padded.T
+    at_rest = padded.copy()
     for state, channel in enumerate(channels, first):
-        transition[:, state], still[state] = seen[channel], model.measurement[channel]
-        seen[channel] = np.arange(len(padded)) == state
-    return TickModel(transition, padded @ model.command, seen), padded, still
+        transition[:, state], at_rest[state] = observed[channel], model.measurement[channel]
+        observed[channel] = np.arange(len(padded)) == state
+    return TickModel(transition, padded @ model.command, observed), padded, at_rest
 
 
 def track_terms(vehicle: Vehicle, terms: int, size: int) -> tuple[Floats, Floats, Floats]:

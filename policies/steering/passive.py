@@ -1,5 +1,3 @@
-"""No control at all, as a baseline."""
-
 import numpy as np
 
 from railloop.models.kernel import Floats
@@ -7,6 +5,8 @@ from railloop.policies.policy import Policy, Signals
 
 
 class Passive(Policy):
+    """A policy that always gives zero, as a baseline."""
+
     name = "passive"
     engine = "builtin"
 

@@ -9,14 +9,14 @@ from railloop.models.steering import dynamics as d
 from railloop.models.vehicle import Vehicle
 from railloop.policies.steering import lqg_model as m
 from railloop.policies.steering import rough_model as r
-from railloop.policies.steering.lqg_design import Problem, doubt_at_start
+from railloop.policies.steering.lqg_design import Problem, initial_covariance
 
 
 @dataclass(frozen=True)
 class RoughWeights:
-    """At one speed. Lengths are in half wheelbases, and torques in torque limits."""
+    """The tuning at one speed. Lengths are in half wheelbases, and torques in torque limits."""
 
-    # Each of these costs the regulator as much as the others.
+    # Regulator: an error of each of these sizes has a cost of 1.
     front_y: float  # from the centreline
     rear_y: float
     front_rail_y: float
@@ -24,12 +24,12 @@ class RoughWeights:
     yaw: float
     extra_torque: float  # at the front, beyond what the curve needs
     torque_step: float  # in one tick
-    # The filter expects these to wander by so much over one half wheelbase of travel,
+    # Filter: random walks, as the standard deviation after one half wheelbase of travel.
     curvature: float
     curvature_ramp: float
     cant_ramp: float
     drag: float
-    # and these to disturb each tick.
+    # Filter: white process noise, as the standard deviation in each tick.
     torque_noise: float
     spin_noise: float  # of the wheels' own speed: it stands for errors in creep and conicity
 
@@ -79,8 +79,8 @@ def rough_problem(vehicle: Vehicle, speeds: Floats, *, centreline: bool) -> Prob
         vehicle.torque_limit_nm * np.array([own.torque_step for own in each[1:]]),
         np.array(process),
         m.measurement_noise(vehicle) ** 2,
-        doubt_at_start(vehicle, len(process[0])) + model.alignment_covariance,
-        start_speed=-1,  # a slower one expects steep transitions, and at speed would take a wave for one
+        initial_covariance(vehicle, len(process[0])) + model.alignment_covariance,
+        start_speed=-1,  # a slower filter expects steep transitions, and would take misalignment for one
         filter_doublings=15,  # at a crawl, the longest wave takes minutes to pass
     )
 
@@ -93,25 +93,21 @@ def _weights(share: float, centreline: bool) -> RoughWeights:
 def _errors(vehicle: Vehicle, model: r.RoughModel, weights: RoughWeights) -> Floats:
     state = np.eye(model.rail_y.shape[1])
     lengths = np.array([[weights.front_y], [weights.rear_y], [weights.front_rail_y], [weights.rear_rail_y]])
-    return np.vstack(
-        [
-            np.vstack([state[m.AXLE_Y], model.rail_y]) / (lengths * vehicle.half_wheelbase_m),
-            state[m.AXLE_YAW] / weights.yaw,
-            m.extra_torque(vehicle, len(state)) / (weights.extra_torque * vehicle.torque_limit_nm),
-        ]
-    )
+    offsets = np.vstack([state[m.AXLE_Y], model.rail_y]) / (lengths * vehicle.half_wheelbase_m)
+    torque = m.extra_torque(vehicle, len(state)) / (weights.extra_torque * vehicle.torque_limit_nm)
+    return np.vstack([offsets, state[m.AXLE_YAW] / weights.yaw, torque])
 
 
 def _variances(vehicle: Vehicle, model: r.RoughModel, speed_m_per_s: float, weights: RoughWeights) -> Floats:
     length_m, limit_nm = vehicle.half_wheelbase_m, vehicle.torque_limit_nm
-    wander, jolt = np.zeros((2, model.rail_y.shape[1]))
-    wander[m.CURVATURE_AHEAD] = weights.curvature / length_m
-    wander[r.CURVATURE_RAMP] = weights.curvature_ramp / length_m**2
-    wander[r.CANT_RAMP] = weights.cant_ramp / length_m
-    wander[r.SHAPING] = (model.roughness * length_m) ** 0.5
-    wander[m.DRAG : m.DRAG + 2] = weights.drag * limit_nm
-    jolt[m.MOTOR : m.MOTOR + 2] = weights.torque_noise * limit_nm
-    jolt[m.MEAN_SPIN : m.MEAN_SPIN + 2] = weights.spin_noise * speed_m_per_s / vehicle.wheel_radius_m
-    jolt[[*m.AXLE_Y, d.BODY + d.Y]] = _SLIP * length_m
-    jolt[m.AXLE_YAW] = _SLIP
-    return speed_m_per_s * m.TICK_S / length_m * wander**2 + jolt**2
+    walk, white = np.zeros((2, model.rail_y.shape[1]))
+    walk[m.CURVATURE_AHEAD] = weights.curvature / length_m
+    walk[r.CURVATURE_RAMP] = weights.curvature_ramp / length_m**2
+    walk[r.CANT_RAMP] = weights.cant_ramp / length_m
+    walk[r.SHAPING] = (model.roughness * length_m) ** 0.5
+    walk[m.DRAG : m.DRAG + 2] = weights.drag * limit_nm
+    white[m.MOTOR : m.MOTOR + 2] = weights.torque_noise * limit_nm
+    white[m.MEAN_SPIN : m.MEAN_SPIN + 2] = weights.spin_noise * speed_m_per_s / vehicle.wheel_radius_m
+    white[[*m.AXLE_Y, d.BODY + d.Y]] = _SLIP * length_m
+    white[m.AXLE_YAW] = _SLIP
+    return speed_m_per_s * m.TICK_S / length_m * walk**2 + white**2

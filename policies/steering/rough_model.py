@@ -1,7 +1,7 @@
 """The full-size vehicle on misaligned track, measured from the centreline.
 
-Here the track's layout and its alignment error are apart, as a fast vehicle follows the first and
-cannot follow all of the second. The error is noise with the AAR5 spectrum, which slides under
+The track's layout and its alignment error are separate states: a fast vehicle tracks the layout, but
+cannot track all of the error. The error is noise with the AAR5 spectrum, which slides under
 the vehicle as the curvature does.
 """
 
@@ -32,6 +32,8 @@ _RAMP_LENGTH = 60.0  # half wheelbases, over which a transition is expected to g
 
 @dataclass(frozen=True)
 class RoughModel:
+    """The model with the alignment error among its states, and what the design needs to know of that."""
+
     tick: m.TickModel
     rail_y: Floats  # from the state to each wheelset's offset from the rail
     roughness: float  # the variance that a metre of travel adds to the first shaping state
@@ -71,9 +73,8 @@ def rough_model(vehicle: Vehicle, speeds_m_per_s: Floats, *, centreline: bool) -
     noise = roughness * np.diag(state[SHAPING, rough])
     covariance[rough, rough] = solve_continuous_lyapunov(slide[rough, rough], -noise)
     rail_y = state[m.AXLE_Y] - [alignment(arm_m), alignment(-arm_m)]
-    return RoughModel(
-        m.held_model(vehicle, speeds_m_per_s, inputs, measurement, slide), rail_y, roughness, covariance
-    )
+    tick = m.discretised_model(vehicle, speeds_m_per_s, inputs, measurement, slide)
+    return RoughModel(tick, rail_y, roughness, covariance)
 
 
 def _shaping_filter() -> tuple[Floats, Floats]:

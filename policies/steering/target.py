@@ -1,5 +1,3 @@
-"""The vehicle that a steering policy is for."""
-
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +14,8 @@ from railloop.policies.target import PolicyTarget
 
 
 class SteeringTarget(PolicyTarget):
+    """The vehicle that a steering policy is for."""
+
     signals = STEERING
     laws = ("passive", "lqg")
     networks = ("hinf", "steering-full", "steering-scale")

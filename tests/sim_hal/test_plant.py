@@ -17,6 +17,12 @@ CURVES = {
 }
 
 
+def linearise(vehicle, speed_m_per_s):
+    """Return A and B for a vehicle that neither slips nor touches the flange."""
+    both = d.jacobian(d.parameters(vehicle), float(speed_m_per_s), d.ROLLING).T
+    return both[:, : d.STATES], both[:, d.STATES :]
+
+
 def make_plant(vehicle, track, speed, **options):
     options = {"track_speed_m_per_s": speed, "start_offset_m": 0.0} | options
     return SteeringPlant(vehicle, track, np.random.default_rng(0), start_speed_m_per_s=speed, **options)
@@ -28,7 +34,7 @@ def centred_in(curve):
     vehicle = Vehicle(size=size, drag_nm=0, delay_ticks=0)
     # Scoring starts after 2 s at the track speed, which is 50 s at the real one.
     plant = make_plant(vehicle, Track(sections=[section]), speed, track_speed_m_per_s=25 * speed)
-    a, b = d.linearise(vehicle, speed)
+    a, b = linearise(vehicle, speed)
     offsets, torques = [d.Y, d.AXLE_STATES + d.Y], [d.TORQUE, d.AXLE_INPUTS + d.TORQUE]
     a = np.block([[a, np.zeros((d.STATES, 2))], [np.eye(d.STATES)[offsets], np.zeros((2, 2))]])
     b = np.vstack([b[:, torques], np.zeros((2, 2))]) * vehicle.torque_limit_nm
@@ -72,7 +78,7 @@ def test_profilers_see_the_chord():
 
 
 def test_fastest_pole():
-    assert np.linalg.eigvals(d.linearise(Vehicle(), 2.0)[0]).real.min() == pytest.approx(-37200, rel=0.02)
+    assert np.linalg.eigvals(linearise(Vehicle(), 2.0)[0]).real.min() == pytest.approx(-37200, rel=0.02)
 
 
 def test_torque_at_rest_yaws_the_wheelset_against_its_springs():
@@ -118,7 +124,7 @@ def test_a_command_waits_its_delay_and_then_the_motor_lag():
 @pytest.mark.parametrize("size", ["scale", "full"])
 @pytest.mark.parametrize("speed", [0.0, 2.0, 33.0])
 def test_the_step_is_scipys_matrix_exponential(size, speed):
-    matrix = np.ascontiguousarray(d.linearise(Vehicle(size=size), speed)[0])
+    matrix = np.ascontiguousarray(linearise(Vehicle(size=size), speed)[0])
     integral = np.empty_like(matrix)
     exponential_integral(matrix, 1e-3, integral)
     assert np.eye(d.STATES) + integral @ matrix == pytest.approx(expm(matrix * 1e-3), abs=1e-7)

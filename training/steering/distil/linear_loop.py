@@ -1,5 +1,3 @@
-"""A static steering gain closed around the linear vehicle, differentiable in that gain."""
-
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,20 +19,19 @@ _FROM_LAST = np.kron(np.eye(2), np.vstack([np.zeros((3, 3)), -np.eye(3) / m.TICK
 
 @dataclass(frozen=True)
 class Stimuli:
-    """Runs by ticks of what is added to the state, and of what is added to the law's inputs."""
+    """What is added to the state and to the law's inputs. Each is `[run, tick, value]`."""
 
     on_state: Floats
     on_inputs: Floats
 
 
 class LinearLoop:
-    """The track's states do not depend on the law, so they leave the model and become stimuli."""
+    """The linear vehicle under a static gain, differentiable in the gain. The track is a stimulus."""
 
     def __init__(self, vehicle: Vehicle, speed_m_per_s: float, ticks: int) -> None:
-        model, _, still = m.with_ages(
-            m.tick_model(vehicle, np.array([speed_m_per_s]), _SERIES_TERMS), vehicle
-        )
-        off_centre = still[:, [*m.AXLE_Y, d.BODY + d.Y]].sum(axis=1)
+        model = m.tick_model(vehicle, np.array([speed_m_per_s]), _SERIES_TERMS)
+        model, _, at_rest = m.with_ages(model, vehicle)
+        off_centre = at_rest[:, [*m.AXLE_Y, d.BODY + d.Y]].sum(axis=1)
         self._vehicle, self._ticks, self._model = vehicle, ticks, model
         self._own = own = np.r_[: m.DRAG, m.SERIES + _SERIES_TERMS : model.measurement.shape[1]]
         # The last tick's measurements join the state.
@@ -63,7 +60,7 @@ class LinearLoop:
         return Stimuli(on_state, _as_inputs(states @ self._model.measurement.T))
 
     def start_off_centre(self, offset_m: float) -> Stimuli:
-        """Fading the law in is taken as fading the offset into its view."""
+        """The law's fade-in is modelled as a fade-in of the offset that it measures."""
         on_state = np.zeros((1, self._ticks, len(self._transition)))
         on_state[0, 0] = offset_m * self._off_centre
         on_inputs = np.zeros((1, self._ticks, len(_FROM_NOW)))
@@ -72,7 +69,7 @@ class LinearLoop:
         return Stimuli(on_state, on_inputs)
 
     def noise_impulses(self) -> Stimuli:
-        """The responses' sum of squares is the variance under noise."""
+        """Return an impulse for each sensor. The responses' sum of squares is the variance under noise."""
         errors = np.zeros((m.MEASURED, self._ticks, m.MEASURED))
         errors[:, 0] = np.diag(m.measurement_noise(self._vehicle))
         errors[:, 1, 2::3] = -errors[:, 0, 2::3] / 2**0.5  # a count gained now is lost next tick
@@ -121,7 +118,7 @@ def _propagate(transition: Floats, pushes: Floats) -> Floats:
 
 
 class Recursion(torch.autograd.Function):
-    """The gradient of a linear recursion is the same recursion, transposed and run backwards."""
+    """A differentiable linear recursion. Its gradient is the same one, transposed and run backwards."""
 
     @staticmethod
     def forward(context: Any, transition: Tensor, pushes: Tensor) -> Tensor:

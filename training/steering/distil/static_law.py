@@ -1,4 +1,4 @@
-"""The network's teacher: a gain on the inputs of Eq. 24, optimised at each of a ladder of speeds."""
+"""The network's teacher: a gain on the inputs of Eq. 24, optimised at each speed of a grid."""
 
 from collections.abc import Callable
 
@@ -21,14 +21,14 @@ _CRUISE = 4  # which of them is the usual one
 START_OFFSET = 5e-3  # 1 mm at 1:5
 _LARGEST_OFFSET = 1.1  # in starting offsets
 _NOISE_PEAK = 3.0  # in rms
-_NORM = 12  # how nearly the cost is the worst ratio alone
-_PEAK_NORM = 64  # the same over time
+_NORM = 12  # of the p-norm over the ratios: the higher, the nearer to their maximum
+_PEAK_NORM = 64  # of the p-norm over time
 _SMOOTHING = 0.001
 _ITERATIONS = 150
 # Entering a curve fast takes much of the grip sideways, and more torque would only make the wheels slide.
 _TORQUE_CAPS = np.interp(_SPEEDS, [2 / 3, 1], [0.9, 0.7])
 
-# Front and rear y, delivered torque, change of command and use of grip, each as large as may be.
+# Upper bounds on front and rear y, delivered torque, change of command and use of grip.
 _CURVE_BOUNDS = np.array([7.5e-4, 2.5e-3, 0.5, 0.6, 0.22, 0.22, 1.05, 1.05])
 _START_BOUNDS = np.array([1e-2, 1e-2, 0.85, 0.85, 0.22, 0.22, 1.0, 1.0])
 _SETTLED_BOUNDS = np.array([2.5e-4, 1.5e-3, 0.2, 0.2, 0.15, 0.15, 1.0, 1.0])
@@ -37,7 +37,7 @@ _SLACK = np.array([[1.0] * 4, [2, 1.23, 1.2, 1.2], [5, 1.7, 1.5, 1.5]]).repeat(2
 
 
 class StaticLaw(Policy):
-    """`gains` is speeds by torques by inputs, from inputs in `input_units` to torques in torque limits."""
+    """A speed-scheduled gain. `gains[speed, torque, input]` maps `input_units` to torque limits."""
 
     name = "static"
     engine = "builtin"
@@ -101,7 +101,7 @@ def _optimise(cost: "_Cost", start: Floats, *, first: bool) -> Floats:
 
 
 def _variants(vehicle: Vehicle) -> list[tuple[Vehicle, int]]:
-    """Return the vehicles that one law must steer, each with its row of slack."""
+    """Return the vehicles that one law must steer, each with its row of `_SLACK`."""
 
     def scaled(factor: float, *keys: str) -> Vehicle:
         return vehicle.replace(**{key: factor * getattr(vehicle, key) for key in keys})
@@ -126,16 +126,12 @@ class _Cost:
         self._to_si = torch.tensor(vehicle.torque_limit_nm / _input_units(vehicle)[:-1])
         self._units = torch.tensor([length_m] * 2 + [vehicle.torque_limit_nm] * 4 + [1.0] * 2)
         curvature = curvature_at(vehicle, speed)
-        # Faster, a curve comes with less warning. Slower, less of the starting offset is gone in time.
-        haste = speed_share / _SPEEDS[_CRUISE]
-        fast, slow = max(haste, 1.0), max(1 / haste, 1.0) ** 0.7
-        self._bounds = np.stack(
-            [
-                _CURVE_BOUNDS * fast ** np.array([2.4, 1.2, 1.3, 0.5, 0.5, 0.5, 0.2, 0.2]),
-                _START_BOUNDS,
-                _SETTLED_BOUNDS * [slow * fast**2, slow**0.5, slow**0.5, slow**0.5, 1, 1, 1, 1],
-            ]
-        )
+        # At high speed there is less time to react to a curve. At low speed the offset decays more slowly.
+        speed_ratio = speed_share / _SPEEDS[_CRUISE]
+        fast, slow = max(speed_ratio, 1.0), max(1 / speed_ratio, 1.0) ** 0.7
+        curve_bounds = _CURVE_BOUNDS * fast ** np.array([2.4, 1.2, 1.3, 0.5, 0.5, 0.5, 0.2, 0.2])
+        settled_bounds = _SETTLED_BOUNDS * [slow * fast**2, slow**0.5, slow**0.5, slow**0.5, 1, 1, 1, 1]
+        self._bounds = np.stack([curve_bounds, _START_BOUNDS, settled_bounds])
         self._noise_slack = torch.tensor(_SLACK[1] ** fast**1.5)
         self._cases = []
         for variant, slack in _variants(vehicle):
@@ -155,9 +151,8 @@ class _Cost:
         ratios: list[Tensor] = []
         for loop, stimuli, bounds in self._cases:
             curve, start = loop.respond(gain, stimuli).abs()
-            peaks = torch.stack(
-                [smooth_max(part, _PEAK_NORM) for part in (curve, start, start[self._settled_at :])]
-            )
+            parts = (curve, start, start[self._settled_at :])
+            peaks = torch.stack([smooth_max(part, _PEAK_NORM) for part in parts])
             if not ratios:  # the configured vehicle, again with triple noise
                 ratios.append((peaks + 3 * noise) / (bounds * self._noise_slack))
             ratios.append((peaks + noise) / bounds)

@@ -163,9 +163,8 @@ def _samples(visited: Tensor) -> tuple[Tensor, Tensor]:
     inputs = visited[torch.randint(len(visited), (_BATCH,), device=visited.device)]
     spread = 10 ** (-1.7 + 3.2 * uniform(0, 1) ** 2)
     # Some inputs stray while others stay, as when one offset is large and all else is calm.
-    lateral = (
-        inputs[:, :-1] + spread * torch.randn_like(inputs[:, :-1]) * torch.rand_like(inputs[:, :-1]) ** 2
-    )
+    lateral = inputs[:, :-1]
+    lateral = lateral + spread * torch.randn_like(lateral) * torch.rand_like(lateral) ** 2
     lateral[:, ::6] += uniform(-12, 12) * (uniform(0, 1) < 0.1)
     speed = torch.where(uniform(0, 1) < 0.3, uniform(-0.15, 1.4), inputs[:, -1:])
     return torch.hstack([lateral, speed]), 1 / (0.3 + lateral.norm(dim=1) / 3)
@@ -177,9 +176,8 @@ def _imitate(law: StaticLaw, visited: Tensor, steps: int, report: Callable[[floa
     for step in range(steps):
         if step % 100 == 0:
             report(step / steps)
-        optimiser.param_groups[0]["lr"] = (
-            _LEARNING_RATE * min((step + 1) / 100, 1.0) * (1 - step / steps) ** 1.5
-        )
+        warm_up = min((step + 1) / 100, 1.0)
+        optimiser.param_groups[0]["lr"] = _LEARNING_RATE * warm_up * (1 - step / steps) ** 1.5
         inputs, weight = _samples(visited)
         outputs, activation = network(inputs)
         error = torch.nn.functional.smooth_l1_loss(outputs, law.torques(inputs), reduction="none", beta=0.01)

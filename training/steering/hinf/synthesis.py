@@ -11,19 +11,19 @@ from railloop.models.vehicle import Vehicle
 from railloop.policies.steering import Course
 from railloop.policies.steering import lqg_model as m
 from railloop.policies.steering.lqg import pose_problem
-from railloop.policies.steering.lqg_design import Problem, settle_filter
+from railloop.policies.steering.lqg_design import Problem, steady_state_filter
 
 FED = m.MEASURED + 2  # a controller is fed the measurements, then its last torques as they were clipped
 _SPEEDS = 16
-_SLACK = 1.5  # over the least gain, at which a controller would be all but singular
+_SLACK = 1.5  # times the optimal H∞ norm, at which a controller would be nearly singular
 _GAIN_RANGE, _GAIN_TOLERANCE = (0.1, 1e5), 1.05
-_FADE_LENGTH = 300.0  # half wheelbases: a random walk has no finite gain, so each one fades
-_COMMAND_DOUBT = 0.01  # of the torque limit: how far a torque may differ from the one asked for
+_FADE_LENGTH = 300.0  # half wheelbases: a random walk has no finite norm, so each one decays over this
+_COMMAND_ERROR = 0.01  # of the torque limit: how far a torque may differ from the one asked for
 
 
 @dataclass(frozen=True)
 class Schedule:
-    """Each matrix maps the controller's state and what it is fed to the change of torque and next state."""
+    """A controller for each speed. A matrix maps its state and inputs to the torque change and next state."""
 
     speeds_m_per_s: Floats
     matrices: Floats
@@ -35,8 +35,8 @@ def synthesise(vehicle: Vehicle, top_speed_m_per_s: float, course: Course) -> Sc
     speeds = top_speed_m_per_s * np.linspace(0, 1, _SPEEDS) ** 2
     problem = pose_problem(vehicle, speeds, course)
     # One set of units for all speeds, so that their controllers can share a state.
-    units = np.sqrt(np.diag(settle_filter(problem)[1][_SPEEDS // 2]))
-    units[-m.state_size(vehicle, 0) :] = _COMMAND_DOUBT * vehicle.torque_limit_nm
+    units = np.sqrt(np.diag(steady_state_filter(problem)[1][_SPEEDS // 2]))
+    units[-m.state_size(vehicle, 0) :] = _COMMAND_ERROR * vehicle.torque_limit_nm
     noise = np.append(np.sqrt(problem.measurement_variance), units[-2:] / 10)
     matrices, gains = [], []
     for index in range(1, _SPEEDS):

@@ -1,4 +1,4 @@
-"""Finds the values under which the measurements are likeliest, and how sure they are."""
+"""The maximum-likelihood fit of the vehicle's parameters, with their standard deviations."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -9,17 +9,17 @@ from scipy.optimize import least_squares
 from railloop.config.model import TICK_S
 from railloop.models.kernel import Floats
 from railloop.models.vehicle import Vehicle
-from railloop.training.steering.identification.disturbances import ErrorModel, Filter, Noise, error_model
+from railloop.training.steering.identification.disturbances import ErrorModel, Estimator, Noise, error_model
 from railloop.training.steering.identification.motor import LAG_RANGE_S, Motor
-from railloop.training.steering.identification.recording import Stretch
-from railloop.training.steering.identification.response import Response, Sensors, speed_ladder, step_matrices
+from railloop.training.steering.identification.recording import LogStretch
+from railloop.training.steering.identification.response import Sensors, Simulator, speed_grid, step_matrices
 
 
 class Unknown(NamedTuple):
-    """The search is over a coordinate that is 0 at the configured value, or for the lag at its least."""
+    """A fitted parameter. Its search coordinate is 0 at the configured value, or at the shortest lag."""
 
     form: str  # log: of the ratio; inverse: of the ratio, less 1; sum: the difference, in units
-    doubt: float  # its standard deviation before any data
+    prior_deviation: float  # its standard deviation before any data
     low: float
     high: float
 
@@ -49,34 +49,36 @@ UNKNOWNS = {
     "scan_late_s": Unknown("sum", 1.0, -10, 10),
     "angle_late_s": Unknown("sum", 1.0, -10, 10),
 }
-_DOUBTS = np.array([unknown.doubt for unknown in UNKNOWNS.values()])
+_PRIORS = np.array([unknown.prior_deviation for unknown in UNKNOWNS.values()])
 _BOUNDS = tuple(np.array([(unknown.low, unknown.high) for unknown in UNKNOWNS.values()]).T)
-# Times the least. Under large disturbances predictions are short, so a poor first guess does no harm.
-_ROUGH_NOISE = np.array([20.0, 1.0, 125.0, 125.0, 125.0])
-_MOST_ROUNDS = 8
+# In multiples of `Noise.minimum`. With large noise the filter follows the data, so a poor start is harmless.
+_INITIAL_NOISE = np.array([20.0, 1.0, 125.0, 125.0, 125.0])
+_MAX_ROUNDS = 8
 _BLOCK_TICKS = 50
 _TUNING_STRETCHES = 4
 
 
 class Fit:
-    def __init__(self, stretches: Sequence[Stretch], vehicle: Vehicle, drives: Motor) -> None:
+    """Fits the vehicle's parameters and the disturbances to some stretches."""
+
+    def __init__(self, stretches: Sequence[LogStretch], vehicle: Vehicle, drives: Motor) -> None:
         self._vehicle = vehicle
         self._configured = vehicle.model_dump() | Sensors()._asdict() | {"motor_lag_s": LAG_RANGE_S[0]}
         self._units = dict.fromkeys(("motor_lag_s", "scan_late_s", "angle_late_s"), TICK_S)
         self._units["drag_nm"] = vehicle.torque_limit_nm
         is_lag = np.array(list(UNKNOWNS)) == "motor_lag_s"
         self._expected = is_lag * (drives.lag_s - LAG_RANGE_S[0]) / TICK_S
-        # Motion alone can take the motor's lag for the wheelset's own. A report with no lag may be an echo.
+        # Motion alone confuses the motor's lag with the wheelset's. Feedback with no lag may be the command.
         trusted = np.isfinite(drives.lag_deviation_s) and drives.lag_s > 0.1 * TICK_S
-        self._doubts = np.where(is_lag & trusted, 0.05 * drives.lag_s / TICK_S, _DOUBTS)
-        self._speeds_m_per_s = speed_ladder(stretches)
+        self._priors = np.where(is_lag & trusted, 0.05 * drives.lag_s / TICK_S, _PRIORS)
+        self._speeds_m_per_s = speed_grid(stretches)
         self.responses = [
-            Response(each, vehicle, drives.delay_ticks, self._speeds_m_per_s) for each in stretches
+            Simulator(each, vehicle, drives.delay_ticks, self._speeds_m_per_s) for each in stretches
         ]
-        self._filters = [Filter(response, vehicle) for response in self.responses]
-        self._least_noise = np.array(Noise.least(vehicle))
-        self._noise = {each.log: _ROUGH_NOISE for each in stretches}
-        self.point, self.deviations = self._expected, _DOUBTS
+        self._filters = [Estimator(response, vehicle) for response in self.responses]
+        self._min_noise = np.array(Noise.minimum(vehicle))
+        self._noise = {each.log: _INITIAL_NOISE for each in stretches}
+        self.point, self.deviations = self._expected, _PRIORS
 
     def value(self, name: str, deviations: float = 0.0) -> float:
         """Return a fitted value, or the one so many standard deviations from it."""
@@ -84,20 +86,13 @@ class Fit:
         return self._value(name, self.point[index] + deviations * self.deviations[index])
 
     def solve(self) -> None:
-        """Fit the values and the size of the disturbances in turn, until the values stay."""
-        for turn in range(_MOST_ROUNDS):
+        """Fit the parameters and the size of the disturbances in turn, until the parameters converge."""
+        for turn in range(_MAX_ROUNDS):
             if turn:
                 self._tune_noise(5.0 if turn == 1 else 2.5)
-            self._settle(self.point)
-            found = least_squares(
-                self._weighted,
-                self.point,
-                self._slopes,
-                _BOUNDS,
-                x_scale="jac",
-                ftol=1e-2 if turn == 0 else 1e-3,
-                max_nfev=6,
-            )
+            self._compute_gains(self.point)
+            options = {"x_scale": "jac", "ftol": 1e-2 if turn == 0 else 1e-3, "max_nfev": 6}
+            found = least_squares(self._weighted, self.point, self._jacobian, _BOUNDS, **options)
             moved, self.point = np.linalg.norm(found.jac @ (found.x - self.point)), found.x
             if turn > 1 and moved < 1.5:
                 break
@@ -105,7 +100,7 @@ class Fit:
 
     def predictions(self) -> list[Floats]:
         """Return each stretch's channels. The held-out ticks are simulated from the torques alone."""
-        self._settle(self.point)
+        self._compute_gains(self.point)
         model, simulated = self._simulate(self.point)
         parts = zip(self.responses, self._filters, simulated, strict=True)
         return [response.measured - each.errors(model, path) for response, each, path in parts]
@@ -113,31 +108,29 @@ class Fit:
     def _value(self, name: str, coordinate: float) -> float:
         return UNKNOWNS[name].value(coordinate, self._configured[name], self._units.get(name, 1.0))
 
-    def _simulate(self, point: Floats, most: int | None = None) -> tuple[ErrorModel, list[Floats]]:
+    def _simulate(self, point: Floats, count: int | None = None) -> tuple[ErrorModel, list[Floats]]:
         values = {name: self._value(name, at) for name, at in zip(UNKNOWNS, point, strict=True)}
         sensors = Sensors(*map(values.pop, Sensors._fields))
         vehicle = self._vehicle.model_copy(update=values)
         matrices = step_matrices(vehicle, self._speeds_m_per_s)
-        simulated = [each.simulated(matrices, vehicle, sensors) for each in self.responses[:most]]
+        simulated = [each.simulated(matrices, vehicle, sensors) for each in self.responses[:count]]
         return error_model(vehicle, self._speeds_m_per_s, sensors.profiler_gain), simulated
 
-    def _settle(self, point: Floats) -> None:
+    def _compute_gains(self, point: Floats) -> None:
         model = self._simulate(point, 0)[0]
         for each in self._filters:
-            each.advance_policies(model, Noise(*self._noise[each.log] * self._least_noise))
+            each.compute_gains(model, Noise(*self._noise[each.log] * self._min_noise))
 
     def _weighted(self, point: Floats) -> Floats:
-        """Return each error of prediction over its spread, then each unknown over its doubt."""
+        """Return the innovations and then the distances from the prior, all in standard deviations."""
         model, simulated = self._simulate(point)
         parts = zip(self._filters, simulated, strict=True)
         errors = [(each.errors(model, path) / each.spread)[each.used] for each, path in parts]
-        return np.concatenate([*errors, (point - self._expected) / self._doubts])
+        return np.concatenate([*errors, (point - self._expected) / self._priors])
 
-    def _slopes(self, point: Floats) -> Floats:
-        here, steps = (
-            self._weighted(point),
-            np.where(point > _BOUNDS[1] / 2, -1e-5, 1e-5) * _DOUBTS.clip(max=1),
-        )
+    def _jacobian(self, point: Floats) -> Floats:
+        here = self._weighted(point)
+        steps = np.where(point > _BOUNDS[1] / 2, -1e-5, 1e-5) * _PRIORS.clip(max=1)
         changes = np.column_stack([self._weighted(point + step) - here for step in np.diag(steps)])
         return np.asarray(changes / steps)
 
@@ -146,17 +139,19 @@ class Fit:
         model, simulated = self._simulate(self.point)
         for log, noise in self._noise.items():
             own = [part for part in zip(self._filters, simulated, strict=True) if part[0].log == log]
-            self._noise[log] = self._likelier(noise, model, own[:: -(-len(own) // _TUNING_STRETCHES)], factor)
+            self._noise[log] = self._search_noise(
+                noise, model, own[:: -(-len(own) // _TUNING_STRETCHES)], factor
+            )
 
-    def _likelier(
-        self, noise: Floats, model: ErrorModel, parts: Sequence[tuple[Filter, Floats]], factor: float
+    def _search_noise(
+        self, noise: Floats, model: ErrorModel, parts: Sequence[tuple[Estimator, Floats]], factor: float
     ) -> Floats:
         """Scale each disturbance while that makes the measurements likelier."""
 
         def cost(noise: Floats) -> float:
             total = 0.0
             for each, path in parts:
-                each.advance_policies(model, Noise(*noise * self._least_noise))
+                each.compute_gains(model, Noise(*noise * self._min_noise))
                 errors, spread = each.errors(model, path)[each.used], each.spread[each.used]
                 total += np.sum((errors / spread) ** 2 / 2 + np.log(spread))
             return total
@@ -173,14 +168,14 @@ class Fit:
                     break
         return noise
 
-    def _deviations(self, slopes: Floats, errors: Floats) -> Floats:
-        """Take the larger of the likelihood's and the one that the scatter between half seconds shows.
+    def _deviations(self, jacobian: Floats, errors: Floats) -> Floats:
+        """Return the larger of two standard deviations: the likelihood's, and a sandwich estimate by blocks.
 
         The second holds even where the errors are coloured or uneven, as under an imperfect model.
         """
         data = slice(-len(UNKNOWNS))
-        inverse = np.linalg.inv(slopes.T @ slopes)
+        inverse = np.linalg.inv(jacobian.T @ jacobian)
         starts = np.arange(0, len(errors[data]), 6 * _BLOCK_TICKS)
-        scores = np.add.reduceat(slopes[data] * errors[data, None], starts)
-        scatter = inverse @ (scores.T @ scores + np.diag(self._doubts**-2.0)) @ inverse
+        scores = np.add.reduceat(jacobian[data] * errors[data, None], starts)
+        scatter = inverse @ (scores.T @ scores + np.diag(self._priors**-2.0)) @ inverse
         return np.asarray(np.sqrt(np.maximum(inverse.diagonal() * max(1, errors.var()), scatter.diagonal())))

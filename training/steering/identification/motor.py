@@ -9,22 +9,24 @@ from scipy.optimize import minimize_scalar
 from railloop.config.model import TICK_S
 from railloop.models.kernel import Floats, kernel
 from railloop.sim_hal.steering.stepping import STEP_S
-from railloop.training.steering.identification.recording import RUN_IN_TICKS, Stretch
+from railloop.training.steering.identification.recording import RUN_IN_TICKS, LogStretch
 
 STEPS_PER_TICK = round(TICK_S / STEP_S)
-MOST_DELAY_TICKS = 10
+MAX_DELAY_TICKS = 10
 LAG_RANGE_S = (2e-4, 0.2)
-_LEAST_EXPLAINED = 0.8
+_MIN_EXPLAINED = 0.8
 _BLOCKS = 20
 
 
 class Motor(NamedTuple):
+    """The drives' delay and first-order lag."""
+
     delay_ticks: int
     lag_s: float
     lag_deviation_s: float = np.inf
 
 
-def step_times_s(stretch: Stretch) -> Floats:
+def step_times_s(stretch: LogStretch) -> Floats:
     """Return the edges of the simulation's steps, from the start of the run-in."""
     first, last = -RUN_IN_TICKS * STEPS_PER_TICK, len(stretch.speed_m_per_s) * STEPS_PER_TICK
     return STEP_S * np.arange(first, last + 1, dtype=np.float64)
@@ -32,12 +34,11 @@ def step_times_s(stretch: Stretch) -> Floats:
 
 def sampled(times_s: Floats, values: Floats, at_s: Floats) -> Floats:
     """Return each column of `values` at that column's own times."""
-    return np.column_stack(
-        [np.interp(at, times_s, column) for at, column in zip(at_s.T, values.T, strict=True)]
-    )
+    columns = zip(at_s.T, values.T, strict=True)
+    return np.column_stack([np.interp(at, times_s, column) for at, column in columns])
 
 
-def commanded_nm(stretch: Stretch, delay_ticks: int) -> Floats:
+def commanded_nm(stretch: LogStretch, delay_ticks: int) -> Floats:
     """Return each step's mean command. One holds until the next, so also over missed ticks."""
     at_s = np.append(stretch.command_at_s, stretch.command_at_s[-1] + 1.0)
     impulse = np.cumsum(np.vstack([[0.0, 0.0], stretch.command_nm * np.diff(at_s)[:, None]]), axis=0)
@@ -56,11 +57,11 @@ def lagged_nm(commands_nm: Floats, lag_s: float) -> Floats:
     return torques_nm
 
 
-def fit_motor(stretches: Sequence[Stretch]) -> Motor | None:
+def fit_motor(stretches: Sequence[LogStretch]) -> Motor | None:
     """Return None if the drives' reports do not follow their commands."""
     reported_nm = np.concatenate([each.feedback_nm[: each.fitted_ticks] for each in stretches])
-    seen = np.isfinite(reported_nm)
-    if seen.sum() < 10 * _BLOCKS or not (reported_nm := reported_nm[seen]).std():
+    observed = np.isfinite(reported_nm)
+    if observed.sum() < 10 * _BLOCKS or not (reported_nm := reported_nm[observed]).std():
         return None
     reported_nm = reported_nm - reported_nm.mean()
     times_s = list(map(step_times_s, stretches))
@@ -71,11 +72,10 @@ def fit_motor(stretches: Sequence[Stretch]) -> Motor | None:
             sampled(times, lagged_nm(commands, np.exp(log_lag)), each.feedback_at_s[: each.fitted_ticks])
             for each, times, commands in zip(stretches, times_s, commands_nm, strict=True)
         ]
-        model_nm = np.concatenate(parts)[seen]
+        model_nm = np.concatenate(parts)[observed]
         model_nm -= model_nm.mean()
-        return np.asarray(
-            reported_nm - model_nm * max(model_nm @ reported_nm, 0) / (model_nm @ model_nm + 1e-30)
-        )
+        fitted_nm = model_nm * max(model_nm @ reported_nm, 0) / (model_nm @ model_nm + 1e-30)
+        return np.asarray(reported_nm - fitted_nm)
 
     def best(delay_ticks: int) -> tuple[float, int, float]:
         commands_nm = [commanded_nm(each, delay_ticks) for each in stretches]
@@ -86,8 +86,8 @@ def fit_motor(stretches: Sequence[Stretch]) -> Motor | None:
         )
         return found.fun, delay_ticks, found.x
 
-    cost, delay_ticks, log_lag = min(map(best, range(MOST_DELAY_TICKS + 1)))
-    if cost > (1 - _LEAST_EXPLAINED) * (reported_nm @ reported_nm):
+    cost, delay_ticks, log_lag = min(map(best, range(MAX_DELAY_TICKS + 1)))
+    if cost > (1 - _MIN_EXPLAINED) * (reported_nm @ reported_nm):
         return None
     commands_nm, lag_s = [commanded_nm(each, delay_ticks) for each in stretches], float(np.exp(log_lag))
     errors = errors_nm(commands_nm, log_lag)

@@ -14,7 +14,7 @@ _LABELS = ("offset, mm", "yaw, mrad", "spin, mrad/s")
 
 
 def draw(twin: Twin) -> Figure:
-    """Show the liveliest stretch at rest, and the liveliest under way."""
+    """Show the stretch with the most wheel spin at rest, and the one with the most while moving."""
     ranked = sorted(twin.held_out, key=lambda each: np.nansum(each.measured[..., 2] ** 2))
     shown = sorted({each.stretch.at_rest: each for each in ranked}.items(), reverse=True)
     figure = Figure(figsize=(1 + 7.5 * len(shown), 8), dpi=110, layout="constrained")
@@ -37,7 +37,7 @@ def _draw_axle(panels: Any, part: HeldOut, axle: int) -> None:
         measured, fitted, configured = (1e3 * trace[:, axle, channel] for trace in traces)
         axes.plot(times_s, measured, ".", color="0.3", markersize=3, label="measured")
         axes.plot(times_s, fitted, "C1", linewidth=1.2, label="the twin")
-        # Added so, a poor model does not set the scale.
+        # As an artist, it does not affect the axis limits, which a poor model would stretch.
         axes.add_artist(Line2D(times_s, configured, color="C0", linewidth=0.7, label="before the fit"))
         axes.grid(alpha=0.3)
         if name in after and not axle:

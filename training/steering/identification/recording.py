@@ -25,10 +25,10 @@ RECORD = "Record a sweep with `railloop run CONFIG --set sweep=true --log sweep.
 RUN_IN_TICKS = 40  # of commands before a stretch, for the delay and the motors
 _SHORTEST_S, _LONGEST_S = 1.0, 11.0
 _HELD_OUT = 0.2  # the end of each stretch
-_MOST_STRETCHES = 12  # four sweeps; one already brings the main intervals down to their floors
-_MOST_GRIP, _MOST_CLEARANCE = 0.9, 0.85
-LEAST_SWING = 0.04  # of the torque limit: any less is a law's answer to sensor noise
-_LEAST_EXCITED_S = 1.0
+_MAX_STRETCHES = 12  # four sweeps; one is enough for the narrowest intervals of the main parameters
+_MAX_GRIP, _MAX_CLEARANCE = 0.9, 0.85
+MIN_SWING = 0.04  # of the torque limit: anything smaller is the law's response to sensor noise
+_MIN_EXCITED_S = 1.0
 _ROLLING_M_PER_S = 0.05
 _MARGIN_TICKS = 15  # around a slip, the flange or a drive that is out
 
@@ -48,7 +48,7 @@ _COLUMNS = {
 Table = dict[str, Floats]
 
 
-class Setting(Settings):
+class LoggedConfig(Settings):
     """All that is taken from a log's config."""
 
     vehicle: Vehicle
@@ -56,8 +56,8 @@ class Setting(Settings):
 
 
 @dataclass(frozen=True)
-class Stretch:
-    """Its ticks are evenly spaced, missed ones too. Times count from the first. NaN marks no sample."""
+class LogStretch:
+    """A part of a log, on evenly spaced ticks. Times count from the first tick. NaN marks no sample."""
 
     log: Path
     track: Track
@@ -80,29 +80,29 @@ class Stretch:
         return bool(self.speed_m_per_s.max() < _ROLLING_M_PER_S)
 
 
-def read_stretches(paths: Sequence[Path]) -> tuple[list[Vehicle], list[Stretch]]:
+def read_stretches(paths: Sequence[Path]) -> tuple[list[Vehicle], list[LogStretch]]:
     """Return each log's vehicle as configured, and the stretches with the most excitation."""
     vehicles, found = [], []
     for log in map(Log, paths):
         setting = _setting(log)
         table = _table(log)
-        least_nm = LEAST_SWING * setting.vehicle.torque_limit_nm
+        min_nm = MIN_SWING * setting.vehicle.torque_limit_nm
         spans = _spans(table, setting.vehicle)
-        excited_s = {span: float(np.sum(_swing(table, span) > least_nm)) * TICK_S for span in spans}
-        if sum(excited_s.values()) < _LEAST_EXCITED_S:
+        excited_s = {span: float(np.sum(_swing(table, span) > min_nm)) * TICK_S for span in spans}
+        if sum(excited_s.values()) < _MIN_EXCITED_S:
             raise InputError(
                 f"{log.path} has too little excitation: the steering torque hardly changes while the wheels "
                 f"grip, clear of the flanges. {RECORD}"
             )
         vehicles.append(setting.vehicle)
         ranked = sorted((-time_s, span) for span, time_s in excited_s.items() if time_s)
-        for rank, span in ranked[:_MOST_STRETCHES]:
+        for rank, span in ranked[:_MAX_STRETCHES]:
             found.append((rank, len(vehicles), _stretch(log.path, setting.track, table, span)))
-        found = sorted(found, key=lambda each: each[0])[:_MOST_STRETCHES]
+        found = sorted(found, key=lambda each: each[0])[:_MAX_STRETCHES]
     return vehicles, [each[2] for each in sorted(found, key=lambda each: (each[1], each[2].start_s))]
 
 
-def _setting(log: Log) -> Setting:
+def _setting(log: Log) -> LoggedConfig:
     config = log.header["config"]
     if (loop := log.header["loop"]) != "steering":
         raise InputError(f"{log.path} is a log of the {loop} loop, and this needs the steering one. {RECORD}")
@@ -112,7 +112,7 @@ def _setting(log: Log) -> Setting:
             f"Set simulation.datum to rail. {RECORD}"
         )
     return checked_settings(
-        Setting, {key: config.get(key) for key in Setting.model_fields}, {}, str(log.path)
+        LoggedConfig, {key: config.get(key) for key in LoggedConfig.model_fields}, {}, str(log.path)
     )
 
 
@@ -120,9 +120,8 @@ def _table(log: Log) -> Table:
     groups = _COLUMNS | {"slip": [name for name in log.columns if name == "status_slip"]}
     whole = log.table([name for names in groups.values() for name in names])
     log.require_ticks(len(whole))
-    table = dict(
-        zip(groups, np.split(whole, np.cumsum(list(map(len, groups.values()))), axis=1), strict=False)
-    )
+    ends = np.cumsum(list(map(len, groups.values())))
+    table = dict(zip(groups, np.split(whole, ends, axis=1), strict=False))
     # A simulated drive takes its command at the deadline, and a real one when it is sent.
     timed = log.header.get("paced") and set(WHEELS) & set(log.header.get("real_devices", ()))
     table["sent_s"] = table["tick"][:, 0] + (table["tick"][:, 3:].sum(axis=1) * 1e-6 if timed else 0.0)
@@ -141,22 +140,22 @@ def _linear_rows(table: Table, vehicle: Vehicle) -> NDArray[np.bool_]:
     """Tell in which ticks the drives follow their commands, and the wheels grip clear of the flanges."""
     _, state, mode = table["tick"].T[:3]
     driven = (state > State.STANDBY) & (state < State.STOPPED) & (mode == DriveMode.TORQUE)
-    most_nm, slipping = np.abs(table["command_nm"]).max(axis=1), table["slip"].sum(axis=1) > 0
+    max_nm, slipping = np.abs(table["command_nm"]).max(axis=1), table["slip"].sum(axis=1) > 0
     grip_nm = vehicle.friction * vehicle.wheel_load_n * vehicle.wheel_radius_m
     # A torque that has made a wheel slip once may do so unnoticed, above all at rest.
     for row in np.flatnonzero(slipping[1:] & ~slipping[:-1]):
-        grip_nm = min(grip_nm, most_nm[max(row - _MARGIN_TICKS, 0) : row + 1].max())
-    trouble = np.column_stack(
+        grip_nm = min(grip_nm, max_nm[max(row - _MARGIN_TICKS, 0) : row + 1].max())
+    nonlinear = np.column_stack(
         [
             slipping,
             table["drive_enabled"] == 0,
             table["drive_faulted"] > 0,
-            ~(most_nm < _MOST_GRIP * grip_nm),
-            np.abs(table["believed_y_m"]) > _MOST_CLEARANCE * vehicle.flange_clearance_m,
+            ~(max_nm < _MAX_GRIP * grip_nm),
+            np.abs(table["believed_y_m"]) > _MAX_CLEARANCE * vehicle.flange_clearance_m,
             table["travel"][:, 1] < -_ROLLING_M_PER_S,
         ]
     ).any(axis=1)
-    return np.asarray(driven & (_smoothed(1.0 * (trouble & driven), 2 * _MARGIN_TICKS + 1) == 0))
+    return np.asarray(driven & (_smoothed(1.0 * (nonlinear & driven), 2 * _MARGIN_TICKS + 1) == 0))
 
 
 def _spans(table: Table, vehicle: Vehicle) -> Iterator[tuple[int, int]]:
@@ -165,11 +164,11 @@ def _spans(table: Table, vehicle: Vehicle) -> Iterator[tuple[int, int]]:
     good = _linear_rows(table, vehicle)
     good[1:] &= (np.diff(position_m) > -0.01) & (np.diff(clock_s) < 0.1)  # a new episode, or a gap in the log
     good[1:] &= ~np.diff(_smoothed(np.nan_to_num(speed_m_per_s), 9) > _ROLLING_M_PER_S / 2)
-    sighted = np.isfinite(table["believed_y_m"].sum(axis=1) + speed_m_per_s)
+    inputs_valid = np.isfinite(table["believed_y_m"].sum(axis=1) + speed_m_per_s)
     for first, end in np.flatnonzero(np.diff(good, prepend=False, append=False)).reshape(-1, 2):
         if (length_s := clock_s[end - 1] - clock_s[first]) >= _SHORTEST_S:
             edges = np.linspace(first, end, 1 + ceil(length_s / _LONGEST_S)).astype(int).tolist()
-            yield from (span for span in pairwise(edges) if sighted[slice(*span)].mean() > 0.5)
+            yield from (span for span in pairwise(edges) if inputs_valid[slice(*span)].mean() > 0.5)
 
 
 def _swing(table: Table, span: tuple[int, int]) -> Floats:
@@ -178,7 +177,7 @@ def _swing(table: Table, span: tuple[int, int]) -> Floats:
     return np.asarray(np.max([np.abs(nm - _smoothed(nm, 101)) for nm in torques_nm], axis=0))
 
 
-def _stretch(log: Path, track: Track, table: Table, span: tuple[int, int]) -> Stretch:
+def _stretch(log: Path, track: Track, table: Table, span: tuple[int, int]) -> LogStretch:
     rows = {name: values[slice(*span)] for name, values in table.items()}
     start_s = rows["tick"][0, 0]
     ticks = round((rows["tick"][-1, 0] - start_s) / TICK_S)
@@ -198,12 +197,12 @@ def _stretch(log: Path, track: Track, table: Table, span: tuple[int, int]) -> St
     speed_m_per_s = _smoothed(np.interp(edges_s[1:], travel_at_s, speed_m_per_s), 9).clip(0)
     commands = slice(max(span[0] - RUN_IN_TICKS, 0), span[1])
     with np.errstate(invalid="ignore"):  # a device that has never answered is stamped at minus infinity
-        # Where an axle's encoders are read at different times, its rolling in between is no difference.
+        # An axle's encoders may be read at different times. Remove the rolling in between.
         skew_s = np.nan_to_num(_steering(rows["angle_at_s"]), posinf=0.0, neginf=0.0)
     rolled_rad = np.nanmedian(rows["angle_rad"], axis=1) if skew_s.any() else np.zeros(len(skew_s))
     rolling = _smoothed(np.gradient(rolled_rad, rows["tick"][:, 0]), 9)[:, None]
     spin_rad = _steering(rows["angle_rad"]) - skew_s * rolling
-    return Stretch(
+    return LogStretch(
         log,
         track,
         start_s - table["tick"][0, 0],

@@ -16,7 +16,7 @@ from railloop.models.vehicle import Vehicle
 from railloop.sim_hal.steering.stepping import PLANT, STEP_S, read_track
 from railloop.training.steering.identification import motor
 from railloop.training.steering.identification.motor import STEPS_PER_TICK, sampled
-from railloop.training.steering.identification.recording import RUN_IN_TICKS, Stretch
+from railloop.training.steering.identification.recording import RUN_IN_TICKS, LogStretch
 
 _SIZE = d.STATES + 2  # with each axle's spin angle
 _TORQUES = [d.TORQUE, d.AXLE_INPUTS + d.TORQUE]
@@ -31,8 +31,8 @@ class Sensors(NamedTuple):
     angle_late_s: float = 0.0
 
 
-def speed_ladder(stretches: Sequence[Stretch]) -> Floats:
-    """Return the speeds between whose models the others are blended."""
+def speed_grid(stretches: Sequence[LogStretch]) -> Floats:
+    """Return the speeds at which a model is made. Others are interpolated."""
     top_m_per_s = max(2 * d.MIN_CREEP_SPEED_M_PER_S, *(each.speed_m_per_s.max() for each in stretches))
     return np.append(0.0, np.linspace(d.MIN_CREEP_SPEED_M_PER_S, top_m_per_s, _SPEED_STEPS))
 
@@ -47,14 +47,16 @@ def step_matrices(vehicle: Vehicle, speeds_m_per_s: Floats) -> Floats:
     return np.ascontiguousarray(expm(rates * STEP_S)[:, :_SIZE].mT)
 
 
-class Response:
-    """Its channels are each axle's offset, yaw and spin angle."""
+class Simulator:
+    """Simulates one stretch. Its channels are each axle's offset, yaw and spin angle."""
 
-    def __init__(self, stretch: Stretch, vehicle: Vehicle, delay_ticks: int, speeds_m_per_s: Floats) -> None:
+    def __init__(
+        self, stretch: LogStretch, vehicle: Vehicle, delay_ticks: int, speeds_m_per_s: Floats
+    ) -> None:
         self.stretch, self._times_s = stretch, motor.step_times_s(stretch)
         self._spacing_m = vehicle.profiler_spacing_m
-        self.rungs = np.interp(stretch.speed_m_per_s, speeds_m_per_s, np.arange(len(speeds_m_per_s)))
-        self._rungs = np.pad(self.rungs, (RUN_IN_TICKS, 0), "edge")
+        self.speed_index = np.interp(stretch.speed_m_per_s, speeds_m_per_s, np.arange(len(speeds_m_per_s)))
+        self._speed_index = np.pad(self.speed_index, (RUN_IN_TICKS, 0), "edge")
         self.pieces = track_pieces(stretch.track, vehicle)
         ticks_s = TICK_S * np.arange(len(stretch.position_m))
         positions_m = np.interp(self._times_s, ticks_s, stretch.position_m)
@@ -76,7 +78,7 @@ class Response:
         gains_nm = np.diff(motor.lagged_nm(self._commands_nm, vehicle.motor_lag_s), axis=0)
         mean_nm = self._commands_nm - gains_nm * vehicle.motor_lag_s / STEP_S
         self._inputs[:, _TORQUES] = mean_nm + np.array([vehicle.drag_nm, 0.0])
-        path = _simulate(matrices, self._rungs, self._inputs, self._spacing_m / 2)
+        path = _simulate(matrices, self._speed_index, self._inputs, self._spacing_m / 2)
         offsets_m = sampled(self._times_s, path[:, :4], self.stretch.scan_at_s - sensors.scan_late_s)
         angles_rad = sampled(self._times_s, path[:, 4:], self.stretch.angle_at_s - sensors.angle_late_s)
         return self._channels(sensors.profiler_gain * offsets_m, angles_rad)
@@ -108,9 +110,9 @@ def _read_track(
 
 
 @kernel
-def blend(matrices: Floats, rung: float, out: Floats) -> None:
-    low = min(int(rung), len(matrices) - 2)
-    share, below, above = rung - low, matrices[low], matrices[low + 1]
+def blend(matrices: Floats, position: float, out: Floats) -> None:
+    low = min(int(position), len(matrices) - 2)
+    share, below, above = position - low, matrices[low], matrices[low + 1]
     for row in range(out.shape[0]):
         for column in range(out.shape[1]):
             out[row, column] = below[row, column] + share * (above[row, column] - below[row, column])
@@ -128,13 +130,13 @@ def multiply(values: Floats, matrix: Floats, out: Floats) -> None:
 
 
 @kernel
-def _simulate(matrices: Floats, rungs: Floats, inputs: Floats, reach_m: float) -> Floats:
+def _simulate(matrices: Floats, speed_index: Floats, inputs: Floats, reach_m: float) -> Floats:
     """Return the four rail offsets and the two spin angles, at the edges of the steps."""
     matrix, given, state = np.zeros(matrices.shape[1:]), np.zeros(_SIZE + d.INPUTS), np.zeros(_SIZE)
     path = np.zeros((len(inputs) + 1, 6))
     for step in range(len(inputs)):
         if step % STEPS_PER_TICK == 0:
-            blend(matrices, rungs[step // STEPS_PER_TICK], matrix)
+            blend(matrices, speed_index[step // STEPS_PER_TICK], matrix)
         for index in range(_SIZE):
             given[index] = state[index]
         for index in range(d.INPUTS):

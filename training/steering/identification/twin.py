@@ -13,27 +13,29 @@ import yaml
 from railloop.config.model import TICK_S
 from railloop.hal.errors import InputError
 from railloop.models.kernel import Floats
-from railloop.models.vehicle import MOST_AGE_TICKS, Vehicle
+from railloop.models.vehicle import MAX_AGE_TICKS, Vehicle
 from railloop.sim_hal.steering.stepping import STEP_S
 from railloop.training.steering.identification.fit import Fit
-from railloop.training.steering.identification.motor import LAG_RANGE_S, MOST_DELAY_TICKS, Motor, fit_motor
-from railloop.training.steering.identification.recording import LEAST_SWING, RECORD, Stretch, read_stretches
-from railloop.training.steering.identification.response import Response
+from railloop.training.steering.identification.motor import LAG_RANGE_S, MAX_DELAY_TICKS, Motor, fit_motor
+from railloop.training.steering.identification.recording import MIN_SWING, RECORD, LogStretch, read_stretches
+from railloop.training.steering.identification.response import Simulator
 
 _POSITIVE = ("kx_n_per_m", "cx_n_s_per_m", "f11_n", "f22_n")
 _AGES = ("profiler_age_ticks", "encoder_age_ticks")
 KEYS = (*_POSITIVE, "drag_nm", "motor_lag_s", "delay_ticks", *_AGES)
 CHANNELS = ("y", "yaw", "spin")
-_COVERING = 2.04  # Student's t for 95%, as a sweep's scatter comes from some 30 blocks
+_COVERAGE_FACTOR = 2.04  # Student's t for 95%, as a sweep's scatter comes from some 30 blocks
 # The least half width of an interval, as a share of the value. Creep is a small effect, easily mistaken.
 _MODEL_ERROR, _CREEP_MODEL_ERROR = 0.01, 0.04
 _WIDEST_RATIO = 1.7  # of an interval's ends, for its value to count as determined
-_LEAST_MATCH_PERCENT = 40
-_MOST_GAP = 1.1  # between two logs' intervals, as a ratio, for them to be of one vehicle
+_MIN_MATCH_PERCENT = 40
+_MAX_GAP = 1.1  # between two logs' intervals, as a ratio, for them to be of one vehicle
 _WIDEST_DRAG = 0.004  # of the torque limit
 
 
 class Estimate(NamedTuple):
+    """A fitted value, with its 95% interval."""
+
     value: float
     low: float
     high: float
@@ -41,9 +43,9 @@ class Estimate(NamedTuple):
 
 
 class HeldOut(NamedTuple):
-    """Each array has a row for each tick, then the axles, then `CHANNELS`."""
+    """The part of a stretch that was not fitted. Each array is `[tick, axle, channel]`."""
 
-    stretch: Stretch
+    stretch: LogStretch
     measured: Floats
     fitted: Floats
     configured: Floats
@@ -51,6 +53,8 @@ class HeldOut(NamedTuple):
 
 @dataclass(frozen=True)
 class Twin:
+    """The identified vehicle, with its check on held-out data."""
+
     configured: Vehicle
     estimates: dict[str, Estimate]
     held_out: list[HeldOut]
@@ -58,12 +62,12 @@ class Twin:
 
     @property
     def parameters(self) -> dict[str, float]:
-        """One that the data cannot determine stays as configured."""
+        """The fitted values. One that the data cannot determine stays as configured."""
         found = self.estimates.items()
         return {key: each.value if each.determined else getattr(self.configured, key) for key, each in found}
 
     def fit_percent(self, model: str = "fitted") -> dict[str, dict[str, float]]:
-        """At rest, a misaligned rail cannot spoil the match as it does under way."""
+        """Return the match at rest and while moving apart, as misalignment lowers only the second."""
         phases: dict[str, list[HeldOut]] = {}
         for each in self.held_out:
             phases.setdefault("at_rest" if each.stretch.at_rest else "moving", []).append(each)
@@ -71,7 +75,7 @@ class Twin:
 
     @property
     def match_is_telling(self) -> bool:
-        """With little change of torque in the held-out data, its motion is mostly noise."""
+        """False if the torque hardly changes in the held-out data, as its motion is then mostly noise."""
         return any(_driven(each, self.configured) for each in self.held_out)
 
     def summary(self) -> dict[str, Any]:
@@ -127,7 +131,7 @@ def identify(paths: Sequence[Path]) -> Twin:
     return Twin(vehicle, {key: _rounded(each) for key, each in estimates.items()}, held_out, inertia_ratio)
 
 
-def _solved(stretches: Sequence[Stretch], vehicle: Vehicle) -> tuple[Fit, Motor]:
+def _solved(stretches: Sequence[LogStretch], vehicle: Vehicle) -> tuple[Fit, Motor]:
     drives = fit_motor(stretches) or Motor(vehicle.delay_ticks, vehicle.motor_lag_s)
     fit = Fit(stretches, vehicle, drives)
     try:
@@ -139,8 +143,8 @@ def _solved(stretches: Sequence[Stretch], vehicle: Vehicle) -> tuple[Fit, Motor]
     return fit, drives
 
 
-def _require_one_vehicle(stretches: Sequence[Stretch], vehicle: Vehicle) -> None:
-    """A joint fit would side with one log, take the other for noise, and still give narrow intervals."""
+def _require_one_vehicle(stretches: Sequence[LogStretch], vehicle: Vehicle) -> None:
+    """Fit each log alone. A joint fit would follow one, take the other for noise, and still look sure."""
     logs = dict.fromkeys(each.log for each in stretches)
     if len(logs) == 1:
         return
@@ -151,7 +155,7 @@ def _require_one_vehicle(stretches: Sequence[Stretch], vehicle: Vehicle) -> None
         alone[log]["delay_ticks"] = _timing(fit, drives)["delay_ticks"]
     for (log, own), (other, others) in permutations(alone.items(), 2):
         for key, found in own.items():
-            if found.determined and others[key].determined and others[key].low > _MOST_GAP * found.high:
+            if found.determined and others[key].determined and others[key].low > _MAX_GAP * found.high:
                 raise InputError(
                     f"{log} gives {key} {found.value:.5g}, but {other} gives {others[key].value:.5g}. "
                     "Give only logs of one vehicle, unchanged between them."
@@ -161,18 +165,18 @@ def _require_one_vehicle(stretches: Sequence[Stretch], vehicle: Vehicle) -> None
 def _driven(held_out: HeldOut, vehicle: Vehicle) -> bool:
     stretch = held_out.stretch
     torques_nm = stretch.command_nm[stretch.command_at_s > stretch.fitted_ticks * TICK_S]
-    return bool(torques_nm.std(axis=0).max() > LEAST_SWING * vehicle.torque_limit_nm)
+    return bool(torques_nm.std(axis=0).max() > MIN_SWING * vehicle.torque_limit_nm)
 
 
 def _matches(held_out: Sequence[HeldOut], vehicle: Vehicle) -> bool:
-    """The wheels' spin hardly depends on the rail, so a twin must foretell it wherever torque drives it."""
+    """Spin hardly depends on the rail, so a correct twin predicts it wherever the torque changes."""
     matches = [fit_percent([each], "fitted").get("spin", 0.0) for each in held_out if _driven(each, vehicle)]
-    return max(matches, default=100.0) >= _LEAST_MATCH_PERCENT
+    return max(matches, default=100.0) >= _MIN_MATCH_PERCENT
 
 
 def _spread(fit: Fit, key: str) -> tuple[float, float, float]:
     """Return a value, and how far its interval reaches below and above it."""
-    value, (low, high) = fit.value(key), sorted(fit.value(key, way * _COVERING) for way in (-1, 1))
+    value, (low, high) = fit.value(key), sorted(fit.value(key, way * _COVERAGE_FACTOR) for way in (-1, 1))
     share = _CREEP_MODEL_ERROR if key in ("f11_n", "f22_n") else _MODEL_ERROR
     return value, hypot(value - low, share * low), hypot(high - value, share * value)
 
@@ -192,28 +196,24 @@ def _drag(fit: Fit, vehicle: Vehicle) -> Estimate:
 
 
 def _timing(fit: Fit, drives: Motor) -> dict[str, Estimate]:
-    """The motion has the last word: a drive may report its torque earlier or later than the wheel gets it."""
+    """The motion overrules the drives' feedback, which may be earlier or later than the wheel's torque."""
     late_s, reach_s, _ = _spread(fit, "angle_late_s")
-    delay, low, high = (
-        min(
-            max(drives.delay_ticks + round(late_s / TICK_S) + way * round(reach_s / TICK_S), 0),
-            MOST_DELAY_TICKS,
-        )
-        for way in (0, -1, 1)
-    )
+    middle, reach = drives.delay_ticks + round(late_s / TICK_S), round(reach_s / TICK_S)
+    delay, low, high = (min(max(middle + way * reach, 0), MAX_DELAY_TICKS) for way in (0, -1, 1))
     # A delay that is no whole number of ticks acts much like more lag, or less.
     rest_s = late_s - (delay - drives.delay_ticks) * TICK_S
     lag_s, *reaches_s = _spread(fit, "motor_lag_s")
     lag_s, half_s = max(lag_s + rest_s, LAG_RANGE_S[0]), hypot(reach_s, max(reaches_s), rest_s, STEP_S)
     if isfinite(drives.lag_deviation_s) and abs(gap_s := lag_s - drives.lag_s) < half_s:
-        lag_s, half_s = drives.lag_s, hypot(_COVERING * drives.lag_deviation_s, _MODEL_ERROR * lag_s, gap_s)
+        half_s = hypot(_COVERAGE_FACTOR * drives.lag_deviation_s, _MODEL_ERROR * lag_s, gap_s)
+        lag_s = drives.lag_s
     lag = Estimate(lag_s, max(lag_s - half_s, 0.0), lag_s + half_s, half_s < max(lag_s, TICK_S) / 3)
     return {"motor_lag_s": lag, "delay_ticks": Estimate(delay, low, high, low == high)}
 
 
-def _ages(stretches: Sequence[Stretch]) -> dict[str, Estimate]:
+def _ages(stretches: Sequence[LogStretch]) -> dict[str, Estimate]:
     """These are read off the time stamps: the median, and what 95% of the ticks lie between."""
-    ticks = np.rint(np.concatenate([each.ages_s for each in stretches]) / TICK_S).clip(0, MOST_AGE_TICKS)
+    ticks = np.rint(np.concatenate([each.ages_s for each in stretches]) / TICK_S).clip(0, MAX_AGE_TICKS)
     ages = np.percentile(ticks, [50, 2.5, 97.5], axis=0, method="higher").astype(int).T.tolist()
     return {key: Estimate(age, low, high, True) for key, (age, low, high) in zip(_AGES, ages, strict=True)}
 
@@ -223,7 +223,7 @@ def _rounded(found: Estimate) -> Estimate:
     return Estimate(value, low, high, bool(found.determined))
 
 
-def _held_out(response: Response, fitted: Floats, configured: Floats) -> HeldOut:
+def _held_out(response: Simulator, fitted: Floats, configured: Floats) -> HeldOut:
     stretch = response.stretch
 
     def shown(channels: Floats) -> Floats:
