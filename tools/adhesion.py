@@ -14,7 +14,7 @@ from railloop.runtime.core.log.layout import to_json
 from railloop.runtime.core.log_reader import Log
 from railloop.runtime.monitors.adhesion.probe import COLUMNS, ProbeReader
 from railloop.runtime.monitors.adhesion.table import table_windows
-from railloop.runtime.monitors.adhesion.windows import Tally, Window
+from railloop.runtime.monitors.adhesion.windows import Window, WindowTotals
 from railloop.tools.common.findings import describe_stretch
 from railloop.tools.common.inputs import is_log
 from railloop.tools.common.outputs import check_output, write_output
@@ -33,11 +33,11 @@ def adhesion_command(
     writer.writeheader()
     for path in paths:
         plant, windows = _log_windows(path, model) if is_log(path) else table_windows(path, model)
-        tally = Tally(kept=None)
+        totals = WindowTotals(kept=None)
         for window in windows:
-            tally.add(window)
+            totals.add(window)
             writer.writerow({"file": as_text(str(path)), **window.row()})
-        results.append({"file": str(path), "plant": plant, **tally.findings()})
+        results.append({"file": str(path), "plant": plant, **totals.findings()})
     if out:
         write_output(out, table.getvalue().encode(errors="replace"), replace=replace)
     print(to_json({"files": results}) if as_json else printable("\n".join(map(_text, results))))

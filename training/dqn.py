@@ -23,7 +23,9 @@ Values = NDArray[np.float32]
 Mask = NDArray[np.bool_]
 
 
-class Dqn(Settings):
+class DqnSettings(Settings):
+    """The hyperparameters of deep Q-learning."""
+
     widths: list[Annotated[int, Field(ge=1, le=1024)]] = Field(
         [32, 32], min_length=1, max_length=8, description="hidden layers"
     )
@@ -56,7 +58,7 @@ def best_action(layers: Layers, observation: Values, mask: Mask | bool = True) -
 
 
 def learn(
-    env: gymnasium.Env[Values, Any], settings: Dqn, seed: int, every: int
+    env: gymnasium.Env[Values, Any], settings: DqnSettings, seed: int, every: int
 ) -> Iterator[tuple[int, Layers]]:
     """Learn from random weights. Yield the step count and the network every so many steps, and at the end."""
     torch.set_num_threads(1)  # faster for networks this small, and the result cannot depend on the cores
@@ -82,7 +84,7 @@ def learn(
 
 
 class _Learner:
-    def __init__(self, settings: Dqn, inputs: int, actions: int, random: np.random.Generator) -> None:
+    def __init__(self, settings: DqnSettings, inputs: int, actions: int, random: np.random.Generator) -> None:
         layers = random_layers([inputs, *settings.widths], [*settings.widths, actions], None, random)
         self.network, self._target = Network(layers), Network(layers)
         # These share the network's memory: numpy picks one action several times faster than torch.

@@ -15,8 +15,8 @@ from railloop.models.kernel import Floats
 
 @dataclass(frozen=True)
 class Fitted:
-    """The layers see `(inputs - input_offsets) / input_scales`. An output times its scale, plus its offset,
-    is a target. A classifier's outputs are logits, in the order of the sorted labels."""
+    """A fitted network. Its layers see `(inputs - input_offsets) / input_scales`. A target is an output
+    times its scale, plus its offset. A classifier's outputs are logits, in the order of sorted labels."""
 
     layers: list[tuple[Floats, Floats, str | None]]  # as `dense_model` takes them
     input_offsets: Floats
@@ -28,6 +28,8 @@ class Fitted:
 
 @dataclass(frozen=True)
 class Hyperparameters:
+    """A network's hidden layers, and how it is trained."""
+
     widths: tuple[int, ...]
     epochs: int
     batch: int = 256

@@ -17,45 +17,49 @@ _STALLED_BYTES = 8 << 20  # over a minute of ticks
 
 
 class InlineMonitors(Listener):
-    """With no deadline to keep, their events come at the same tick in every run."""
+    """Runs the monitors in the loop's thread, on simulated time, so their events are repeatable."""
 
-    def __init__(self, recipes: Sequence[MonitorSpec], columns: Sequence[str], notices: deque[Event]) -> None:
-        self._team, self._notices = MonitorGroup(recipes, columns), notices
+    def __init__(self, specs: Sequence[MonitorSpec], columns: Sequence[str], notices: deque[Event]) -> None:
+        self._group = MonitorGroup(specs, columns)
+        self._notices = notices
         self._rows: list[Sequence[float]] = []
 
     @property
     def findings(self) -> dict[str, Findings]:
-        return self._team.findings
+        return self._group.findings
 
     def begin(self, label: str) -> None:
-        self._team.begin()
+        self._group.begin()
 
     def tick(self, row: Sequence[float]) -> None:
         self._rows.append(row)
         if len(self._rows) == _UNPACED_BATCH_TICKS:
-            self._hand_over(last=False)
+            self._process_batch(last=False)
 
     def end(self, summary: Summary) -> None:
-        self._hand_over(last=True)
-        summary["monitors"] = self._team.findings
+        self._process_batch(last=True)
+        summary["monitors"] = self._group.findings
 
     def close(self) -> None: ...
 
-    def _hand_over(self, *, last: bool) -> None:
-        self._team.take(self._rows, last=last)
-        self._notices += self._team.events
-        self._rows, self._team.events = [], []
+    def _process_batch(self, *, last: bool) -> None:
+        self._group.take(self._rows, last=last)
+        self._notices += self._group.events
+        self._rows = []
+        self._group.events = []
 
 
 class SidecarMonitors(Listener):
-    """It never waits, so a summary holds what they had found a batch or two before the end."""
+    """Runs the monitors in another process. It never waits, so a summary may lack the last batch or two."""
 
-    def __init__(self, recipes: Sequence[MonitorSpec], columns: Sequence[str], notices: deque[Event]) -> None:
-        self._names, self._notices = [recipe.name for recipe in recipes], notices
-        self._setup = json.dumps({"recipes": recipes, "columns": columns}).encode()
+    def __init__(self, specs: Sequence[MonitorSpec], columns: Sequence[str], notices: deque[Event]) -> None:
+        self._names = [spec.name for spec in specs]
+        self._notices = notices
+        self._setup = json.dumps({"specs": specs, "columns": columns}).encode()
         self._pack = Struct(f"{len(columns)}d").pack
         self._rows: list[bytes] = []
-        self._run, self._running = 0, False
+        self._run = 0
+        self._running = False
         self.findings: dict[str, Findings] = {}
         self._start()
 
@@ -64,7 +68,8 @@ class SidecarMonitors(Listener):
             self._process.close()
             self._start()  # nothing moves yet
         self.findings = {name: {} for name in self._names}
-        self._run, self._running = self._run + 1, True
+        self._run = self._run + 1
+        self._running = True
         self._process.put_unbounded(BEGIN, str(self._run).encode())
 
     def tick(self, row: Sequence[float]) -> None:
@@ -78,7 +83,8 @@ class SidecarMonitors(Listener):
     def end(self, summary: Summary) -> None:
         if self._running:
             self._exchange(END)
-        self._running, summary["monitors"] = False, self.findings
+        self._running = False
+        summary["monitors"] = self.findings
 
     def close(self) -> None:
         self._process.close()
@@ -100,4 +106,5 @@ class SidecarMonitors(Listener):
         if not process.alive or process.backlog_bytes > _STALLED_BYTES:
             cause = "Their process has stalled." if process.alive else "Their process has ended."
             self._notices.append(failure_event(cause))
-            self._running, self.findings = False, {name: {"failure": cause} for name in self._names}
+            self._running = False
+            self.findings = {name: {"failure": cause} for name in self._names}

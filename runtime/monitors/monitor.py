@@ -1,5 +1,3 @@
-"""What a monitor is. The same one watches a live loop and reads a log."""
-
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from pkgutil import resolve_name
@@ -14,6 +12,8 @@ Findings = dict[str, Any]
 
 
 class Monitor(ABC):
+    """Analyses ticks without acting on the loop. The same monitor serves a live loop and a log."""
+
     def __init__(self, settings: Mapping[str, Any]) -> None:  # noqa: B027
         """`settings` is JSON data, since it crosses to another process."""
 
@@ -34,28 +34,31 @@ class Monitor(ABC):
 
 
 class MonitorSpec(NamedTuple):
+    """How to make a monitor, as data that can go to another process."""
+
     name: str
     maker: str  # module:Class
     settings: Mapping[str, Any]
 
 
 class MonitorGroup:
-    """Some monitors. One that fails is left out until the next run, and says why."""
+    """Feeds ticks to several monitors. One that fails is reported, and left out until the next run."""
 
-    def __init__(self, recipes: Iterable[MonitorSpec], columns: Sequence[str]) -> None:
-        self._recipes, self._columns = list(recipes), columns
+    def __init__(self, specs: Iterable[MonitorSpec], columns: Sequence[str]) -> None:
+        self._specs = list(specs)
+        self._columns = columns
         self._monitors: dict[str, Monitor] = {}
         self.events: list[Event] = []
         self.findings: dict[str, Findings] = {}
 
     def begin(self) -> None:
         self.findings = {}
-        for name, maker, settings in self._recipes:
+        for name, maker, settings in self._specs:
             try:
                 self._monitors[name] = self._monitors.get(name) or resolve_name(maker)(settings)
                 self._monitors[name].begin()
             except Exception as error:
-                self._dismiss(name, error)
+                self._disable(name, error)
 
     def take(self, rows: Sequence[Sequence[float]] | Floats, *, last: bool = False) -> None:
         ticks = dict(zip(self._columns, np.asarray(rows, float).T, strict=True)) if len(rows) else {}
@@ -66,11 +69,12 @@ class MonitorGroup:
                     monitor.end()
                 self.findings[name] = monitor.findings()
             except Exception as error:
-                self._dismiss(name, error)
+                self._disable(name, error)
 
-    def _dismiss(self, name: str, error: Exception) -> None:
+    def _disable(self, name: str, error: Exception) -> None:
         self._monitors.pop(name, None)
-        self.findings[name] = {"failure": (cause := str(error) or type(error).__name__)}
+        cause = str(error) or type(error).__name__
+        self.findings[name] = {"failure": cause}
         self.events.append(failure_event(f"{name}: {cause}"))
 
 

@@ -10,7 +10,10 @@ from railloop.runtime.core.log.layout import to_json
 from railloop.runtime.core.sidecar import frames
 from railloop.runtime.monitors.monitor import MonitorGroup, MonitorSpec
 
-SETUP, BEGIN, TICKS, END = b"H", b"B", b"T", b"E"
+SETUP = b"H"
+BEGIN = b"B"
+TICKS = b"T"
+END = b"E"
 
 
 def main() -> None:
@@ -18,18 +21,20 @@ def main() -> None:
     incoming = frames()
     if (first := next(incoming, None)) is None:
         return
-    setup, run, running = json.loads(first[1]), 0, False
-    team = MonitorGroup((MonitorSpec(*recipe) for recipe in setup["recipes"]), setup["columns"])
+    setup = json.loads(first[1])
+    run = 0
+    running = False
+    group = MonitorGroup((MonitorSpec(*spec) for spec in setup["specs"]), setup["columns"])
     for kind, payload in incoming:
         if kind == BEGIN:
             run = int(payload)
-            team.begin()
+            group.begin()
         else:
-            team.take(np.frombuffer(payload).reshape(-1, len(setup["columns"])), last=kind == END)
+            group.take(np.frombuffer(payload).reshape(-1, len(setup["columns"])), last=kind == END)
         running = kind != END
-        answer = to_json({"run": run, "events": team.events, "findings": team.findings})
-        team.events = []
+        answer = to_json({"run": run, "events": group.events, "findings": group.findings})
+        group.events = []
         with suppress(BrokenPipeError):
             os.write(1, f"{answer}\n".encode())
     if running:  # the loop was killed
-        team.take((), last=True)
+        group.take((), last=True)

@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 from railloop.assembly import Run
 from railloop.config_file import load_config
 from railloop.hal.errors import InputError
-from railloop.runtime.monitors.wear.record import Ledger
+from railloop.runtime.monitors.wear.record import RecordWriter
 from railloop.tools.cli import app
 from railloop.tools.common.summary import print_summary
 from railloop.tools.export import export_command
@@ -105,7 +105,7 @@ def test_the_services_record_is_found_and_keeps_its_history(wear):
 
 
 def roll(home, distance_m, name=None, drives="abcd"):
-    ledger = Ledger(f"{home}/.local/state/railloop/wear", name, list(drives))
+    ledger = RecordWriter(f"{home}/.local/state/railloop/wear", name, list(drives))
     ledger.add(dict.fromkeys(("front_left", "rear_left"), (distance_m, 1, 0)))
     return str(ledger.path)
 

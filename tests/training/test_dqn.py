@@ -40,7 +40,7 @@ def corridor(time_limit=50):
 
 
 def learned(env, seed=0, **changes):
-    from railloop.training.dqn import Dqn, learn
+    from railloop.training.dqn import DqnSettings, learn
     from railloop.training.steering.learning.task import forward
 
     usual = {
@@ -51,7 +51,7 @@ def learned(env, seed=0, **changes):
         "batch": 32,
         "widths": [32],
     }
-    *_, (_, layers) = learn(env, Dqn(**usual | changes), seed, every=100)
+    *_, (_, layers) = learn(env, DqnSettings(**usual | changes), seed, every=100)
     return forward(layers, np.eye(CELLS + 1, dtype=np.float32)[:CELLS])
 
 

@@ -13,7 +13,7 @@ from railloop.runtime.monitors.adhesion.features import RADIUS_M, WHEEL_LOAD_N
 TICK_S = 0.01
 _INERTIA_KG_M2, _MASS_KG, _MOTOR_LAG_S = 0.012, 52.4, 0.005
 _STEPS_PER_TICK = 20
-_SLIDE_M_PER_S, _MOST_DEMAND, _RECOVERY_PER_S = 0.03, 0.3, 0.1
+_SLIDE_M_PER_S, _MAX_DEMAND, _RECOVERY_PER_S = 0.03, 0.3, 0.1
 
 # A full-size solid axle, driven at its first wheel.
 AXLE_RADIUS_M, AXLE_LOAD_N, AXLE_SAMPLE_S = 0.5, 6e4, 0.0063
@@ -22,7 +22,7 @@ _STEPS_PER_SAMPLE = 14
 
 
 @kernel
-def _wander(value: float, deviation: float, steps_per_memory: float, draw: float) -> float:
+def _ornstein_uhlenbeck(value: float, deviation: float, steps_per_memory: float, draw: float) -> float:
     """One step of Ornstein-Uhlenbeck noise."""
     kept = math.exp(-1 / steps_per_memory)
     return kept * value + deviation * math.sqrt(1 - kept * kept) * draw
@@ -41,25 +41,23 @@ def run_vehicle(
     for wheel in range(2):
         wheels[wheel, 1] = speed_m_per_s / radii_m[wheel]
     full_nm, lag = RADIUS_M * WHEEL_LOAD_N, 1 - math.exp(-step_s / _MOTOR_LAG_S)
-    limit, sliding_ticks = _MOST_DEMAND, 0
+    limit, sliding_ticks = _MAX_DEMAND, 0
     command = last_command = apart_rad = parting_rad_per_s = 0.0
     for tick in range(len(draws)):
         rate = ((wheels[0, 0] - wheels[1, 0]) / 2 - apart_rad) / TICK_S
-        gain, parting_rad_per_s, apart_rad = (
-            (rate - parting_rad_per_s) / TICK_S,
-            rate,
-            apart_rad + rate * TICK_S,
-        )
+        gain = (rate - parting_rad_per_s) / TICK_S
+        parting_rad_per_s = rate
+        apart_rad += rate * TICK_S
         sliding_ticks = sliding_ticks + 1 if abs(RADIUS_M * rate) > _SLIDE_M_PER_S else 0
         if sliding_ticks == 2:
             limit = 0.7 * abs((command + last_command) / 2 - _INERTIA_KG_M2 * gain / full_nm)
         elif sliding_ticks < 2:
-            limit = min(limit + _RECOVERY_PER_S * TICK_S, _MOST_DEMAND)
+            limit = min(limit + _RECOVERY_PER_S * TICK_S, _MAX_DEMAND)
         wanted = demand * math.sin(2 * math.pi * tick / PROBE_TICKS)
         last_command, command = command, min(max(wanted, -limit), limit)
         for wheel in range(2):
-            noise[wheel, 0] = _wander(noise[wheel, 0], 0.05, 0.05 / TICK_S, draws[tick, wheel, 0])
-            noise[wheel, 1] = _wander(noise[wheel, 1], 0.05, 0.25 / TICK_S, draws[tick, wheel, 1])
+            noise[wheel, 0] = _ornstein_uhlenbeck(noise[wheel, 0], 0.05, 0.05 / TICK_S, draws[tick, wheel, 0])
+            noise[wheel, 1] = _ornstein_uhlenbeck(noise[wheel, 1], 0.05, 0.25 / TICK_S, draws[tick, wheel, 1])
             for quantity in range(3):
                 out[tick, wheel, quantity] = wheels[wheel, quantity]
         for _ in range(_STEPS_PER_TICK):
@@ -68,12 +66,8 @@ def run_vehicle(
                 radius_m, spin = radii_m[wheel], wheels[wheel, 1]
                 wheels[wheel, 2] += lag * ((1 - 2 * wheel) * command * full_nm - wheels[wheel, 2])
                 slide = max(abs(radius_m * spin - speed_m_per_s), 1e-9)
-                share = creep_force_share(
-                    slide / speed_m_per_s,
-                    speed_m_per_s,
-                    friction * (1 + noise[wheel, 1]),
-                    slope_share * SCALE_STIFFNESS,
-                )
+                grip, stiffness = friction * (1 + noise[wheel, 1]), slope_share * SCALE_STIFFNESS
+                share = creep_force_share(slide / speed_m_per_s, speed_m_per_s, grip, stiffness)
                 # The contact is stiff, so the step is implicit.
                 drag = WHEEL_LOAD_N * (1 + noise[wheel, 0]) * share / slide
                 spin = _INERTIA_KG_M2 * spin + step_s * (wheels[wheel, 2] + radius_m * drag * speed_m_per_s)
@@ -98,7 +92,7 @@ def run_axle(
     y_m = y_rate = yaw_rad = yaw_rate = torque_nm = track_m = 0.0
     for sample in range(len(draws)):
         out[sample, 0], out[sample, 1], out[sample, 2], out[sample, 3] = angles[0], angles[1], torque_nm, y_m
-        track_m = _wander(track_m, 0.002, 0.5 / AXLE_SAMPLE_S, draws[sample])
+        track_m = _ornstein_uhlenbeck(track_m, 0.002, 0.5 / AXLE_SAMPLE_S, draws[sample])
         for _ in range(_STEPS_PER_SAMPLE):
             across, across_n = yaw_rad - y_rate / speed, 0.0
             for wheel in range(2):
@@ -115,9 +109,8 @@ def run_axle(
             spins[0] += step_s * (torque_nm - shaft_nm - radius_m * along_n[0]) / 134
             spins[1] += step_s * (shaft_nm - radius_m * along_n[1]) / 64
             y_rate += step_s * (across_n - 2e5 * y_m - 2e4 * y_rate) / 1250
-            yaw_rate += (
-                step_s * (_HALF_GAUGE_M * (along_n[1] - along_n[0]) - 5e6 * yaw_rad - 2e4 * yaw_rate) / 700
-            )
+            yaw_nm = _HALF_GAUGE_M * (along_n[1] - along_n[0]) - 5e6 * yaw_rad - 2e4 * yaw_rate
+            yaw_rate += step_s * yaw_nm / 700
             y_m, yaw_rad = y_m + step_s * y_rate, yaw_rad + step_s * yaw_rate
             for wheel in range(2):
                 angles[wheel] += step_s * spins[wheel]

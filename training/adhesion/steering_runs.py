@@ -11,7 +11,7 @@ from railloop.config_file import load_config
 from railloop.models.steering.adhesion import LEVELS, PROBE_DEMAND, PROBE_TICKS, Level
 from railloop.runtime.core.listeners import Listener
 from railloop.runtime.monitors.adhesion.features import RADIUS_M, WHEEL_LOAD_N
-from railloop.runtime.monitors.adhesion.probe import COLUMNS, gave_way, periods
+from railloop.runtime.monitors.adhesion.probe import COLUMNS, periods, probe_paused
 from railloop.training.adhesion.examples import WINDOWS_PER_RUN, Examples, joined
 
 _SECTION_M = 30.0  # longer than a run
@@ -27,7 +27,7 @@ class _Ticks(Listener):
 
 
 def steer(runs_per_level: int, random: Generator) -> Examples:
-    """Levels that cannot carry the full probe get more runs, as it often gives way there."""
+    """Levels too low for the full probe get more runs, as the probe often pauses there."""
     counts = [runs_per_level * (3 if level.friction < PROBE_DEMAND else 1) for level in LEVELS]
     return joined([_run(level, random) for level, count in enumerate(counts) for _ in range(count)])
 
@@ -36,20 +36,15 @@ def _run(level: int, random: Generator) -> Examples:
     run = Run(load_config("steering-scale", _changes(LEVELS[level], random)), fast=True)
     run.execute(listeners=[ticks := _Ticks(run.ticker.columns)])
     cut = periods(np.array(ticks.rows), RADIUS_M, WHEEL_LOAD_N)
-    found = [window for rows, window in cut if not gave_way(rows)]
+    found = [window for rows, window in cut if not probe_paused(rows)]
     windows = np.reshape(found, (-1, PROBE_TICKS, 3))
     return Examples(windows, windows[..., 2], np.full(len(windows), level))
 
 
 def _changes(level: Level, random: Generator) -> dict[str, Any]:
     speed_m_per_s = min(random.uniform(1.0, 2.5), 2.0)
-    curve = {
-        "length_m": _SECTION_M,
-        "radius_m": max(
-            random.uniform(12, 15), 1 / (random.uniform(0.01, 0.4) * level.friction)
-        ),  # mostly within its grip
-        "turn": str(random.choice(["left", "right"])),
-    }
+    radius_m = max(random.uniform(12, 15), 1 / (random.uniform(0.01, 0.4) * level.friction))  # mostly grips
+    curve = {"length_m": _SECTION_M, "radius_m": radius_m, "turn": str(random.choice(["left", "right"]))}
     straight = {"length_m": random.uniform(1, 6) * speed_m_per_s}
     return {
         "probe": True,

@@ -13,7 +13,7 @@ from railloop.hal.errors import InputError
 from railloop.loops.hydraulic.config import HydraulicConfig
 from railloop.models.hydraulic.cylinder import MODES, Lift
 from railloop.policies.writer import dense_model, write_policy
-from railloop.training.dqn import Dqn, best_action, learn
+from railloop.training.dqn import DqnSettings, best_action, learn
 from railloop.training.hydraulic.env import HydraulicEnv, random_lift
 from railloop.training.hydraulic.optimum import Outcome, optimum
 from railloop.training.steering.learning.settings import tuned
@@ -25,7 +25,7 @@ _VALIDATION_SEED = 2**40  # apart from the seeds that results are reported on
 _CHECKED_SHARES = (0.8, 0.9, 1.0)  # of the steps; before these the learning rate is too high to win
 
 
-class Training(Dqn):
+class Training(DqnSettings):
     noise_share: float = Field(0.004, ge=0, le=0.05, description="as simulation.noise_share")
     relative: bool = Field(True, description="the reward counts from the least loss of any permitted mode")
     refusal_cost: float = Field(1.5, ge=0, description="of asking for a mode that rule 2 refuses")

@@ -31,7 +31,7 @@ def draw_duty(random: np.random.Generator, shape: tuple[int, ...]) -> tuple[Floa
 
 @dataclass(frozen=True)
 class Lives:
-    """Increments by stage, life and dimension."""
+    """The wear increments of some service lives, each `[stage, life, dimension]`."""
 
     expected_m: Floats
     true_m: Floats
@@ -39,6 +39,8 @@ class Lives:
 
 @dataclass(frozen=True)
 class Plant:
+    """How simulated wheels wear: the law, an error in its rate, and the scatter between stages."""
+
     name: str = "paper"
     rate_error: float = 0.0
     scatter: float = 0.05

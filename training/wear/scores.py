@@ -26,15 +26,17 @@ _LIVES_AT_ONCE = 500
 
 @dataclass(frozen=True)
 class AdvisorCase:
+    """An advisor, and what it may know when it is scored."""
+
     advisor: Advisor
     gauges: bool = False  # its inspections measure the true loss
-    clairvoyant: bool = False
+    knows_true_loss: bool = False
 
     def live(self, lives: Lives, room_m: Floats) -> Floats:
         """Return each life's reprofilings, its stages with any defect, and its defects by dimension."""
         true_m, worn_m, squares_m2 = np.zeros((3, *lives.true_m.shape[1:]))
         due, defective = np.zeros(lives.true_m.shape[:2], bool), np.zeros(lives.true_m.shape, bool)
-        for stage, coming_m in enumerate(lives.true_m if self.clairvoyant else lives.expected_m):
+        for stage, coming_m in enumerate(lives.true_m if self.knows_true_loss else lives.expected_m):
             if inspected := self.gauges and stage * STAGE_M % INSPECTION_M == 0:
                 worn_m[:], squares_m2[:] = true_m, 0
             due[stage] = self.advisor(Outlook(worn_m, squares_m2, coming_m, inspected))
@@ -47,24 +49,24 @@ class AdvisorCase:
         return np.stack(counts, axis=-1, dtype=np.float64)
 
 
-def contenders(room_m: Floats, margin: Margin, models: Path | None) -> dict[str, AdvisorCase]:
+def advisor_cases(room_m: Floats, margin: Margin, models: Path | None) -> dict[str, AdvisorCase]:
     named = {
         name: AdvisorCase(make_advisor(name, room_m, margin, models), gauges=name == "routine")
         for name in ADVISORS
     }
     optimum = make_advisor("margin", room_m, Margin(deviations=0.0))
-    return named | {"optimum": AdvisorCase(optimum, clairvoyant=True)}
+    return named | {"optimum": AdvisorCase(optimum, knows_true_loss=True)}
 
 
 def score_advisors(
-    field: dict[str, AdvisorCase], wheel: Wheel, plant: Plant, lives: int, random: np.random.Generator
+    cases: dict[str, AdvisorCase], wheel: Wheel, plant: Plant, lives: int, random: np.random.Generator
 ) -> dict[str, dict[str, float]]:
-    """Means for a life, with everyone on the same draws."""
-    counts: dict[str, list[Floats]] = {name: [] for name in field}
+    """Return each advisor's means for a life. All get the same random draws."""
+    counts: dict[str, list[Floats]] = {name: [] for name in cases}
     for done in range(0, lives, _LIVES_AT_ONCE):
         drawn = plant.draw(wheel, random, min(_LIVES_AT_ONCE, lives - done))
-        for name, contender in field.items():
-            counts[name].append(contender.live(drawn, wheel.room_m))
+        for name, case in cases.items():
+            counts[name].append(case.live(drawn, wheel.room_m))
     return {name: _means(*np.concatenate(parts).T) for name, parts in counts.items()}
 
 
@@ -105,7 +107,7 @@ def evaluate(
 ) -> dict[str, Any]:
     wheel, (for_lives, for_runs) = Wheel(), np.random.default_rng([seed, EVALUATION]).spawn(2)
     predictor = score_predictor(wheel, models, for_runs)
-    advisors = score_advisors(contenders(wheel.room_m, margin, models), wheel, plant, lives, for_lives)
+    advisors = score_advisors(advisor_cases(wheel.room_m, margin, models), wheel, plant, lives, for_lives)
     return {
         "advisor": DEFAULT_ADVISOR,
         "reprofilings": advisors[DEFAULT_ADVISOR]["reprofilings"],

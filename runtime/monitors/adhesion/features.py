@@ -8,10 +8,12 @@ import numpy as np
 from railloop.models.kernel import Floats
 from railloop.models.steering.adhesion import PROBE_TICKS
 
-RADIUS_M, WHEEL_LOAD_N = 0.086, 257.0  # of the vehicle that is trained on
+RADIUS_M = 0.086  # of the vehicle that is trained on
+WHEEL_LOAD_N = 257.0
 MIN_SPEED_M_PER_S = 0.8
-MIN_PUSH = 0.01  # of the wheel load. The probe's least is half as much again
-_FAINT_PUSH, _FAINT_CREEP = 0.03, 7e-4  # under both, the encoders' errors can pass for another level
+MIN_PUSH = 0.01  # of the wheel load; the probe's smallest amplitude is 1.5 times this
+_FAINT_PUSH = 0.03
+_FAINT_CREEP = 7e-4  # with less of both, the encoders' errors can look like another level
 _MIN_TWIST_RAD = 5e-5
 _CREEP_UNIT = 1e-3
 _HARMONICS = np.array([2, 3, 4, 5, 7])
@@ -38,20 +40,20 @@ _AXLE_NAMES = (
 
 
 def _vehicle_features(windows: Floats) -> Floats:
-    """None depends on where in the probe's period a window starts, so a file need not say."""
+    """No feature depends on the probe's phase at the window's start, so a file need not give it."""
     front, rear, push = windows.transpose(2, 0, 1)
     speed = (front + rear).mean(axis=1, keepdims=True) / 2
     creep = (front - rear) / (2 * speed)
     # The median removes unequal radii, and the drives' unequal drag.
     creep = creep - np.median(creep, axis=1, keepdims=True)
     push = push - np.median(push, axis=1, keepdims=True)
-    squeezed = np.arcsinh(creep / _CREEP_UNIT)
-    creep_waves, squeezed_waves, push_waves = np.fft.rfft([creep, squeezed, push]) * 2 / PROBE_TICKS
+    asinh_creep = np.arcsinh(creep / _CREEP_UNIT)
+    creep_waves, asinh_waves, push_waves = np.fft.rfft([creep, asinh_creep, push]) * 2 / PROBE_TICKS
     compliance = creep_waves[:, 1:2] / push_waves[:, 1:2]
-    shapes = [_shape(waves) for waves in (creep_waves, squeezed_waves, push_waves)]
+    shapes = [_shape(waves) for waves in (creep_waves, asinh_waves, push_waves)]
     lag = np.angle(compliance)
     sizes = np.log(np.hstack([speed, abs(compliance), abs(push_waves[:, 1:2])]))
-    return np.hstack([sizes, lag, *shapes, np.sort(squeezed)[:, _RANKS], np.sort(push)[:, _RANKS]])
+    return np.hstack([sizes, lag, *shapes, np.sort(asinh_creep)[:, _RANKS], np.sort(push)[:, _RANKS]])
 
 
 def _shape(waves: Floats) -> Floats:
@@ -70,7 +72,9 @@ def _axle_features(windows: Floats) -> Floats:
     return np.hstack([mean, np.quantile(twist_mrad, (0, 0.25, 0.75, 1), axis=1).T, np.log(spreads)])
 
 
-class Inputs(NamedTuple):
+class FeatureSet(NamedTuple):
+    """The window and the features of one plant's classifier."""
+
     task: str
     names: tuple[str, ...]  # a network's file states them, so a feature that changes needs a new name
     samples: int
@@ -78,18 +82,18 @@ class Inputs(NamedTuple):
     features: Callable[[Floats], Floats]  # of [window, sample, channel]
 
 
-# The vehicle's channels are the front and rear wheels' speeds at the rim, and the push as a share of the
+# The vehicle's channels are the front and rear wheels' rim speeds, and the push: the probe's force over the
 # wheel load. The axle's one channel is its twist in rad.
 INPUTS = {
-    "vehicle": Inputs(
+    "vehicle": FeatureSet(
         "adhesion classifier for the vehicle", _VEHICLE_NAMES, PROBE_TICKS, 0.01, _vehicle_features
     ),
-    "axle": Inputs("adhesion classifier for the axle", _AXLE_NAMES, 100, 0.0063, _axle_features),
+    "axle": FeatureSet("adhesion classifier for the axle", _AXLE_NAMES, 100, 0.0063, _axle_features),
 }
 
 
-def flaws(plant: str, windows: Floats) -> list[str]:
-    """Say why each window cannot show the level, or give an empty string."""
+def unusable_reasons(plant: str, windows: Floats) -> list[str]:
+    """Return for each window why it cannot show the level, or an empty string if it can."""
     checks = {"samples are missing": ~np.isfinite(windows).all(axis=(1, 2))}
     if plant == "axle":
         checks["too little excitation"] = abs(windows.mean(axis=(1, 2))) < _MIN_TWIST_RAD
@@ -104,10 +108,9 @@ def flaws(plant: str, windows: Floats) -> list[str]:
 
 def probe_channels(speeds_rad_per_s: Floats, torques_nm: Floats, radius_m: float, load_n: float) -> Floats:
     """From `[sample, wheel]`, front wheels first, one or two to an axle. Their mean cancels the steering."""
-    spins, torques = (
-        values.reshape(len(values), 2, values.shape[1] // 2).mean(axis=2)
-        for values in (speeds_rad_per_s, torques_nm)
-    )
+    by_axle = (len(torques_nm), 2, torques_nm.shape[1] // 2)
+    spins = speeds_rad_per_s.reshape(by_axle).mean(axis=2)
+    torques = torques_nm.reshape(by_axle).mean(axis=2)
     return np.column_stack([radius_m * spins, (torques[:, 0] - torques[:, 1]) / (2 * radius_m * load_n)])
 
 

@@ -1,5 +1,3 @@
-"""The adhesion monitor. Every steering run has one, so it loads nothing until the probe first runs."""
-
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -11,39 +9,34 @@ from railloop.runtime.monitors.monitor import Findings, Monitor
 
 if TYPE_CHECKING:
     from railloop.runtime.monitors.adhesion.probe import ProbeReader
-    from railloop.runtime.monitors.adhesion.windows import Tally
+    from railloop.runtime.monitors.adhesion.windows import WindowTotals
 
 
 class AdhesionMonitor(Monitor):
+    """Reports the adhesion level. Every steering run has one, so it loads nothing until the probe runs."""
+
     def __init__(self, settings: Mapping[str, Any]) -> None:
         self._settings = settings
 
     def begin(self) -> None:
-        self._at_work: tuple[ProbeReader, Tally] | None = None
+        self._parts: tuple[ProbeReader, WindowTotals] | None = None
 
     def take(self, ticks: Mapping[str, Floats]) -> Iterator[Event]:
-        if not self._at_work and not (ticks["status_probe_tick"] >= 0).any():
+        if not self._parts and not (ticks["status_probe_tick"] >= 0).any():
             return
         from railloop.runtime.monitors.adhesion.probe import COLUMNS, ProbeReader
-        from railloop.runtime.monitors.adhesion.windows import Tally
+        from railloop.runtime.monitors.adhesion.windows import WindowTotals
 
-        reader, tally = self._at_work = self._at_work or (ProbeReader(self._settings), Tally())
+        self._parts = self._parts or (ProbeReader(self._settings), WindowTotals())
+        reader, totals = self._parts
         for window in reader.take(np.column_stack([ticks[name] for name in COLUMNS])):
-            if not tally.last or tally.last.level != window.verdict.level:
+            if not totals.last or totals.last.level != window.prediction.level:
                 row = window.row()
-                told = {
-                    key: row[key]
-                    for key in ("probability", "reason", "from_m", "to_m")
-                    if row[key] is not None
-                }
-                yield {
-                    "event": "adhesion",
-                    "level": "info",
-                    "time_s": row["to_s"],
-                    "adhesion": row["level"],
-                    **told,
-                }
-            tally.add(window)
+                event = {"event": "adhesion", "level": "info", "time_s": row["to_s"]}
+                event["adhesion"] = row["level"]
+                optional = ("probability", "reason", "from_m", "to_m")
+                yield event | {key: row[key] for key in optional if row[key] is not None}
+            totals.add(window)
 
     def findings(self) -> Findings:
-        return self._at_work[1].findings() if self._at_work and self._at_work[1].last else {}
+        return self._parts[1].findings() if self._parts and self._parts[1].last else {}

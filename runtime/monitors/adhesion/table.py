@@ -1,6 +1,7 @@
 """The windows in a user's own table: wheels and torques, or a solid axle's twist."""
 
 from collections.abc import Iterator, Sequence
+from itertools import product
 from math import pi, tau
 from pathlib import Path
 
@@ -21,7 +22,7 @@ from railloop.runtime.monitors.adhesion.features import (
 from railloop.runtime.monitors.adhesion.network import Classifier
 from railloop.runtime.monitors.adhesion.probe import COLUMNS, ProbeReader
 from railloop.runtime.monitors.adhesion.table_checks import checked_pushes, checked_twists
-from railloop.runtime.monitors.adhesion.windows import Wheels, Window, resampled
+from railloop.runtime.monitors.adhesion.windows import WheelSamples, Window, resampled
 
 _SECONDS = {
     **dict.fromkeys(("s", "sec", "secs", "seconds"), 1.0),
@@ -59,7 +60,8 @@ _MAX_SPAN_S = 1e5
 
 def table_windows(path: Path, model: Path | None) -> tuple[str, list[Window]]:
     """Return the plant that the header shows, and a verdict on each window."""
-    content, name = file_content(path, "Give a log or a CSV file."), str(path)
+    content = file_content(path, "Give a log or a CSV file.")
+    name = str(path)
     layouts = [
         _EXPORTED,
         *(_wheel_columns(wheels, kind) for wheels in (WHEELS, AXLES) for kind in ("angle", "speed")),
@@ -67,9 +69,8 @@ def table_windows(path: Path, model: Path | None) -> tuple[str, list[Window]]:
     layouts += [_TIME, _TWIST, _AXLE_TORQUE], [_TIME, _TWIST]
     missing = missing_columns(content, name, layouts)
     if all(missing):
-        nearest = max(
-            zip(layouts[1:], missing[1:], strict=True), key=lambda pair: len(pair[0]) - 2 * len(pair[1])
-        )
+        pairs = zip(layouts[1:], missing[1:], strict=True)
+        nearest = max(pairs, key=lambda pair: len(pair[0]) - 2 * len(pair[1]))
         raise InputError(
             f"{name}: no header names the {nearest[1][0].title}. It needs the time and either twist, "
             "or an angle or speed and a torque for both axles or all four wheels, "
@@ -86,19 +87,20 @@ def table_windows(path: Path, model: Path | None) -> tuple[str, list[Window]]:
     plant = "axle" if _TWIST in layout else "vehicle"
     table = table[np.isfinite(table[:, 0])]
     _check_times(name, table[:, 0], plant)
-    cuts = list(
-        _twist_windows(table) if plant == "axle" else _wheel_windows(table, "speed" in layout[1].title)
-    )
-    classifier, span_s = Classifier(plant, model), INPUTS[plant].samples * INPUTS[plant].sample_s
-    verdicts = classifier.classify(np.array([window for _, window in cuts])) if cuts else []
+    has_speeds = "speed" in layout[1].title
+    cuts = list(_twist_windows(table) if plant == "axle" else _wheel_windows(table, has_speeds))
+    classifier = Classifier(plant, model)
+    span_s = INPUTS[plant].samples * INPUTS[plant].sample_s
+    predictions = classifier.classify(np.array([window for _, window in cuts])) if cuts else []
     rows = [table[slice(*np.searchsorted(table[:, 0], (at_s, at_s + span_s)))] for at_s, _ in cuts]
     if plant == "axle":
-        verdicts = checked_twists(name, [each[:, 1:] for each in rows], verdicts)
+        predictions = checked_twists(name, [each[:, 1:] for each in rows], predictions)
     else:
-        verdicts = checked_pushes(name, content, [each[:, 1 + len(layout) // 2 :] for each in rows], verdicts)
+        torques_nm = [each[:, 1 + len(layout) // 2 :] for each in rows]
+        predictions = checked_pushes(name, content, torques_nm, predictions)
     return plant, [
-        Window(at_s, at_s + span_s, None, None, verdict)
-        for (at_s, _), verdict in zip(cuts, verdicts, strict=True)
+        Window(at_s, at_s + span_s, None, None, prediction)
+        for (at_s, _), prediction in zip(cuts, predictions, strict=True)
     ]
 
 
@@ -108,27 +110,21 @@ def _wheel_columns(wheels: Sequence[str], kind: str) -> list[Column]:
     for what in (kind, "torque"):
         for words in (wheel.split("_") for wheel in wheels):
             places = [" ".join(words), *(["".join(word[0] for word in words)] if words[1:] else [])]
-            ways = [
-                f"{how} {place} {noun}"
-                for how in ("measured", "")
-                for place in places
-                for noun in names[what]
-            ]
+            ways = [" ".join(parts) for parts in product(("measured", ""), places, names[what])]
             columns.append(Column(f"{places[0]} {what}", [way.strip() for way in ways], _UNITS[what]))
     return columns
 
 
 def _check_times(name: str, times_s: Floats, plant: str) -> None:
-    steps_s, wanted_s = np.diff(times_s), INPUTS[plant].sample_s
+    steps_s = np.diff(times_s)
+    wanted_s = INPUTS[plant].sample_s
     if (back := np.flatnonzero(steps_s <= 0)).size:
         raise InputError(
             f"{name}: the time does not rise after {times_s[back[0]]:g} s. Give one run a file, in order, "
             "with enough decimals to tell its samples apart."
         )
-    if (
-        not steps_s.size
-        or not INPUTS[plant].samples * wanted_s <= steps_s.sum() + wanted_s * 1.01 <= _MAX_SPAN_S
-    ):
+    span_s = steps_s.sum() + wanted_s * 1.01
+    if not steps_s.size or not INPUTS[plant].samples * wanted_s <= span_s <= _MAX_SPAN_S:
         raise InputError(
             f"{name}: it covers {steps_s.sum():g} s, and must cover 0.63 to {_MAX_SPAN_S:g}. "
             "If the time is not in seconds, state its unit in the header, as in 'time (ms)'."
@@ -154,30 +150,34 @@ def _spans(times_s: Floats, from_s: float, to_s: float, span_s: float) -> Iterat
 
 
 def _twist_windows(table: Floats) -> Iterator[tuple[float, Floats]]:
-    (times_s, twist_rad), count, step_s = table.T[:2], INPUTS["axle"].samples, INPUTS["axle"].sample_s
+    times_s, twist_rad = table.T[:2]
+    count = INPUTS["axle"].samples
+    step_s = INPUTS["axle"].sample_s
     for start_s, rows in _spans(times_s, times_s[0], times_s[-1] + step_s, count * step_s):
         yield start_s, resampled(times_s[rows], twist_rad[rows], start_s, count, step_s)[:, np.newaxis]
 
 
 def _wheel_windows(table: Floats, has_speeds: bool) -> Iterator[tuple[float, Floats]]:
-    times_s, (turning, torques_nm), inputs = table[:, 0], np.split(table[:, 1:], 2, axis=1), INPUTS["vehicle"]
+    times_s = table[:, 0]
+    turning, torques_nm = np.split(table[:, 1:], 2, axis=1)
     angles_rad = np.column_stack([_angle_rad(times_s, wheel, has_speeds) for wheel in turning.T])
-    span_s = inputs.samples * inputs.sample_s
+    span_s = INPUTS["vehicle"].samples * INPUTS["vehicle"].sample_s
     push = probe_channels(turning, torques_nm, RADIUS_M, WHEEL_LOAD_N)[:, 2]
     pushed_s = times_s[abs(push) > MIN_PUSH]
     stamps_s = np.broadcast_to(times_s[:, np.newaxis], turning.shape)
-    for burst_s in (
-        np.split(pushed_s, np.flatnonzero(np.diff(pushed_s) > _QUIET_S) + 1) if pushed_s.size else ()
-    ):
-        from_s, to_s = max(burst_s[0] - 0.02, times_s[0]), burst_s[-1] + 0.03
+    starts = np.flatnonzero(np.diff(pushed_s) > _QUIET_S) + 1
+    for burst_s in np.split(pushed_s, starts) if pushed_s.size else ():
+        from_s = max(burst_s[0] - 0.02, times_s[0])
+        to_s = burst_s[-1] + 0.03
         for start_s, rows in _spans(times_s, from_s, to_s, span_s):
-            wheels = Wheels(stamps_s[rows], angles_rad[rows], stamps_s[rows], torques_nm[rows])
+            wheels = WheelSamples(stamps_s[rows], angles_rad[rows], stamps_s[rows], torques_nm[rows])
             yield start_s, wheels.window(start_s, span_s, RADIUS_M, WHEEL_LOAD_N)
 
 
 def _angle_rad(times_s: Floats, values: Floats, is_speed: bool) -> Floats:
     """An encoder's angle may wrap at each turn."""
-    known, angle_rad = np.isfinite(values), np.full(len(values), np.nan)
+    known = np.isfinite(values)
+    angle_rad = np.full(len(values), np.nan)
     steps_s = np.diff(times_s[known], prepend=times_s[0])
     angle_rad[known] = np.cumsum(values[known] * steps_s) if is_speed else np.unwrap(values[known])
     return angle_rad

@@ -1,4 +1,4 @@
-"""Torque at the motor, or twist with a zero offset, looks like another rail. These find what shows of it."""
+"""Checks a table for torque taken at the motor, and twist with an offset. Both look like another level."""
 
 from collections.abc import Sequence
 
@@ -10,7 +10,7 @@ from railloop.hal.errors import InputError
 from railloop.models.kernel import Floats
 from railloop.models.steering.adhesion import LEVEL_NAMES, PROBE_DEMAND
 from railloop.runtime.monitors.adhesion.features import RADIUS_M, WHEEL_LOAD_N, probe_channels
-from railloop.runtime.monitors.adhesion.network import UNKNOWN, Verdict
+from railloop.runtime.monitors.adhesion.network import UNKNOWN, Prediction
 
 _LOAD_NM = RADIUS_M * WHEEL_LOAD_N
 _FULL_PUSH = 0.8 * PROBE_DEMAND
@@ -24,28 +24,28 @@ _SLIPPING_SPREAD = 0.12
 
 
 def checked_pushes(
-    name: str, content: bytes, windows: Sequence[Floats], verdicts: list[Verdict]
-) -> list[Verdict]:
-    """Each window is `[sample, wheel]` of torque. Only a full push shows its own scale."""
-    known = [each for each, verdict in zip(windows, verdicts, strict=True) if verdict.level != UNKNOWN]
+    name: str, content: bytes, windows: Sequence[Floats], predictions: list[Prediction]
+) -> list[Prediction]:
+    """Each window is `[sample, wheel]` of torque. Only a push of full amplitude confirms the scale."""
+    known = [each for each, given in zip(windows, predictions, strict=True) if given.level != UNKNOWN]
     pushes = (probe_channels(each, each, RADIUS_M, WHEEL_LOAD_N)[:, 2] for each in known)
-    most = max(((np.nanmax(push) - np.nanmin(push)) / 2 for push in pushes), default=np.inf)
-    if most < _FULL_PUSH:
+    amplitude = max(((np.nanmax(push) - np.nanmin(push)) / 2 for push in pushes), default=np.inf)
+    if amplitude < _FULL_PUSH:
         no_wheel, no_motor = missing_columns(content, name, [[_AT_WHEEL], [_AT_MOTOR]])
         if no_wheel or not no_motor:
             raise InputError(
-                f"{name}: the push is at most {most * _LOAD_NM:.2g} N·m, where the full probe's is "
+                f"{name}: the push is at most {amplitude * _LOAD_NM:.2g} N·m, where the full probe's is "
                 f"{PROBE_DEMAND * _LOAD_NM:.2g}. If that is a motor's torque, multiply it by the gear ratio. "
                 "If it is the wheel's, say so in the header, as in 'front wheel torque (Nm)'."
             )
-    return [verdict.under_load(each, _LOAD_NM) for each, verdict in zip(windows, verdicts, strict=True)]
+    return [given.under_load(each, _LOAD_NM) for each, given in zip(windows, predictions, strict=True)]
 
 
-def checked_twists(name: str, windows: Sequence[Floats], verdicts: list[Verdict]) -> list[Verdict]:
+def checked_twists(name: str, windows: Sequence[Floats], predictions: list[Prediction]) -> list[Prediction]:
     """Each window holds the twist, and perhaps the axle's torque, which tells the twist's zero."""
     whole = [rows for each in windows if len(rows := each[np.isfinite(each).all(axis=1)])]
     if not (whole and whole[0].shape[1] == 2):
-        return [_without_zero(each[:, 0], verdict) for each, verdict in zip(windows, verdicts, strict=True)]
+        return [_without_zero(each[:, 0], given) for each, given in zip(windows, predictions, strict=True)]
     errors_rad = [each[:, 0] - each[:, 1] / _NM_PER_RAD for each in whole]
     offset_rad = np.median([each.mean() for each in errors_rad])
     # On a good rail, hunting twists the axle too.
@@ -54,11 +54,11 @@ def checked_twists(name: str, windows: Sequence[Floats], verdicts: list[Verdict]
             f"{name}: the twist is {offset_rad * 1e3:+.2f} mrad off what its torque makes. Subtract what it "
             "reads with no torque, and give the whole axle's torque, after the gearbox."
         )
-    return verdicts
+    return predictions
 
 
-def _without_zero(twists_rad: Floats, verdict: Verdict) -> Verdict:
-    usual_rad = _SLIPPING_RAD.get(verdict.level)
+def _without_zero(twists_rad: Floats, given: Prediction) -> Prediction:
+    usual_rad = _SLIPPING_RAD.get(given.level)
     if usual_rad and abs(np.nanmean(twists_rad) / usual_rad - 1) > _SLIPPING_SPREAD:
-        return Verdict(UNKNOWN, reason="the twist's zero may be off")
-    return verdict
+        return Prediction(UNKNOWN, reason="the twist's zero may be off")
+    return given

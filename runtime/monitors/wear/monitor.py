@@ -1,5 +1,3 @@
-"""Each wheel's distance and friction work, as far as the sensors tell. Its imports stay light."""
-
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +11,7 @@ from railloop.runtime.core.supervisor import Event
 from railloop.runtime.monitors.monitor import Findings, Monitor
 
 if TYPE_CHECKING:
-    from railloop.runtime.monitors.wear.record import Ledger
+    from railloop.runtime.monitors.wear.record import RecordWriter
 
 COLUMNS = (
     "time_s",
@@ -29,30 +27,35 @@ _REST_M_PER_S = 0.02  # below this, an encoder may only be flickering between tw
 
 
 class WearMonitor(Monitor):
+    """Estimates each wheel's distance and friction work from the sensors, and adds them to the record."""
+
     def __init__(self, settings: Mapping[str, Any]) -> None:
         self._settings = settings
         self._chord = np.array(settings["chord_yaw"])
         self._unsaved = np.zeros((len(WHEELS), len(TOTALS)))
-        self._ledger: Ledger | None = None
+        self._writer: RecordWriter | None = None
         if settings["record"]:
             from railloop.runtime.monitors.wear import record
 
-            self._ledger = record.Ledger(**settings["record"])
+            self._writer = record.RecordWriter(**settings["record"])
         self.begin()
 
     def begin(self) -> None:
         self._totals = np.zeros_like(self._unsaved)
-        self._time_s, self._save_at_s, self._trouble = np.nan, -np.inf, ""
+        self._time_s = np.nan
+        self._save_at_s = -np.inf
+        self._trouble = ""
 
     def take(self, ticks: Mapping[str, Floats]) -> Iterable[Event]:
-        gained = self._gained(ticks)
-        self._totals += gained
-        self._unsaved += gained
+        increments = self._increments(ticks)
+        self._totals += increments
+        self._unsaved += increments
         if self._time_s < self._save_at_s:
             return ()
-        self._save_at_s, told = self._time_s + SAVE_EVERY_S, self._trouble
+        self._save_at_s = self._time_s + SAVE_EVERY_S
+        reported = self._trouble
         self._save()
-        if self._trouble in ("", told):
+        if self._trouble in ("", reported):
             return ()
         return [{"event": "wear_record", "level": "warning", "time_s": self._time_s, "detail": self._trouble}]
 
@@ -63,12 +66,12 @@ class WearMonitor(Monitor):
         totals = (dict(zip(TOTALS, row, strict=True)) for row in self._totals.tolist())
         return {
             "wheels": dict(zip(WHEELS, totals, strict=True)),
-            "record": self._ledger and str(self._ledger.path),
+            "record": self._writer and str(self._writer.path),
             **({"trouble": self._trouble} if self._trouble else {}),
         }
 
-    def _gained(self, ticks: Mapping[str, Floats]) -> Floats:
-        """What a sensor did not tell counts as nothing."""
+    def _increments(self, ticks: Mapping[str, Floats]) -> Floats:
+        """Return what these ticks add to each wheel's totals. A missing sample counts as zero."""
         settings = self._settings
         time_s, position_m, speed_m_per_s, *rest = (ticks[name] for name in COLUMNS)
         gaps_s = np.diff(time_s, prepend=self._time_s).clip(0, _LONGEST_GAP_S)
@@ -84,9 +87,9 @@ class WearMonitor(Monitor):
 
     def _save(self) -> None:
         """A vehicle at rest writes nothing. What cannot be saved waits for the next try."""
-        if self._ledger and self._unsaved.any():
+        if self._writer and self._unsaved.any():
             try:
-                self._trouble = self._ledger.add(dict(zip(WHEELS, self._unsaved.tolist(), strict=True)))
+                self._trouble = self._writer.add(dict(zip(WHEELS, self._unsaved.tolist(), strict=True)))
                 self._unsaved[:] = 0
             except InputError as error:
                 self._trouble = str(error)

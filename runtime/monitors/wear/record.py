@@ -18,10 +18,14 @@ MAX_BYTES = 16 << 20
 
 
 class Versioned(Settings):
+    """The base of the wear files, which all state their format."""
+
     format_version: Literal[1] = 1
 
 
 class Totals(Settings):
+    """What one wheel has accumulated."""
+
     distance_m: float = Field(0.0, ge=0, description="rolled, either way")
     friction_work_j: float = Field(0.0, ge=0, description="in the contact with the rail")
     tread_wear_m: float = Field(0.0, ge=0, description="by Archard's law")
@@ -32,6 +36,8 @@ class Totals(Settings):
 
 
 class Reprofiling(Totals):
+    """One reprofiling of a wheel, with the wheel's totals until then."""
+
     wheel: str = Field(description="whose totals these were, until then")
     at: str = Field(description="ISO 8601")
     elsewhere: dict[str, Totals] = Field(
@@ -40,6 +46,8 @@ class Reprofiling(Totals):
 
 
 class WearRecord(Versioned):
+    """One vehicle's wear file."""
+
     vehicle: str = Field(description="its name")
     drives: list[str] = Field(description="the identities that its drives last gave")
     wheels: dict[str, Totals] = Field(description="since each was last reprofiled")
@@ -50,7 +58,7 @@ class WearRecord(Versioned):
         return reduce(Totals.plus, earlier, self.wheels.get(wheel, Totals()))
 
     def same_vehicle(self, other: "WearRecord") -> bool:
-        """Two names that a user gave are two vehicles, whatever their drives."""
+        """Compare by name. Only a record with no user-given name can match by its drives."""
         unnamed = any(each.vehicle.startswith("vehicle-") for each in (self, other))
         told_apart = len({*self.drives}) > 1  # by serial numbers
         return self.vehicle == other.vehicle or (unnamed and told_apart and self.has_most_of(other.drives))
@@ -63,7 +71,7 @@ Stored = TypeVar("Stored", bound=Versioned)
 
 
 class Unreadable(InputError):
-    """The file is there, and must stay as it is."""
+    """The file exists but cannot be parsed, so it must not be overwritten."""
 
 
 def read_stored(path: Path, model: type[Stored]) -> Stored:
@@ -90,7 +98,8 @@ def write_stored(path: Path, stored: Versioned) -> None:
 def updating(path: Path) -> Iterator[Path]:
     """Yield the file itself, behind any link."""
     try:
-        (path := path.resolve()).parent.mkdir(parents=True, exist_ok=True)
+        path = path.resolve()
+        path.parent.mkdir(parents=True, exist_ok=True)
         with locked_for_update(path):
             yield path
     except OSError as error:
@@ -110,37 +119,38 @@ def record_reprofiling(
         write_stored(target, record)
 
 
-class Ledger:
+class RecordWriter:
     """Finds a vehicle's record, and adds to it."""
 
     def __init__(self, folder: str, name: str | None, drives: list[str]) -> None:
         self._drives = drives
-        self._vehicle = name or _known_by_drives(Path(folder), drives)
-        self.path = self._usual = Path(folder) / f"{self._vehicle}.json"
+        self._vehicle = name or _name_from_drives(Path(folder), drives)
+        self._usual = Path(folder) / f"{self._vehicle}.json"
+        self.path = self._usual
 
-    def add(self, gained: Mapping[str, Sequence[float]]) -> str:
-        """Return a warning or nothing, once it is saved. After an InputError, nothing was."""
+    def add(self, increments: Mapping[str, Sequence[float]]) -> str:
+        """Save the increments, and return a warning or "". After an InputError, nothing was saved."""
         try:
-            self._add(self._usual, gained)
+            self._add(self._usual, increments)
         except Unreadable as error:
-            self._add(self._usual.with_suffix(".continued.json"), gained)
+            self._add(self._usual.with_suffix(".continued.json"), increments)
             return f"{error} Meanwhile the count goes on in {self.path.name}."
         return ""
 
-    def _add(self, path: Path, gained: Mapping[str, Sequence[float]]) -> None:
+    def _add(self, path: Path, increments: Mapping[str, Sequence[float]]) -> None:
         with updating(path) as target:
             blank = WearRecord(vehicle=self._vehicle, drives=[], wheels={}, reprofilings=[])
             record = read_stored(target, WearRecord) if target.exists() else blank
             record.drives[:] = self._drives
-            for wheel, more in gained.items():
+            for wheel, more in increments.items():
                 before = zip(record.wheels.get(wheel, Totals()), more, strict=True)
                 record.wheels[wheel] = Totals(**{key: value + added for (key, value), added in before})
             write_stored(target, record)
         self.path = path
 
 
-def _known_by_drives(folder: Path, drives: Sequence[str]) -> str:
-    """It stays the same vehicle when one drive is replaced."""
+def _name_from_drives(folder: Path, drives: Sequence[str]) -> str:
+    """Return the name of the record that has most of these drives, or else a new name."""
     for path in sorted(folder.glob("vehicle-*.json")):
         with suppress(InputError):
             if read_stored(path, WearRecord).has_most_of(drives):

@@ -12,7 +12,7 @@ from railloop.hal.errors import InputError
 from railloop.models.steering.adhesion import LEVEL_NAMES, LEVELS
 from railloop.runtime.monitors.adhesion.features import cut_windows, probe_channels
 from railloop.runtime.monitors.adhesion.monitor import AdhesionMonitor
-from railloop.runtime.monitors.adhesion.network import Classifier, Verdict
+from railloop.runtime.monitors.adhesion.network import Classifier, Prediction
 from railloop.tools.common.findings import adhesion_line
 from railloop.training.adhesion.plants import run_vehicle
 
@@ -76,7 +76,7 @@ def test_the_steering_loop_finds_each_level_on_a_straight_and_a_curve(simulate, 
 
 def test_a_level_is_not_trusted_where_steering_takes_half_its_grip():
     torques_nm = np.tile([1.0, -1.0, 0.0, 0.0], (63, 1))
-    reasons = [Verdict(level).under_load(torques_nm, 22.0).reason for level in ("low", "very very low")]
+    reasons = [Prediction(level).under_load(torques_nm, 22.0).reason for level in ("low", "very very low")]
     assert reasons == [None, "steering or traction takes the grip"]
 
 

@@ -18,7 +18,7 @@ from railloop.plugin.registry import factory_of
 from railloop.runtime.monitors.hosts import SidecarMonitors
 from railloop.runtime.monitors.wear import record as wear_record
 from railloop.runtime.monitors.wear.monitor import COLUMNS, WearMonitor
-from railloop.runtime.monitors.wear.record import Ledger, WearRecord, read_stored, record_reprofiling
+from railloop.runtime.monitors.wear.record import RecordWriter, WearRecord, read_stored, record_reprofiling
 
 STORED = Path(__file__).parent / "data" / "wear_format_1.json"
 
@@ -122,13 +122,14 @@ def test_a_damaged_record_stays_and_the_count_goes_on_beside_it(monitor, damage)
 
 def test_a_vehicle_is_known_by_most_of_its_drives(tmp_path):
     for drives in ("abcd", "abcx", "efgh"):
-        Ledger(str(tmp_path), None, list(drives)).add({"front_left": (1.0, 0.0, 0.0)})
+        RecordWriter(str(tmp_path), None, list(drives)).add({"front_left": (1.0, 0.0, 0.0)})
     assert sorted(wheel_of(path).distance_m for path in tmp_path.iterdir()) == [1, 2]
 
 
 def test_two_writers_kills_and_reprofilings_lose_nothing(tmp_path):
     adding = (
-        f"import os; from {Ledger.__module__} import Ledger; ledger = Ledger({str(tmp_path)!r}, 'v', [])\n"
+        f"import os; from {RecordWriter.__module__} import RecordWriter\n"
+        f"ledger = RecordWriter({str(tmp_path)!r}, 'v', [])\n"
         "while True: ledger.add({'w': (1.0, 0.0, 0.0)}); os.write(1, b'.')"
     )
     writers = [subprocess.Popen([sys.executable, "-c", adding], stdout=subprocess.PIPE) for _ in range(2)]
@@ -159,7 +160,7 @@ def test_the_monitors_process_saves_the_rest_when_the_loop_dies(real, tmp_path):
 
 def test_format_1_opens_whole_and_goes_on(tmp_path):
     (path := tmp_path / "bogie 2.json").write_bytes(STORED.read_bytes())
-    Ledger(str(tmp_path), "bogie 2", list("abcd")).add(dict.fromkeys(WHEELS, (1.0, 2.0, 0.0)))
+    RecordWriter(str(tmp_path), "bogie 2", list("abcd")).add(dict.fromkeys(WHEELS, (1.0, 2.0, 0.0)))
     assert dict(wheel_of(path)) == {"distance_m": 121.5, "friction_work_j": 3.5, "tread_wear_m": 1.7e-10}
     (life,) = read_stored(path, WearRecord).reprofilings
     assert (life.wheel, life.at, life.distance_m) == ("front_left", "2026-03-02T09:30:00+00:00", 5000)

@@ -9,7 +9,7 @@ from railloop.hal.errors import InputError
 from railloop.models.wear import Margin, Wheel, physical_increment_m
 from railloop.tools.evaluate.wear import evaluate_wear_command
 from railloop.training.wear.plants import STAGES, Lives, Plant, draw_duty, draw_runs
-from railloop.training.wear.scores import AdvisorCase, contenders, evaluate, fit_of, score_advisors
+from railloop.training.wear.scores import AdvisorCase, advisor_cases, evaluate, fit_of, score_advisors
 
 WHEEL = Wheel()
 ROOM_M = WHEEL.room_m
@@ -20,8 +20,8 @@ def steady(lives_in_stages, stages=STAGES):
     return Lives(increments_m, increments_m)
 
 
-def score(contender, plant, lives=200):
-    return score_advisors({"it": contender}, WHEEL, plant, lives, np.random.default_rng(0))["it"]
+def score(case, plant, lives=200):
+    return score_advisors({"it": case}, WHEEL, plant, lives, np.random.default_rng(0))["it"]
 
 
 def test_the_duty_factor_averages_one():
@@ -40,18 +40,18 @@ def test_the_paper_scaled_plant_wears_many_times_too_fast():
 
 
 def test_steady_wear_by_hand():
-    field, lives = contenders(ROOM_M, Margin(), None), [22.5, 28.5, 20.5]
-    defects = [field["routine"].live(steady(lives, stages), ROOM_M)[0, 2] for stages in range(19, 31)]
+    cases, lives = advisor_cases(ROOM_M, Margin(), None), [22.5, 28.5, 20.5]
+    defects = [cases["routine"].live(steady(lives, stages), ROOM_M)[0, 2] for stages in range(19, 31)]
     assert [20 + np.diff(defects).tolist().index(count) for count in (1, 2, 3)] == [21, 23, 29]
-    assert field["routine"].live(steady(lives), ROOM_M).tolist() == [[22, 660, 1760]]
-    assert field["optimum"].live(steady(lives), ROOM_M).tolist() == [[55, 0, 0]]
+    assert cases["routine"].live(steady(lives), ROOM_M).tolist() == [[22, 660, 1760]]
+    assert cases["optimum"].live(steady(lives), ROOM_M).tolist() == [[55, 0, 0]]
 
 
 @pytest.mark.parametrize("name", ["margin", "dqn"])
 def test_an_advisor_never_sees_the_true_wear(name):
     lives = Plant().draw(WHEEL, np.random.default_rng(0), 5)
-    contender = contenders(ROOM_M, Margin(), None)[name]
-    usual, fast = (contender.live(Lives(lives.expected_m, rate * lives.true_m), ROOM_M) for rate in (1, 2))
+    case = advisor_cases(ROOM_M, Margin(), None)[name]
+    usual, fast = (case.live(Lives(lives.expected_m, rate * lives.true_m), ROOM_M) for rate in (1, 2))
     assert (usual[:, 0] == fast[:, 0]).all()
     assert (fast[:, 1] > 400).all()
 
@@ -77,7 +77,7 @@ def test_an_advisor_never_sees_the_true_wear(name):
     ],
 )
 def test_the_independent_models_table(plant, name, margin, reprofilings, defects):
-    scored = score(contenders(ROOM_M, Margin(**margin), None)[name], plant)
+    scored = score(advisor_cases(ROOM_M, Margin(**margin), None)[name], plant)
     assert scored["reprofilings"] == pytest.approx(reprofilings, abs=0.25)
     assert scored["defects"] == pytest.approx(defects, rel=0.01, abs=0.01 + 0.4 * defects**0.5)
     if name == "routine":
@@ -98,9 +98,9 @@ def test_the_papers_totals_come_from_a_plant_that_needs_more_reprofilings():
         np.divide([22.5, 28.5, 20.5], [24, 30, 18]),
     )
     lives = Lives(lives.expected_m * pace, lives.true_m * pace)
-    field = contenders(ROOM_M, Margin(deviations=4.0), None)
+    cases = advisor_cases(ROOM_M, Margin(deviations=4.0), None)
     routine, optimum, margin = (
-        field[name].live(lives, ROOM_M).mean(axis=0) for name in ("routine", "optimum", "margin")
+        cases[name].live(lives, ROOM_M).mean(axis=0) for name in ("routine", "optimum", "margin")
     )
     assert routine == pytest.approx([22, 715, 1745], rel=0.005)
     assert (optimum[0], margin[0]) == pytest.approx((63.9, 67.5), abs=0.25)
