@@ -87,7 +87,11 @@ def run_command(
                 run.ticker,
                 run.order,
                 run.factory.status_columns,
-                {"config": source, "decimals": run.factory.status_decimals, "real_machine": rule.real_machine},
+                {
+                    "config": source,
+                    "decimals": run.factory.status_decimals,
+                    "real_machine": rule.real_machine,
+                },
                 run.feed(),
                 real_devices=real,
             )
