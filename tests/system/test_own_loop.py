@@ -17,7 +17,7 @@ import onnx
 import pytest
 from jsonschema import Draft7Validator
 
-from railloop.config.yaml_text import parse_yaml
+from railloop.formats.yaml_text import parse_yaml
 from railloop.policies.writer import dense_model
 
 pytestmark = pytest.mark.system
