@@ -26,8 +26,9 @@ supervisor-coverage: $(VENV)/.dev
 	$(BIN)/coverage run --branch --source runtime --module pytest --quiet tests/runtime/supervisor
 	$(BIN)/coverage report --show-missing --fail-under 100 $(SUPERVISOR)
 
+FILES ?= $(SUPERVISOR)
 mutation: $(VENV)/.dev
-	$(BIN)/python -m tests.runtime.supervisor.mutate $(filter runtime/core/% runtime/loops/steering/%,$(SUPERVISOR))
+	$(BIN)/python -m tests.runtime.supervisor.mutate $(FILES)
 
 # Many of these wait for the clock, the disk or a download, so there are more workers than most CI machines' cores.
 test-system: $(VENV)/.all

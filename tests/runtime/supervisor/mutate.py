@@ -1,6 +1,7 @@
 """Breaks the given files in one small way at a time, and checks that the tests in this folder notice.
 
 Mutants live only in memory, each in a fork. The tests are called directly, so they can use no fixtures.
+A mutant that survives must be explained in survivors/NAME.txt, where NAME is its file's folder.
 """
 
 import ast
@@ -11,14 +12,16 @@ import itertools
 import os
 import signal
 import sys
+import time
 from collections import Counter
 from contextlib import suppress
+from functools import cache
 from multiprocessing import RawValue
 from pathlib import Path
 
 HERE = Path(__file__).parent
-OTHER_LOOPS = ("hydraulic", "maglev")  # their tests are slow, and the core has its own
-TIME_LIMIT_S = 10  # of processor time; a mutant that loops for ever is killed
+SLOW_SUITES = ("hydraulic", "maglev")  # left out for the core, which has tests of its own
+TIME_LIMIT_S = 2  # of processor time, beyond what the tests take; a mutant that loops for ever is killed
 RUNNING = RawValue("i")  # which test a fork has reached
 OPERATORS = {
     ast.Lt: (ast.LtE, ast.GtE),
@@ -78,8 +81,11 @@ def variants(node):
             yield ast.Pass()
 
 
-def places(parent, scope=""):
-    """Yield each node that runs, with the name around it and a function that replaces it."""
+def places(parent, scope="", lines=None):
+    """Yield each node that runs, the name around it, its statement's lines, and a function to replace it.
+
+    Outside functions the lines are None, as any test may depend on what runs at import.
+    """
     for field, value in ast.iter_fields(parent):
         if field in ("annotation", "returns", "decorator_list", "bases"):
             continue
@@ -96,20 +102,23 @@ def places(parent, scope=""):
                 inner = node.name
             elif isinstance(node, (ast.Assign, ast.AnnAssign)) and not scope:
                 inner = ast.unparse(node.targets[0] if isinstance(node, ast.Assign) else node.target)
-            yield node, inner, put
-            yield from places(node, inner)
+            own_lines = lines
+            if isinstance(node, ast.FunctionDef) or (lines and isinstance(node, ast.stmt)):
+                own_lines = range(node.lineno, node.end_lineno + 1)
+            yield node, inner, own_lines, put
+            yield from places(node, inner, own_lines)
 
 
 def mutants(path, tree):
-    """Change the tree into each mutant in turn, and yield that mutant's name."""
+    """Change the tree into each mutant in turn, and yield that mutant's name and lines."""
     seen = Counter()
-    for node, scope, put in list(places(tree)):
+    for node, scope, lines, put in list(places(tree)):
         for variant in variants(node):
             before, after = (ast.unparse(each).splitlines()[0] for each in (node, variant))
             name = f"{path.stem}.{scope}: {before} -> {after}"
             seen[name] += 1
             put(variant)
-            yield name + (f" #{seen[name]}" if seen[name] > 1 else "")
+            yield name + (f" #{seen[name]}" if seen[name] > 1 else ""), lines
         put(node)
 
 
@@ -153,15 +162,37 @@ def run_test(module, name):
         test(**arguments)
 
 
-def passes(codes, tests):
-    """Move the test that fails to the front, as it is likely to kill the next mutant too."""
+def lines_run(path, test):
+    """Return the lines of a file that a test runs."""
+    lines = set()
+
+    def note(frame, event, argument):
+        lines.add(frame.f_lineno)
+        return note
+
+    sys.settrace(lambda frame, *_: note if frame.f_code.co_filename == path else None)
+    try:
+        run_test(*test)
+    finally:
+        sys.settrace(None)
+    return lines
+
+
+@cache
+def duration_s(test):
+    started_s = time.process_time()
+    run_test(*test)
+    return time.process_time() - started_s
+
+
+def failing_test(codes, tests):
+    """Return the first test that fails with these modules, or None."""
+    RUNNING.value = 0
     if child := os.fork():
         status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
         assert status in (0, 1, -signal.SIGVTALRM), f"something else ended the tests: {status}"
-        if status:
-            tests.insert(0, tests.pop(RUNNING.value))
-        return status == 0
-    signal.setitimer(signal.ITIMER_VIRTUAL, TIME_LIMIT_S)
+        return tests[RUNNING.value] if status else None
+    signal.setitimer(signal.ITIMER_VIRTUAL, TIME_LIMIT_S + 2 * sum(map(duration_s, tests)))
     with suppress(BaseException):
         for name in codes:
             package, _, last = name.rpartition(".")
@@ -179,39 +210,47 @@ def outcomes(path, files, imported):
     """Return, for each of a file's mutants, whether it survives."""
     module = next(name for name in files if files[name] == path.resolve())
     codes = {name: compile(files[name].read_text(), files[name], "exec") for name in users(module, imported)}
-    suites = sorted((name for name in codes if ".test_" in name), key=lambda n: (path.stem not in n, n))
+    left_out = SLOW_SUITES if path.parent.name == "core" else ()
+    suites = [name for name in codes if ".test_" in name and not any(slow in name for slow in left_out)]
     tests = [(suite, name) for suite in suites for name in vars(sys.modules[suite]) if name[:5] == "test_"]
-    if not passes(codes, tests):
-        sys.exit(f"With no mutant in {path}, this test fails: {'.'.join(tests[0])}")
-    tree = ast.parse(path.read_text())
-    return {
-        name: passes(codes | {module: compile(ast.fix_missing_locations(tree), path, "exec")}, tests)
-        for name in mutants(path, tree)
-    }
+    tests.sort(key=lambda test: (path.stem not in test[0], duration_s(test)))
+    covered = {test: lines_run(sys.modules[module].__file__, test) for test in tests}
+    if failed := failing_test(codes, tests):
+        sys.exit(f"With no mutant in {path}, this test fails: {'.'.join(failed)}")
+    tree, survives = ast.parse(path.read_text()), {}
+    for name, lines in mutants(path, tree):
+        chosen = [test for test in tests if lines is None or not covered[test].isdisjoint(lines)]
+        mutated = codes | {module: compile(ast.fix_missing_locations(tree), path, "exec")}
+        killer = failing_test(mutated, chosen) if chosen else None
+        survives[name] = not killer
+        if killer:  # it is likely to kill the next mutant too
+            tests.insert(0, tests.pop(tests.index(killer)))
+    return survives
 
 
 def main(paths):
     for suite in HERE.glob("test_*.py"):
-        if not any(loop in suite.stem for loop in OTHER_LOOPS):
-            importlib.import_module(f"{__package__}.{suite.stem}")
+        importlib.import_module(f"{__package__}.{suite.stem}")
     files = {
         name: Path(module.__file__).resolve()
         for name, module in sys.modules.items()
         if name.startswith(("railloop.runtime.", f"{__package__}.")) and not hasattr(module, "__path__")
     }
     imported = {name: set(imports(path)) for name, path in files.items()}
-    lines = (HERE / "survivors.txt").read_text().splitlines()
     gc.freeze()  # or each fork would copy the heap to collect it
-    problems = []
-    for path in paths:
+    failed = False
+    for path in (path for path in paths if path.stem != "__init__"):
         survives = outcomes(path, files, imported)
         survivors = [name for name in survives if survives[name]]
+        lines = (HERE / "survivors" / f"{path.parent.name}.txt").read_text().splitlines()
         explained = [line for line in lines if line.startswith(f"{path.stem}.")]
-        problems += [f"unexplained: {name}" for name in survivors if name not in explained]
+        problems = [f"unexplained: {name}" for name in survivors if name not in explained]
         problems += [f"no survivor: {name}" for name in explained if name not in survivors]
         killed, known = len(survives) - len(survivors), len(set(survivors) & set(explained))
-        print(f"{path}: {len(survives)} mutants, {killed} killed, {known} explained", flush=True)
-    sys.exit("\n".join(problems) or None)
+        print(f"{path}: {len(survives)} mutants, {killed} killed, {known} explained", *problems, sep="\n")
+        sys.stdout.flush()
+        failed = failed or bool(problems)
+    sys.exit(failed)
 
 
 if __name__ == "__main__":
