@@ -2,7 +2,7 @@
 
 from collections import Counter
 from enum import IntEnum
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from railloop.hal.samples import DriveSample, EncoderSample, Scan, ValueSample
 
@@ -64,6 +64,19 @@ class Link(Protocol):
 
     def close(self) -> None:
         """Leave the devices safe and let go. This one may wait."""
+
+
+@runtime_checkable
+class SamplingLink(Protocol):
+    """A link that asks its devices for samples shortly before each tick. A link need not be one."""
+
+    sample_lead_s: float  # how long before the deadline it asks; at 0 it is not called
+
+    def request_samples(self) -> None:
+        """Ask the devices to sample now. Called once before each tick, from the loop's own thread."""
+
+    def collect_samples(self) -> bool:
+        """Take in the answers, and tell whether all are in. Called until they are, or the deadline."""
 
 
 class Health(Protocol):

@@ -4,10 +4,12 @@ import math
 from collections.abc import Callable, Sequence
 
 from railloop.hal.clock import Clock
-from railloop.hal.devices import POLL_PERIOD_S, Link
+from railloop.hal.devices import POLL_PERIOD_S, Link, SamplingLink
 
 _MIN_LEAD_S = 500e-6
 _MAX_LEAD_SHARE = 0.12  # of the period; this bounds the processor time spent spinning
+_REQUEST_SPIN_S = 150e-6  # a sleep ends up to this late, and requests must be evenly spaced
+_COLLECT_PERIOD_S = 50e-6
 
 
 def _on_grid(time_s: float) -> float:
@@ -22,6 +24,7 @@ class Scheduler:
         self._clock = clock
         self._period_s = period_s
         self._links = links
+        self._sampling_links = [link for link in links if isinstance(link, SamplingLink)]
         self._origin_s = _on_grid(clock.now_s() + period_s)
         self._lead_s = _MIN_LEAD_S
         self.overruns = 0
@@ -36,10 +39,13 @@ class Scheduler:
         """
         while True:
             deadline_s = self.deadline_s(tick)
+            asked = self._request_samples(deadline_s)
             self._sleep_until(deadline_s - self._lead_s)
             prepare(tick)
             if self._clock.paced:
                 self._warm_up(deadline_s, warm_up)
+            if asked:
+                self._collect_samples(asked, deadline_s)
             late_s = self._clock.spin_until(deadline_s) - deadline_s
             # A tick later than this would crowd the next one.
             if late_s < self._period_s / 2:
@@ -47,6 +53,23 @@ class Scheduler:
             missed = math.floor(late_s / self._period_s + 0.5)
             self.overruns += missed
             tick += missed
+
+    def _request_samples(self, deadline_s: float) -> list[SamplingLink]:
+        """Let each link ask for its samples at its own time. Return those that did."""
+        links = [link for link in self._sampling_links if link.sample_lead_s]
+        links.sort(key=lambda link: -link.sample_lead_s)
+        for link in links:
+            request_s = deadline_s - link.sample_lead_s
+            self._sleep_until(request_s - _REQUEST_SPIN_S)
+            if self._clock.spin_until(request_s) - deadline_s >= self._period_s / 2:
+                return []  # this tick is missed
+            link.request_samples()
+        return links
+
+    def _collect_samples(self, links: list[SamplingLink], deadline_s: float) -> None:
+        for link in links:
+            while not link.collect_samples() and (now_s := self._clock.now_s()) < deadline_s:
+                self._clock.spin_until(min(now_s + _COLLECT_PERIOD_S, deadline_s))
 
     def _sleep_until(self, wake_s: float) -> None:
         polls = int((wake_s - self._clock.now_s()) / POLL_PERIOD_S) if self._links else 0
