@@ -2,6 +2,9 @@
 
 from typing import Protocol
 
+DEFAULT_RATE_HZ = 100.0
+KEY_TICK_S = 0.01  # the unit of the config keys that count ticks, at any `rate_hz`
+
 
 class Clock(Protocol):
     paced: bool  # whether waiting takes real time

@@ -59,7 +59,9 @@ def load_policy(
             steering = {"vehicle": vehicle or Vehicle(), "top_speed_m_per_s": top_speed_m_per_s}
             subject = target_class("steering").model_validate(steering, strict=False)
     if is_python_class(name):
-        return PythonPolicy(_path(file_of(name)), class_of(name), subject.signals if subject else STEERING)
+        return PythonPolicy(
+            _path(file_of(name)), class_of(name), subject.law_signals if subject else STEERING
+        )
     if (owner := _owner(name, subject)) and name in owner.laws:
         return owner.law(name)
 

@@ -2,9 +2,13 @@
 
 import inspect
 from abc import abstractmethod
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from pydantic import Field
+
+from railloop.hal.clock import DEFAULT_RATE_HZ
 from railloop.hal.errors import InputError
 from railloop.models.settings import Settings
 from railloop.policies.policy import Policy, Signals
@@ -24,6 +28,20 @@ class PolicyTarget(Settings):
     networks: ClassVar[tuple[str, ...]] = ()  # found by `network_path`
     tolerance: ClassVar[float] = 0.05  # the share by which a number of the outline may differ from a file's
     remedy: ClassVar[str] = "Use a policy made for this one."
+
+    rate_hz: float = Field(DEFAULT_RATE_HZ, gt=0, description="of the loop")
+
+    @property
+    def tick_s(self) -> float:
+        return 1 / self.rate_hz
+
+    @property
+    def law_signals(self) -> Signals:
+        """`signals` at the rate of a law or a Python class: the loop's, unless they name one below 100 Hz."""
+        own_hz = self.signals.rate_hz
+        return replace(
+            self.signals, rate_hz=min(own_hz, self.rate_hz) if own_hz < DEFAULT_RATE_HZ else self.rate_hz
+        )
 
     @classmethod
     def names(cls) -> list[str]:

@@ -8,7 +8,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from railloop.config.model import TICK_S, Config
+from railloop.config.model import Config
 from railloop.devices.opened import Devices
 from railloop.hal.clock import Clock
 from railloop.hal.errors import InputError
@@ -90,7 +90,7 @@ class Run:
             io = factory.io(self.devices, self._calibration)
             if remote:  # only now that the devices are ours, and not another loop's
                 remote.send("put_back")
-            self._scans = ScanRing(partial(factory.scans, io), config.log, TICK_S)
+            self._scans = ScanRing(partial(factory.scans, io), config.log, config.tick_s)
             self.ticker: Ticker[Any] = Ticker(controller, io, clock, self.world, shadow)
             self.ticker.inboxes.append(partial(self._policies.ready, controller))
             if config.orders:
@@ -188,7 +188,7 @@ class Run:
             **self.factory.header(),
             "scanners": self.factory.scanners,
             "paced": self.ticker.clock.paced,
-            "tick_s": TICK_S,
+            "tick_s": self.config.tick_s,
             "columns": self.ticker.columns,
             "rules": controller.rules,
         }

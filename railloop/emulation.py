@@ -11,7 +11,7 @@ from itertools import count
 from math import inf
 from typing import Any
 
-from railloop.config.model import TICK_S, Config
+from railloop.config.model import Config
 from railloop.config_file import read_tree
 from railloop.devices.emulators import DeviceEmulators, is_on_the_wire
 from railloop.hal.errors import InputError
@@ -70,7 +70,7 @@ class Bench:
         self._on_event = on_event
         in_the_plant = [fault for fault in config.faults if not is_on_the_wire(fault, config, self.served)]
         factory = factory_of(config.model_copy(update={"faults": in_the_plant}))
-        self.world: Any = factory.world(config.roles, round(TICK_S / STEP_S))
+        self.world: Any = factory.world(config.roles, round(config.tick_s / STEP_S))
         self.world.script_origin_s = inf
         control_class = load_part(config.loop, "emulator_control") or EmulatorControl
         self.emulator_control: EmulatorControl = control_class(self.world, self.served)

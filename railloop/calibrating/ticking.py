@@ -5,7 +5,6 @@ from math import inf
 from typing import Any
 
 from railloop.calibration.record import CalibrationError
-from railloop.config.model import TICK_S
 from railloop.devices.opened import Devices
 from railloop.runtime.core.scheduler import Scheduler
 from railloop.sim_hal.emulators.remote import Remote
@@ -20,7 +19,7 @@ class Ticking:
         if remote:  # only now that the devices are ours, and not a loop's
             remote.send("put_back")
         self._links, self._clock = list(devices.host.links.values()), devices.host.clock
-        self._scheduler, self._tick = Scheduler(self._clock, TICK_S, self._links), -1
+        self._scheduler, self._tick = Scheduler(self._clock, devices.host.tick_s, self._links), -1
         self.now_s = self._clock.now_s()
         self.samples: dict[str, Any] = dict.fromkeys(self._opened)
 

@@ -5,10 +5,11 @@ from typing import Any
 
 from pydantic import ConfigDict, Field, model_validator
 
-from railloop.config.model import TICK_S, Expectations, ModbusConfig
+from railloop.config.model import Expectations, ModbusConfig
 from railloop.drivers.modbus.scale import Scale
 from railloop.drivers.modbus.settings import Channel
 from railloop.hal.channels import Actuator
+from railloop.hal.clock import KEY_TICK_S
 from railloop.plugin.registry import factory_of
 from railloop.policies.target import PolicyTarget
 from railloop.policies.targets import target_class
@@ -27,7 +28,10 @@ class ChannelConfig(ModbusConfig):
     """The config of a `ChannelLoop`. A subclass adds the loop's own keys."""
 
     max_sample_age_s: float = Field(
-        0.05, ge=2 * TICK_S, le=1, description="the loop stops after this long with no valid sample or tick"
+        0.05,
+        ge=2 * KEY_TICK_S,
+        le=1,
+        description="the loop stops after this long with no valid sample or tick",
     )
     expect: ChannelExpectations = Field(
         default_factory=ChannelExpectations, description="What exit status 0 requires."
@@ -64,7 +68,7 @@ class ChannelConfig(ModbusConfig):
         if (moving := loop.actuators.keys() & real) and (blind := loop.sensors.keys() - real):
             raise ValueError(f"devices.{min(blind)}: {min(moving)} is real, so this needs a driver too")
         for name, coupler in self.couplers.items():
-            if (least_s := 2 * coupler.period_s + TICK_S) > self.max_sample_age_s:
+            if (least_s := 2 * coupler.period_s + self.tick_s) > self.max_sample_age_s:
                 raise ValueError(
                     f"max_sample_age_s: make it {least_s:.3g} or more, or poll couplers.{name} faster"
                 )

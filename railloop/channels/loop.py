@@ -6,7 +6,6 @@ from typing import Any, TypeVar, get_args
 
 from railloop.channels.config import ChannelConfig
 from railloop.channels.score import Metric, Scorer, Statistic
-from railloop.config.model import TICK_S
 from railloop.devices.opened import Devices
 from railloop.hal.channels import Actuator, Plant, Sensor, Values
 from railloop.hal.errors import InputError
@@ -75,14 +74,14 @@ class ChannelLoop(LoopFactory[OwnConfig]):
 
     def logic(self, calibration: None) -> ChannelLogic:
         setpoints = {command: getattr(self.config, command.key) for command in self._commands}
-        return ChannelLogic(self, self._signals, setpoints, self.config.max_sample_age_s, TICK_S)
+        return ChannelLogic(self, self._signals, setpoints, self.config.max_sample_age_s, self.config.tick_s)
 
     def world(self, devices: Collection[str], steps_per_tick: int = 1) -> ChannelWorld:
         if missing := self.sensors.keys() - self.plant().read().keys():
             raise InputError(
                 f"The {self.config.loop} loop's plant gives no {min(missing)}. Add it to `read`."
             )
-        faults, step_s = faults_of(self.config.faults, *devices), TICK_S / steps_per_tick
+        faults, step_s = faults_of(self.config.faults, *devices), self.config.tick_s / steps_per_tick
         return ChannelWorld(
             self.plant, self.sensors, self.actuators, faults, seed=self.config.seed, step_s=step_s
         )

@@ -13,8 +13,8 @@ from railloop.checks.host import judge_host
 from railloop.checks.jetson import judge_engine, judge_jetson
 from railloop.checks.preflight import checks_of
 from railloop.checks.survey import Survey, survey
-from railloop.config.model import TICK_S, Config
-from railloop.hal.clock import Clock
+from railloop.config.model import Config
+from railloop.hal.clock import KEY_TICK_S, Clock
 from railloop.hal.errors import DeviceError, InputError
 from railloop.systemd.realtime import Realtime
 
@@ -46,7 +46,7 @@ def check(config: Config, clock: Clock, only: Sequence[str] = (), seconds: float
                 failures[name] = Finding(name, "fail", str(error).removeprefix(f"{name}: "))
         realtime = Realtime(config.realtime, lambda _: None)
         with realtime if clock.paced and config.real_devices else nullcontext():
-            seen = survey(devices, opened, config.roles, round(seconds / TICK_S))
+            seen = survey(devices, opened, config.roles, round(seconds / config.tick_s))
         findings = [
             failures.get(name) or judge_device(name, judge, devices, seen, calibration) for name in names
         ]
@@ -78,4 +78,4 @@ def _judge_calibration(config: Config, calibration: Any, found: dict[str, str]) 
 
 def _age_ticks(seen: Survey, names: Iterable[str]) -> int:
     ages_s = [age_s for name in names if np.isfinite(age_s := np.median(seen.ages_s(name)))]
-    return round(float(max(ages_s, default=0.0)) / TICK_S)
+    return round(float(max(ages_s, default=0.0)) / KEY_TICK_S)

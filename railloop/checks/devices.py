@@ -7,7 +7,6 @@ import numpy as np
 from railloop.checks.finding import Finding
 from railloop.checks.preflight import MIN_GOOD_SHARE, PreflightChecks
 from railloop.checks.survey import Survey
-from railloop.config.model import TICK_S
 from railloop.devices.opened import Devices
 from railloop.hal.samples import DriveSample
 
@@ -28,7 +27,7 @@ def judge_device(
     if np.mean(ages_s <= judge.max_age_s) < MIN_GOOD_SHARE:
         problem = device.problem or "Its samples are too old. Check the cable and the load on the link."
     elif rate_hz < _MIN_RATE_SHARE * judge.least_rate_hz(name, tick_rate_hz):
-        needed_hz = judge.least_rate_hz(name, 1 / TICK_S)
+        needed_hz = judge.least_rate_hz(name, 1 / devices.host.tick_s)
         problem = f"The loop needs {needed_hz:.0f} Hz. Raise its rate, or check the link for losses."
     elif isinstance(last, DriveSample) and last.emergency_stop:
         problem = "Its emergency stop is pressed, or the wire is broken. Release it."

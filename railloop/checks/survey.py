@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from railloop.config.model import TICK_S
 from railloop.devices.opened import Devices
 from railloop.hal.devices import DriveMode
 from railloop.hal.samples import Scan
@@ -31,7 +30,11 @@ def survey(
     devices: Devices, opened: Mapping[str, Any], roles: Mapping[str, tuple[str, ...]], ticks: int
 ) -> Survey:
     clock, links = devices.host.clock, list(devices.host.links.values())
-    scheduler, result, tick = Scheduler(clock, TICK_S, links), Survey({name: [] for name in opened}), -1
+    scheduler, result, tick = (
+        Scheduler(clock, devices.host.tick_s, links),
+        Survey({name: [] for name in opened}),
+        -1,
+    )
 
     def prepare(tick: int) -> None:
         if devices.world:

@@ -9,6 +9,7 @@ from pydantic.fields import FieldInfo
 from railloop.config.drivers import AnyDriver, Simulated
 from railloop.drivers.canopen.settings import CanBus
 from railloop.drivers.modbus.settings import Coupler
+from railloop.hal.clock import DEFAULT_RATE_HZ
 from railloop.models.settings import Settings
 from railloop.policies.engines.names import EngineName
 from railloop.policies.target import PolicyTarget
@@ -20,7 +21,6 @@ from railloop.sim_hal.emulators.remote import EmulatorAddress
 from railloop.sim_hal.faults import MAX_FAULTS, STREAM_KINDS, Fault
 from railloop.systemd.realtime import RealtimeSettings
 
-TICK_S = 0.01
 _CONNECTIONS = {"bus": "buses", "coupler": "couplers"}
 
 
@@ -80,6 +80,7 @@ class Config(Settings):
     vehicle_keys: ClassVar[tuple[str, ...]] = ()  # sections that may name a file with a `vehicle` section
 
     loop: str = Field(description="which machine is controlled")
+    rate_hz: float = Field(DEFAULT_RATE_HZ, ge=50, le=500, description="ticks in a second")
     policy: str = Field(min_length=1, description="a shipped name, a policy file or file.py:Class")
     shadow: str | None = Field(None, min_length=1, description="a policy that is only logged beside it")
     engine: EngineName = Field("auto", description="what runs a network")
@@ -118,6 +119,11 @@ class Config(Settings):
 
     def model_post_init(self, context: LoggedDevices | None) -> None:
         self._logged = context
+
+    @property
+    def tick_s(self) -> float:
+        """The loop's period."""
+        return 1 / self.rate_hz
 
     @property
     def roles(self) -> Mapping[str, tuple[str, ...]]:

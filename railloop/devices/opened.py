@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from railloop.calibration.record import REMEDY
-from railloop.config.model import TICK_S, Config
+from railloop.config.model import Config
 from railloop.devices.claims import Claims
 from railloop.drivers.driver import Host
 from railloop.hal.clock import Clock
@@ -42,7 +42,7 @@ class Devices:
 
     def __init__(self, config: Config, clock: Clock, make_world: Callable[[Collection[str]], World]) -> None:
         self._config = config
-        self.host = Host(clock, TICK_S, config.connections)
+        self.host = Host(clock, config.tick_s, config.connections)
         self._claims = Claims(config.connections)
         self.real: dict[str, Any] = {}
         self._real_names = config.real_devices

@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Iterator
 from typing import Any
 
-from railloop.config.model import TICK_S, Config
+from railloop.config.model import Config
 from railloop.hal.errors import InputError
 from railloop.hal.processes import lend_priority
 from railloop.policies.engines.names import GPU_ENGINES
@@ -17,7 +17,7 @@ from railloop.policies.policy import Policy
 from railloop.runtime.core.controller import Controller
 from railloop.runtime.core.loop import Order
 
-_PACED_DEADLINE_S = 0.4 * TICK_S  # a policy's and a shadow's both fit in one tick
+_PACED_DEADLINE_SHARE = 0.4  # of the period: a policy's and a shadow's both fit in one tick
 _UNPACED_DEADLINE_S = 3.0  # on simulated time only a hang is late
 
 
@@ -32,7 +32,7 @@ def load_here(config: Config, name: str) -> Policy:
 class PolicyLoader:
     def __init__(self, config: Config, *, paced: bool) -> None:
         self._config = config
-        self._deadline_s = _PACED_DEADLINE_S if paced else _UNPACED_DEADLINE_S
+        self._deadline_s = _PACED_DEADLINE_SHARE * config.tick_s if paced else _UNPACED_DEADLINE_S
         self._gpu = WorkerScope(config.tensorrt_python, self._deadline_s)
         self._isolated: list[IsolatedPolicy] = []
         self._loaded: deque[tuple[Order, IsolatedPolicy | None]] = deque()

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from railloop.assembly import Run
-from railloop.config.model import TICK_S
 from railloop.config_file import load_config
 from railloop.tools.bench.baseline import paced_us
 from railloop.tools.bench.plain_loops import PlainHydraulic, PlainMaglev
@@ -23,9 +22,9 @@ def measure_loops(seconds: float) -> dict[str, dict[str, float]]:
             columns = [f"measured_{name}" for name in plain.columns]
             frames = tapped(Run(config, fast=True), columns)[0].tolist()
             run = Run(config)
-            baseline = plain(config, run.ticker.controller.policy.source, TICK_S)
+            baseline = plain(config, run.ticker.controller.policy.source, config.tick_s)
             ours += tapped(run, ["latency_us"])[0][:, 0].tolist()
-            theirs += paced_us(baseline.step, frames, TICK_S)[0]
+            theirs += paced_us(baseline.step, frames, config.tick_s)[0]
         for percent in (50, 99):
             sides = (float(np.percentile(side, percent)) for side in (ours, theirs))
             results[f"{config.loop}_latency_p{percent}"] = compare(*sides)

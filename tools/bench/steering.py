@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 
 from railloop.assembly import Run
-from railloop.config.model import TICK_S
 from railloop.config_file import load_config_as
 from railloop.emulation import spare_bench_ports
 from railloop.hal.errors import DeviceError
@@ -78,7 +77,7 @@ def measure(seconds: float) -> dict[str, Any]:
     round_s, *_ = rounds = rounds_of(seconds, _MAX_ROUND_S)
     frames = _frames(round_s)
     sample = _oval(round_s, fast=True)
-    plain = PlainController(sample.ticker.controller.policy.source, Vehicle(), TICK_S)
+    plain = PlainController(sample.ticker.controller.policy.source, Vehicle(), sample.config.tick_s)
     hot_us(plain, frames[:20])
 
     ours, theirs, fast_us, plain_us, overruns = [], [], [], [], 0
@@ -86,9 +85,9 @@ def measure(seconds: float) -> dict[str, Any]:
         rows, summary = _paced(_oval(round_s, fast=False))
         ours.append(rows)
         overruns += summary["timing"]["overruns"]
-        theirs.append(np.array(paced_us(plain.step, frames, TICK_S, freshly_written)).T)
+        theirs.append(np.array(paced_us(plain.step, frames, sample.config.tick_s, freshly_written)).T)
         fast = logged(_oval(round_s * _FAST_TICKS_PER_PACED_TICK, fast=True))
-        fast_us.append(TICK_S * 1e6 / fast["timing"]["real_time_factor"])
+        fast_us.append(sample.config.tick_s * 1e6 / fast["timing"]["real_time_factor"])
         plain_us.append(hot_us(plain, frames * 5))
 
     def at(percent: float, column: int) -> dict[str, float]:

@@ -16,8 +16,8 @@ from urllib.parse import urlsplit
 import numpy as np
 
 from railloop.assembly import Run
-from railloop.config.model import TICK_S
 from railloop.config_file import load_config
+from railloop.hal.clock import KEY_TICK_S
 from railloop.hal.errors import DeviceError, InputError
 from railloop.hal.extras import LIVE_PAGE, require_extra
 from railloop.hal.processes import start_helper
@@ -91,4 +91,4 @@ def _latencies_us(seconds: float, link: Path | None) -> list[float]:
         logged(run, [port, Tap(lambda row: latencies_us.append(row[column]))])
     if link:
         link.unlink()
-    return latencies_us[-round(seconds / TICK_S) :]
+    return latencies_us[-round(seconds / KEY_TICK_S) :]

@@ -8,7 +8,6 @@ import gymnasium
 import numpy as np
 from numpy.typing import NDArray
 
-from railloop.config.model import TICK_S
 from railloop.config_file import load_config_as
 from railloop.hal.errors import InputError
 from railloop.loops.hydraulic.config import HydraulicConfig
@@ -114,7 +113,7 @@ class HydraulicEnv(gymnasium.Env[Values, np.int64]):
         episode, plant, permitted = self.episode, self.episode.world.plant, self.episode.permitted
         loss_j, start_m, start_tick = episode.loss_j, plant.position_m, episode.ticks
         mode, refused = episode.decide(MODES[action])
-        loss_j, step_s = episode.loss_j - loss_j, (episode.ticks - start_tick) * TICK_S
+        loss_j, step_s = episode.loss_j - loss_j, (episode.ticks - start_tick) * episode.tick_s
         if self._relative and permitted:
             hydraulics = self.config.plant
             load_n = hydraulics.load_n(plant.load_kg, (start_m + plant.position_m) / 2)

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from railloop.config.model import TICK_S
 from railloop.loops.hydraulic.config import HydraulicConfig
 from railloop.models.hydraulic.cylinder import CLOSED, MODES, Lift
 from railloop.models.hydraulic.devices import HYDRAULIC_INPUTS
@@ -41,12 +40,13 @@ class Episode:
         script_m = [] if speed_share else [lift.target_m]
         # The guard against chatter acts on a history that no policy sees, and would falsify what it learns.
         safety = config.safety.model_copy(update={"stay_decisions": 0})
-        self._logic = HydraulicLogic(hydraulics, safety, channels, script_m=script_m, tick_s=TICK_S)
+        self.tick_s = config.tick_s
+        self._logic = HydraulicLogic(hydraulics, safety, channels, script_m=script_m, tick_s=config.tick_s)
         self._release_m = lift.target_m - hydraulics.arrival_m if speed_share else float("inf")
         if last_mode != MODES[0]:
             for pattern in (hydraulics.pattern(last_mode), hydraulics.pattern(CLOSED)):
                 for _ in range(
-                    round(max(config.plant.valve_open_s, config.plant.valve_close_s) / TICK_S) + 1
+                    round(max(config.plant.valve_open_s, config.plant.valve_close_s) / config.tick_s) + 1
                 ):
                     self.world.plant.step(pattern, 0.0)
         self.ticks, self.arrived = 0, False
@@ -95,8 +95,8 @@ class Episode:
         return overrides
 
     def _observe(self, state: State) -> None:
-        self.world.advance_to(self.ticks, self.ticks * TICK_S)
-        self.inputs = self._logic.observe(self._rig.read(), self.ticks * TICK_S, state)
+        self.world.advance_to(self.ticks, self.ticks * self.tick_s)
+        self.inputs = self._logic.observe(self._rig.read(), self.ticks * self.tick_s, state)
         trip = self._logic.reason_to_stop()
         if trip and trip.is_fault:
             self.stop = trip.rule

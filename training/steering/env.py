@@ -10,7 +10,6 @@ import gymnasium
 import numpy as np
 from numpy.typing import NDArray
 
-from railloop.config.model import TICK_S
 from railloop.config_file import load_config_as
 from railloop.hal.errors import InputError
 from railloop.loops.steering.config import SteeringConfig
@@ -80,7 +79,7 @@ class SteeringEnv(gymnasium.Env[Values, Values]):
         config = self.configs[index]
         vehicle = randomised(config.plant, random, self.randomise) if self.randomise else config.plant
         self.episode = Episode(config, vehicle, random)
-        self._last_tick = round((config.duration_s or EPISODE_S) / TICK_S)
+        self._last_tick = round((config.duration_s or EPISODE_S) / config.tick_s)
         self._end_m, self._last_nm = config.track.length_m, (0.0, 0.0)
         self._observation = np.zeros(self._size, np.float32)
         return self._observe(0.0, 0.0), {"config": index}
@@ -101,7 +100,7 @@ class SteeringEnv(gymnasium.Env[Values, Values]):
             stop = "torque"
         elif abs(acceleration) > self._max_acceleration_m_per_s2:
             stop = "acceleration"
-        poses, time_s = (plant.y_m.tolist(), plant.yaw_rad.tolist(), rail_y_m), episode.ticks * TICK_S
+        poses, time_s = (plant.y_m.tolist(), plant.yaw_rad.tolist(), rail_y_m), episode.ticks * episode.tick_s
         reward = self.reward(
             Tick(*poses, torque_nm, self._last_nm, acceleration, time_s, stop, plant.vehicle)
         )

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from railloop.config.model import TICK_S
 from railloop.loops.steering.config import SteeringConfig
 from railloop.models.vehicle import Vehicle
 from railloop.runtime.loops.steering.observer import SPEED, Observer, Tachometer
@@ -35,12 +34,15 @@ class Episode:
         self.ticks = 0
         self.applied_nm: Sequence[float] = (0.0, 0.0)
         self._tachometer, self._observer = Tachometer(), Observer(config.vehicle)
-        self._steering = SteeringTorque(config.limits, TICK_S)
-        self._traction = Traction(config.vehicle, config.acceleration_m_per_s2, TICK_S)
+        self.tick_s = config.tick_s
+        self._steering = SteeringTorque(config.limits, config.tick_s)
+        self._traction = Traction(config.vehicle, config.acceleration_m_per_s2, config.tick_s)
         self._count_rad = 2 * math.pi / vehicle.encoder_counts_per_turn
         self._noise_m: list[list[float]] = []
         self.plant.wheel_angle_rad[:] = random.random(4)
-        self._count(self.plant.sensed()[1] - start_m_per_s * TICK_S / vehicle.wheel_radius_m, -TICK_S)
+        self._count(
+            self.plant.sensed()[1] - start_m_per_s * config.tick_s / vehicle.wheel_radius_m, -config.tick_s
+        )
         self.inputs = self._observe()
 
     def tick(self, requested_nm: Sequence[float]) -> None:
@@ -58,7 +60,7 @@ class Episode:
         return self._tachometer.update(counted_rad, (now_s,) * 4)
 
     def _observe(self) -> list[float]:
-        plant, now_s = self.plant, self.ticks * TICK_S
+        plant, now_s = self.plant, self.ticks * self.tick_s
         if not self._noise_m:
             self._noise_m = self._random.normal(0, plant.vehicle.profiler_noise_m, (_NOISE_DRAWS, 4)).tolist()
         rails_m, angles_rad = plant.sensed()

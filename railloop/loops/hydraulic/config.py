@@ -6,9 +6,10 @@ from typing import Literal
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from railloop.config.drivers import Simulated
-from railloop.config.model import TICK_S, Expectations, ModbusConfig, overlaid_on
+from railloop.config.model import Expectations, ModbusConfig, overlaid_on
 from railloop.drivers.modbus.scale import Scale
 from railloop.drivers.modbus.settings import Channel
+from railloop.hal.clock import DEFAULT_RATE_HZ
 from railloop.loops.hydraulic.refusals import require_possible, require_protective
 from railloop.models.hydraulic.cylinder import Hydraulics
 from railloop.models.hydraulic.devices import HYDRAULIC_INPUTS, OPTIONAL_CHANNELS, SPOOL_OUTPUTS
@@ -64,7 +65,7 @@ class HydraulicConfig(ModbusConfig):
         for name, coupler in info.data.get("couplers", {}).items():
             if not given and coupler.max_age_s > safety.max_sample_age_s:
                 safety = safety.model_copy(update={"max_sample_age_s": min(coupler.max_age_s, _MAX_AGE_S)})
-            if (least_s := 2 * coupler.period_s + TICK_S) > min(
+            if (least_s := 2 * coupler.period_s + 1 / info.data.get("rate_hz", DEFAULT_RATE_HZ)) > min(
                 safety.max_sample_age_s, safety.max_dropout_s
             ):
                 raise ValueError(
@@ -163,7 +164,7 @@ class HydraulicConfig(ModbusConfig):
 
     @property
     def subject(self) -> HydraulicTarget:
-        return HydraulicTarget(hydraulics=self.hydraulics)
+        return HydraulicTarget(rate_hz=self.rate_hz, hydraulics=self.hydraulics)
 
     @property
     def script_m(self) -> list[float]:

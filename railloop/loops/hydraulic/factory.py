@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any
 
 from railloop.calibration.hydraulic.record import HydraulicCalibration
 from railloop.calibration.record import REMEDY, read_record
-from railloop.config.model import TICK_S
 from railloop.devices.opened import Devices, calibration_path
 from railloop.hal.errors import InputError
 from railloop.loops.hydraulic.config import HydraulicConfig
@@ -71,7 +70,11 @@ class HydraulicFactory(LoopFactory[HydraulicConfig]):
     def logic(self, calibration: Any) -> HydraulicLogic:
         config = self.config
         return HydraulicLogic(
-            config.hydraulics, config.safety, list(config.roles), script_m=config.script_m, tick_s=TICK_S
+            config.hydraulics,
+            config.safety,
+            list(config.roles),
+            script_m=config.script_m,
+            tick_s=config.tick_s,
         )
 
     def world(self, devices: Collection[str], steps_per_tick: int = 1) -> HydraulicWorld:
@@ -83,7 +86,7 @@ class HydraulicFactory(LoopFactory[HydraulicConfig]):
             channels=config.roles,
             scripted=bool(config.script_m),
             seed=config.seed,
-            step_s=TICK_S / steps_per_tick,
+            step_s=config.tick_s / steps_per_tick,
         )
 
     def io(self, devices: Devices, calibration: HydraulicCalibration | None) -> HydraulicIO:

@@ -120,7 +120,9 @@ class MaglevConfig(CanConfig):
 
     @property
     def subject(self) -> MaglevTarget:
-        return MaglevTarget(vehicle=self.vehicle, barrier_m=self.safety.barrier_m, tuning=self.tuning)
+        return MaglevTarget(
+            rate_hz=self.rate_hz, vehicle=self.vehicle, barrier_m=self.safety.barrier_m, tuning=self.tuning
+        )
 
     @property
     def endless(self) -> bool:

@@ -4,7 +4,6 @@ from collections.abc import Collection, Mapping, Sequence
 from itertools import starmap
 from typing import TYPE_CHECKING
 
-from railloop.config.model import TICK_S
 from railloop.devices.opened import Devices
 from railloop.loops.maglev.config import MaglevConfig
 from railloop.models.kernel import Floats
@@ -80,7 +79,7 @@ class MaglevFactory(LoopFactory[MaglevConfig]):
             )
         if config.real_devices and config.route.start_m is None:
             trajectory.lose_position()
-        return MaglevLogic(config.limits, trajectory, TICK_S)
+        return MaglevLogic(config.limits, trajectory, config.tick_s)
 
     def world(self, devices: Collection[str], steps_per_tick: int = 1) -> MaglevWorld:
         config = self.config
@@ -90,7 +89,7 @@ class MaglevFactory(LoopFactory[MaglevConfig]):
             config.route,
             faults,
             seed=config.seed,
-            tick_s=TICK_S,
+            tick_s=config.tick_s,
             steps_per_tick=steps_per_tick,
             speed_scale=config.vehicle.travel_m_per_rad / config.plant.travel_m_per_rad,
         )

@@ -8,7 +8,7 @@ from railloop.calibration.rail_fit.fit import RailFitter, make_rail_fit
 from railloop.calibration.steering.record import Calibration, point_fitter
 from railloop.checks.finding import Finding
 from railloop.checks.preflight import MIN_GOOD_SHARE, PreflightChecks
-from railloop.config.model import TICK_S
+from railloop.hal.clock import KEY_TICK_S
 from railloop.hal.errors import InputError
 from railloop.hal.samples import Scan
 from railloop.loops.steering.config import SteeringConfig
@@ -26,7 +26,7 @@ _MAX_LIMITED_TICKS = 20
 
 
 class SteeringChecks(PreflightChecks[SteeringConfig]):
-    max_age_s = MAX_AGE_TICKS * TICK_S
+    max_age_s = MAX_AGE_TICKS * KEY_TICK_S
 
     def calibration(self) -> Calibration | None:
         calibration = load_calibration(self.config)
@@ -71,7 +71,7 @@ class SteeringChecks(PreflightChecks[SteeringConfig]):
         delay_ticks = trial.plant.delay_ticks
         overrides, metrics = summary["overrides"], summary["metrics"]
         offset_mm = max(metrics["max_y_mm"] or 0, metrics["rear_max_y_mm"] or 0)
-        delay_ms = delay_ticks * TICK_S * 1e3
+        delay_ms = delay_ticks * KEY_TICK_S * 1e3
         facts = (
             f"{trial.policy} ({summary['engine']}) at {trial.speed_m_per_s:g} m/s, delay {delay_ms:.0f} ms"
         )

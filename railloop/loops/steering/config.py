@@ -7,7 +7,7 @@ from typing import Any, Literal
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from railloop.calibration.rail_fit.fit import RailFitSettings
-from railloop.config.model import TICK_S, CanConfig, Expectations, overlaid_on
+from railloop.config.model import CanConfig, Expectations, overlaid_on
 from railloop.drivers.canopen.settings import Cia402
 from railloop.models.settings import Settings
 from railloop.models.steering.devices import ENCODERS, PROFILERS, WHEELS
@@ -157,7 +157,9 @@ class SteeringConfig(CanConfig):
                         f"devices.{name}.peak_ratio if the motor allows that"
                     )
         lateral_m = self.limits.hand_over_y_m
-        usual_m = Limits.of(Safety(), vehicle, self.track, TICK_S, centreline=self.centreline).hand_over_y_m
+        usual_m = Limits.of(
+            Safety(), vehicle, self.track, self.tick_s, centreline=self.centreline
+        ).hand_over_y_m
         if lateral_m >= vehicle.flange_clearance_m and lateral_m > usual_m:
             raise ValueError(
                 f"safety.lateral_limit_m: {lateral_m:g} cannot protect a flange that is "
@@ -196,7 +198,10 @@ class SteeringConfig(CanConfig):
     def subject(self) -> SteeringTarget:
         vehicle = cautious(self.vehicle) if self.sweep else self.vehicle
         return SteeringTarget(
-            vehicle=vehicle, top_speed_m_per_s=self.limits.speed_m_per_s, course=self.course
+            rate_hz=self.rate_hz,
+            vehicle=vehicle,
+            top_speed_m_per_s=self.limits.speed_m_per_s,
+            course=self.course,
         )
 
     @property
@@ -208,7 +213,7 @@ class SteeringConfig(CanConfig):
 
     @property
     def limits(self) -> Limits:
-        return Limits.of(self.safety, self.vehicle, self.track, TICK_S, centreline=self.centreline)
+        return Limits.of(self.safety, self.vehicle, self.track, self.tick_s, centreline=self.centreline)
 
     @property
     def passive(self) -> bool:

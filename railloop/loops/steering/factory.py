@@ -5,7 +5,6 @@ from itertools import starmap
 from typing import TYPE_CHECKING, Any
 
 from railloop.calibration.steering.record import Calibration
-from railloop.config.model import TICK_S
 from railloop.devices.opened import Devices
 from railloop.hal.samples import Scan
 from railloop.loops.steering.adhesion import adhesion_recipe
@@ -89,7 +88,7 @@ class SteeringFactory(LoopFactory[SteeringConfig]):
             CurvatureMap(pieces, config.track.lap_m if config.track.closed else None),
             acceleration_m_per_s2=config.acceleration_m_per_s2,
             point_sensors=config.point_sensors,
-            tick_s=TICK_S,
+            tick_s=config.tick_s,
             probing=config.probe,
             sweeping=config.sweep,
         )
@@ -107,7 +106,7 @@ class SteeringFactory(LoopFactory[SteeringConfig]):
             faults_of(config.faults, *devices),
             speed_m_per_s=config.speed_m_per_s,
             seed=config.seed,
-            tick_s=TICK_S,
+            tick_s=config.tick_s,
             steps_per_tick=steps_per_tick,
             point_sensors=[name for name in config.point_sensors if name in devices],
         )

@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from railloop.config.model import TICK_S
 from railloop.models.kernel import Floats, kernel
 from railloop.models.steering import dynamics as d
 from railloop.models.steering.geometry import shape_at
 from railloop.models.vehicle import Vehicle
 from railloop.policies.steering import lqg_model as m
+from railloop.policies.steering.lqg_model import TICK_S
 from railloop.training.steering.identification.response import Simulator, blend, multiply
 
 _TERMS = 6

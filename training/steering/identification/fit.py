@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import least_squares
 
-from railloop.config.model import TICK_S
 from railloop.models.kernel import Floats
 from railloop.models.vehicle import Vehicle
+from railloop.policies.steering.lqg_model import TICK_S
 from railloop.training.steering.identification.disturbances import ErrorModel, Estimator, Noise, error_model
 from railloop.training.steering.identification.motor import LAG_RANGE_S, Motor
 from railloop.training.steering.identification.recording import LogStretch

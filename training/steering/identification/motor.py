@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import minimize_scalar
 
-from railloop.config.model import TICK_S
 from railloop.models.kernel import Floats, kernel
+from railloop.policies.steering.lqg_model import TICK_S
 from railloop.sim_hal.steering.stepping import STEP_S
 from railloop.training.steering.identification.recording import RUN_IN_TICKS, LogStretch
 

@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from railloop.config.changes import checked_settings
-from railloop.config.model import TICK_S
 from railloop.hal.devices import DriveMode
 from railloop.hal.errors import InputError
 from railloop.models.kernel import Floats
@@ -18,6 +17,7 @@ from railloop.models.settings import Settings
 from railloop.models.steering.devices import AXLES, PROFILERS, WHEELS
 from railloop.models.steering.track import Track
 from railloop.models.vehicle import Vehicle
+from railloop.policies.steering.lqg_model import TICK_S
 from railloop.runtime.core.log_reader import Log
 from railloop.runtime.core.loop import State
 

@@ -8,11 +8,11 @@ from numpy.typing import NDArray
 from scipy.linalg import expm
 
 from railloop.calibration.steering.wheelset import wheelset_pose
-from railloop.config.model import TICK_S
 from railloop.models.kernel import Floats, kernel
 from railloop.models.steering import dynamics as d
 from railloop.models.steering.geometry import Waves, bend_m, track_pieces
 from railloop.models.vehicle import Vehicle
+from railloop.policies.steering.lqg_model import TICK_S
 from railloop.sim_hal.steering.stepping import PLANT, STEP_S, read_track
 from railloop.training.steering.identification import motor
 from railloop.training.steering.identification.motor import STEPS_PER_TICK, sampled

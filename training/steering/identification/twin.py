@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import yaml
 
-from railloop.config.model import TICK_S
 from railloop.hal.errors import InputError
 from railloop.models.kernel import Floats
 from railloop.models.vehicle import MAX_AGE_TICKS, Vehicle
+from railloop.policies.steering.lqg_model import TICK_S
 from railloop.sim_hal.steering.stepping import STEP_S
 from railloop.training.steering.identification.fit import Fit
 from railloop.training.steering.identification.motor import LAG_RANGE_S, MAX_DELAY_TICKS, Motor, fit_motor

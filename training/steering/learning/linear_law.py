@@ -8,13 +8,12 @@ from scipy.optimize import minimize
 from torch import Tensor
 
 from railloop.calibration.steering.wheelset import wheelset_pose
-from railloop.config.model import TICK_S
 from railloop.loops.steering.config import SteeringConfig
 from railloop.models.kernel import Floats
 from railloop.models.steering import dynamics as d
 from railloop.models.steering.score import UNSCORED_S
 from railloop.models.vehicle import GRAVITY_M_PER_S2, ROLLING_RESISTANCE, Vehicle
-from railloop.policies.steering.lqg_model import measurement_noise, top_speed_for
+from railloop.policies.steering.lqg_model import TICK_S, measurement_noise, top_speed_for
 from railloop.runtime.loops.steering.observer import SPEED
 from railloop.sim_hal.steering.plant import SteeringPlant
 from railloop.training.steering.distil.linear_loop import Recursion

@@ -8,8 +8,8 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from railloop.config.model import TICK_S
 from railloop.loops.steering.config import SteeringConfig
+from railloop.policies.steering.lqg_model import TICK_S
 from railloop.runtime.loops.steering.observer import SPEED
 from railloop.runtime.loops.steering.policy_watchdog import PolicyWatchdog
 from railloop.training.envs.reward import Tick, paper_reward

@@ -11,7 +11,6 @@ import numpy as np
 
 from railloop.calibration.hydraulic.record import SensorCalibration
 from railloop.calibration.record import CalibrationError
-from railloop.config.model import TICK_S
 from railloop.loops.hydraulic.calibrating.session import Session
 from railloop.loops.hydraulic.config import HydraulicConfig
 from railloop.models.hydraulic.cylinder import BAR_PA, MODES
@@ -32,7 +31,7 @@ class OverlapFinder:
         self, config: HydraulicConfig, session: Session, sensors: Mapping[str, SensorCalibration]
     ) -> None:
         self._hydraulics, self._safety, self._session = config.hydraulics, config.safety, session
-        self._sensors, self._travel_m = sensors, 0.0
+        self._sensors, self._travel_m, self._tick_s = sensors, 0.0, config.tick_s
         self._step_m = _STEP_SHARE * (config.hydraulics.spool_limit_m - config.hydraulics.spool_overlap_m)
 
     def find(self, direction: int) -> float:
@@ -40,7 +39,7 @@ class OverlapFinder:
         hydraulics, session = self._hydraulics, self._session
         self._direction, self._mode = direction, MODES[0] if direction > 0 else hydraulics.lowering_mode
         # Even a simulator's instant valves are to be confirmed before the spool opens.
-        timed = hydraulics.replace(valve_open_s=hydraulics.valve_open_s or TICK_S)
+        timed = hydraulics.replace(valve_open_s=hydraulics.valve_open_s or self._tick_s)
         self._valves = Valves(timed, self._safety.max_dropout_s)
         self._prepare()
         try:
@@ -86,7 +85,7 @@ class OverlapFinder:
     def _open_until_it_stirs(self) -> float:
         spool_m, most_m = 0.0, self._hydraulics.spool_limit_m - self._step_m
         while self._tick(spool_m) < _STIRRED_M:
-            if (spool_m := spool_m + self._step_m * TICK_S) > most_m:
+            if (spool_m := spool_m + self._step_m * self._tick_s) > most_m:
                 raise CalibrationError(
                     f"The piston did not move with the spool at {most_m * 1e3:.1f} mm. "
                     "Start the pump, and check the wires of the spool and the valves."
@@ -135,7 +134,7 @@ class OverlapFinder:
             )
         self._path.append(self._direction * (self._value("position") - self._start_m))
         before_m, self._travel_m = np.reshape(self._path, (2, -1)).mean(axis=1).tolist()
-        speed_m_per_s = (self._travel_m - before_m) / (_WINDOW_TICKS * TICK_S)
+        speed_m_per_s = (self._travel_m - before_m) / (_WINDOW_TICKS * self._tick_s)
         if self._travel_m < -2 * _STIRRED_M:
             raise CalibrationError(
                 "The piston moved the wrong way, and was stopped. Check the valves' wires, and that "
