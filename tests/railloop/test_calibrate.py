@@ -70,7 +70,11 @@ def test_swapped_encoders_of_their_own_are_named(monkeypatch):
 
 
 def test_a_full_size_vehicle_calibrates():
-    record = calibrate(vehicle__size="full", simulation__miswiring={"gains": {"rear_left": -1}})
+    record = calibrate(
+        vehicle__size="full",
+        track__sections=[{"length_m": 100}],
+        simulation__miswiring={"gains": {"rear_left": -1}},
+    )
     assert [each.torque_sign for each in record.wheels.values()] == [1, 1, -1, 1]
 
 
