@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, NamedTuple
 
 from pydantic import Field
 
@@ -12,6 +12,7 @@ from railloop.models.settings import Settings
 
 _ChannelRole = Literal["analog input", "digital input", "analog output", "digital output"]
 Role = Literal["profiler", "point sensor", "drive", "encoder", _ChannelRole]
+Sampling = Literal["before_tick", "after_tick"]
 
 
 @dataclass
@@ -47,6 +48,14 @@ class Host:
                 del self.links[address]
 
 
+class Wiring(NamedTuple):
+    """What a config says of a device's surroundings, before anything is opened."""
+
+    tick_s: float
+    buses: Mapping[str, Any]  # each bus's and coupler's settings, by name
+    devices: Mapping[str, "Driver"]
+
+
 class Driver(Settings):
     """A device's settings in a config, which can open it.
 
@@ -60,6 +69,13 @@ class Driver(Settings):
     def address(self, buses: Mapping[str, Any]) -> str:
         """Return where the device is, in a form that no other device in a config can share."""
         raise NotImplementedError
+
+    def sample_age_s(self, wiring: Wiring) -> float | None:
+        """Return the usual age of its newest sample at a tick's deadline, or None if that is not known."""
+        return None
+
+    def require_rate(self, wiring: Wiring) -> None:
+        """Raise ValueError, with the arithmetic and the remedy, if it cannot serve the loop's rate."""
 
     def open(self, name: str, host: Host) -> Any:
         """Connect, add the link to `host.links`, and return a device of this role that also has `Health`.

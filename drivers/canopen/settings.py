@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from pydantic import Field
 
-from railloop.drivers.driver import Driver, Host, Role
+from railloop.drivers.canopen.timing import CycleTiming
+from railloop.drivers.driver import Driver, Host, Role, Sampling, Wiring
 from railloop.hal.errors import InputError
 from railloop.models.settings import Settings
 
@@ -25,6 +26,10 @@ class CanBus(Settings):
     heartbeat_timeout_s: float = Field(
         0.05, ge=0.02, le=1, description="the drives brake when the loop has not ticked for this long"
     )
+    sampling: Sampling = Field("before_tick", description="when the SYNC is sent")
+    sample_lead_s: float | None = Field(
+        None, ge=1e-4, le=0.02, description="from the SYNC until its answers are in; by default worked out"
+    )
     options: dict[str, str | int | float | bool] = Field(
         default_factory=dict, description="more arguments for python-can's Bus"
     )
@@ -33,12 +38,24 @@ class CanBus(Settings):
     def address(self) -> str:
         return f"{self.interface} {self.channel}"
 
+    @property
+    def serial_baud(self) -> int | None:
+        """Of an slcan adapter's serial line. A native USB adapter has none."""
+        baud = self.options.get("tty_baudrate")
+        return baud if self.interface == "slcan" and isinstance(baud, int) and baud > 0 else None
+
 
 class CanNode(Driver):
     """A device on a CAN bus."""
 
     bus: str = Field("can", description="its name under buses")
     node: int = Field(ge=1, le=127, description="the node id")
+
+    rpdo_bytes: ClassVar[tuple[int, ...]] = ()
+
+    @property
+    def tpdo_bytes(self) -> tuple[int, ...]:
+        return (4,)
 
     def bus_in(self, buses: Mapping[str, Any]) -> CanBus:
         bus = buses.get(self.bus)
@@ -50,6 +67,20 @@ class CanNode(Driver):
 
     def address(self, buses: Mapping[str, Any]) -> str:
         return f"{self.bus_in(buses).address} node {self.node}"
+
+    def sample_age_s(self, wiring: Wiring) -> float:
+        is_early = self.bus_in(wiring.buses).sampling == "before_tick"
+        return self._timing(wiring).lead_s if is_early else wiring.tick_s
+
+    def require_rate(self, wiring: Wiring) -> None:
+        key, tick_s = f"buses.{self.bus}", wiring.tick_s
+        if self.bus_in(wiring.buses).heartbeat_timeout_s < 2 * tick_s:
+            raise ValueError(f"{key}.heartbeat_timeout_s: set two periods or more, which is {2 * tick_s:g}")
+        self._timing(wiring).require_period(tick_s, key)
+
+    def _timing(self, wiring: Wiring) -> CycleTiming:
+        nodes = [each for each in wiring.devices.values() if isinstance(each, CanNode)]
+        return CycleTiming(self.bus_in(wiring.buses), [each for each in nodes if each.bus == self.bus])
 
 
 class Cia402(CanNode):
@@ -73,6 +104,12 @@ class Cia402(CanNode):
     emergency_stop_level: Literal["low", "high"] = Field(
         "low", description="of that bit while the circuit is open: the button pressed or a wire broken"
     )
+
+    rpdo_bytes: ClassVar[tuple[int, ...]] = (4,)
+
+    @property
+    def tpdo_bytes(self) -> tuple[int, ...]:
+        return (8,) if self.emergency_stop_input is None else (8, 4)
 
     def open(self, name: str, host: Host) -> "Cia402Drive":
         from railloop.drivers.canopen.drive import Cia402Drive

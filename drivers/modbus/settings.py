@@ -1,12 +1,12 @@
 """The settings of an I/O coupler and of its channels."""
 
 from collections.abc import Mapping
-from math import ceil
+from math import ceil, floor
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import Field, model_validator
 
-from railloop.drivers.driver import Driver, Host, Role
+from railloop.drivers.driver import Driver, Host, Role, Sampling, Wiring
 from railloop.drivers.serial_line import Parity, port_address, tcp_address
 from railloop.hal.errors import InputError
 from railloop.models.settings import Settings
@@ -15,7 +15,10 @@ if TYPE_CHECKING:
     from railloop.drivers.modbus.channels import InputChannel, OutputChannel
 
 _CHARACTER_BITS = 11
-_REACTION_S = 0.001  # allowed for each request when a poll period is chosen
+# Allowances beside the time on the line. None was measured on hardware.
+_RTU_REACTION_S, _TCP_REACTION_S = 0.001, 0.0008  # for each request
+_WORKER_S = 0.0005  # for a request to reach the worker process, and its report the loop
+_MAX_SLOW_POLL_RATE_HZ = 100  # above this rate, a coupler that skips ticks needs `poll_period_s`
 _MIN_RTU_PERIOD_S = 0.02
 _ROLES: dict[str, Role] = {
     "input_word": "analog input",
@@ -54,6 +57,10 @@ class Coupler(Settings):
     poll_period_s: float | None = Field(
         None, gt=0, le=1, description="by default each tick on TCP, and what the line can carry on RTU"
     )
+    sampling: Sampling = Field("before_tick", description="when the inputs are read, if it is on every tick")
+    sample_lead_s: float | None = Field(
+        None, ge=1e-4, le=0.02, description="the time allowed for reading the inputs; by default worked out"
+    )
 
     @model_validator(mode="after")
     def _is_usable(self) -> "Coupler":
@@ -62,7 +69,7 @@ class Coupler(Settings):
         tcp_address(self.line)
         if self.make != "beckhoff" and abs(self.watchdog_s * 10 - round(self.watchdog_s * 10)) > 1e-9:
             raise ValueError("watchdog_s: a WAGO counts in steps of 0.1 s; choose a multiple of that")
-        if self.period_s < self._poll_s:
+        if self.serial_port and self.period_s < self._poll_s:
             raise ValueError(
                 f"poll_period_s: a poll takes {self._poll_s:.3f} s on this line; raise it or baud"
             )
@@ -100,15 +107,52 @@ class Coupler(Settings):
     def line_s(self, characters: float) -> float:
         return 0.0 if self.host else characters * _CHARACTER_BITS / self.baud
 
+    def lead_s(self, tick_s: float) -> float:
+        """Return how long before each tick the inputs are read. At 0, they are read after the writes."""
+        is_early = self.sampling == "before_tick" and self.period_s <= tick_s
+        return self._lead_s if is_early and self._lead_s + self._writes_s <= tick_s else 0.0
+
+    def sample_age_s(self, tick_s: float) -> float:
+        if self.period_s > tick_s:
+            return self._reads_s + self.period_s / 2
+        return self.lead_s(tick_s) or tick_s - self._writes_s
+
+    def require_period(self, tick_s: float, key: str) -> None:
+        """Raise ValueError, with the arithmetic, if it cannot serve this period. `key` names its settings."""
+        if self.tick_timeout_s < 2 * tick_s:
+            raise ValueError(f"{key}.tick_timeout_s: set two periods or more, which is {2 * tick_s:g}")
+        cycle_s = max(self._lead_s + self._writes_s, self.period_s)
+        if cycle_s > tick_s and not self.poll_period_s and tick_s < 1 / _MAX_SLOW_POLL_RATE_HZ:
+            max_rate_hz = max(floor(1 / cycle_s), _MAX_SLOW_POLL_RATE_HZ)
+            raise ValueError(
+                f"rate_hz: {key} cannot serve {1 / tick_s:g} Hz. Its reads are allowed "
+                f"{self._lead_s * 1e3:.1f} ms and its writes {self._writes_s * 1e3:.1f} ms, a poll "
+                f"{cycle_s * 1e3:.1f} ms in all, and the period is {tick_s * 1e3:.1f} ms. Set rate_hz to "
+                f"{max_rate_hz} or less, or set its poll_period_s to poll it less often than the loop ticks"
+            )
+
+    @property
+    def _lead_s(self) -> float:
+        return self.sample_lead_s or self._reads_s + _WORKER_S
+
     @property
     def _poll_s(self) -> float:
-        writes = [(17, 2 * self.output_words), (17, ceil(self.output_bits / 8))]  # framing and data bytes
-        reads = [(13, 2 * self.input_words), (13, ceil(self.input_bits / 8))]
-        parts = writes + reads
-        requests = [
-            self.line_s(frames + data) + 2 * self.gap_s + _REACTION_S for frames, data in parts if data
-        ]
-        return 0.0 if self.host else sum(requests)
+        return self._reads_s + self._writes_s
+
+    @property
+    def _reads_s(self) -> float:
+        return self._requests_s(13, self.input_words, self.input_bits)
+
+    @property
+    def _writes_s(self) -> float:
+        return self._requests_s(17, self.output_words, self.output_bits)
+
+    def _requests_s(self, framing_bytes: int, words: int, bits: int) -> float:
+        """Return the time for one request for the words and one for the bits, with their answers."""
+        pause_s = _TCP_REACTION_S if self.host else 2 * self.gap_s + _RTU_REACTION_S
+        return sum(
+            self.line_s(framing_bytes + size) + pause_s for size in (2 * words, ceil(bits / 8)) if size
+        )
 
 
 class Channel(Driver):
@@ -184,6 +228,12 @@ class Channel(Driver):
 
     def address(self, buses: Mapping[str, Any]) -> str:
         return f"{self.coupler_in(buses).address} {self.place}"
+
+    def sample_age_s(self, wiring: Wiring) -> float:
+        return self.coupler_in(wiring.buses).sample_age_s(wiring.tick_s)
+
+    def require_rate(self, wiring: Wiring) -> None:
+        self.coupler_in(wiring.buses).require_period(wiring.tick_s, f"couplers.{self.coupler}")
 
     def open(self, name: str, host: Host) -> "InputChannel | OutputChannel":
         from railloop.drivers.modbus.channels import open_channel

@@ -8,6 +8,7 @@ from pydantic.fields import FieldInfo
 
 from railloop.config.drivers import AnyDriver, Simulated
 from railloop.drivers.canopen.settings import CanBus
+from railloop.drivers.driver import Wiring
 from railloop.drivers.modbus.settings import Coupler
 from railloop.hal.clock import DEFAULT_RATE_HZ
 from railloop.models.settings import Settings
@@ -157,6 +158,11 @@ class Config(Settings):
         """Return the device through whose driver this one is read."""
         return name
 
+    def sample_age_s(self, name: str) -> float | None:
+        """Return the usual age of a device's sample at a deadline, if its driver knows it."""
+        driver = self.devices.get(self.owner(name))
+        return driver.sample_age_s(Wiring(self.tick_s, self.connections, self.devices)) if driver else None
+
     def fault_kinds(self, device: str) -> tuple[str, ...]:
         """Return what can be scripted for one of its simulated devices."""
         raise NotImplementedError
@@ -188,6 +194,7 @@ class Config(Settings):
                     )
             if (other := addresses.setdefault(device.address(self.connections), name)) != name:
                 raise ValueError(f"devices.{name}: {other} has the same address. Give each its own")
+            device.require_rate(Wiring(self.tick_s, self.connections, self.devices))
         # A device left out by mistake would be simulated, and the machine would run blind.
         if addresses and (missing := [name for name in roles if self.owner(name) not in self.devices]):
             raise ValueError(
