@@ -24,7 +24,7 @@ class Scheduler:
         self._clock = clock
         self._period_s = period_s
         self._links = links
-        self._sampling_links = [link for link in links if isinstance(link, SamplingLink)]
+        self._sampling_links: list[SamplingLink] = [link for link in links if isinstance(link, SamplingLink)]
         self._origin_s = _on_grid(clock.now_s() + period_s)
         self._lead_s = _MIN_LEAD_S
         self.overruns = 0
