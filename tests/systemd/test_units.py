@@ -61,7 +61,9 @@ def test_the_bit_rate_comes_from_the_config_and_only_socketcan_is_brought_up(con
 
 
 def test_the_stop_time_out_outlasts_braking_at_full_size(installed, tmp_path):
-    (tmp_path / "full.yaml").write_text("vehicle: {size: full, friction: 0.05}\npolicy: lqg")
+    (tmp_path / "full.yaml").write_text(
+        "vehicle: {size: full, friction: 0.05}\npolicy: lqg\ntrack: {sections: [{length_m: 500}]}"
+    )
     unit = installed(str(tmp_path / "full.yaml"))["railloop.service"]
     assert int(re.search(r"TimeoutStopSec=(\d+)", unit)[1]) > 34 / (0.05 * 9.81)
 
