@@ -102,6 +102,7 @@ class Counting(Policy):
 
 
 class PassThrough:
+    orders_at_rest = ()
     tick_s, rules = 0.01, ()
 
     def observe(self, measured, now_s, state):
