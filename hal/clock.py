@@ -3,6 +3,8 @@
 from typing import Protocol
 
 DEFAULT_RATE_HZ = 100.0
+MIN_RATE_HZ = 50
+MAX_RATE_HZ = 500
 KEY_TICK_S = 0.01  # the unit of the config keys that count ticks, at any `rate_hz`
 
 

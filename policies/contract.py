@@ -83,11 +83,6 @@ class Contract(Settings):
         return self
 
     def require_signals(self, path: Path, signals: Signals) -> None:
-        if self.rate_hz != signals.rate_hz:
-            raise InputError(
-                f"{path} expects {self.rate_hz:g} Hz; the loop runs at {signals.rate_hz:g} Hz. "
-                "Use a policy trained at the loop's rate."
-            )
         _require_names(path, "input", self.inputs, signals.inputs)
         _require_names(path, "output", self.outputs, signals.outputs)
 

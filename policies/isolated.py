@@ -17,7 +17,9 @@ from railloop.policies.target import PolicyTarget
 
 _LOADING_S = 120.0
 _ENDING_S = 5.0
-_MAX_UNANSWERED = 16  # far fewer than the socket holds, so that sending never waits
+# More ticks than a loop bears with a late policy, and far fewer than the socket holds: sending never waits.
+_MAX_UNANSWERED = 32
+_SELECT_LIMIT = 1024  # of the descriptors that `select` takes
 
 
 class IsolatedPolicy(Policy):
@@ -98,6 +100,9 @@ class IsolatedPolicy(Policy):
             raise RuntimeError("the policy's process has ended") from error
 
     def _wait(self) -> bool:
+        """`poll` rounds up to whole milliseconds, which is half of the shortest tick."""
+        if self._line.fileno() < _SELECT_LIMIT:
+            return bool(select.select([self._line], [], [], self._deadline_s)[0])
         return bool(self._readable.poll(self._deadline_s * 1e3))
 
     def _receive(self) -> Any:

@@ -17,6 +17,7 @@ from railloop.policies.policy import Policy
 from railloop.policies.python_policy import PythonPolicy
 from railloop.policies.reading import read_file
 from railloop.policies.signals import STEERING
+from railloop.policies.slower_network import SlowerNetwork
 from railloop.policies.target import PolicyTarget
 from railloop.policies.targets import loop_that_ships, target_class
 
@@ -49,9 +50,12 @@ def load_policy(
     A law is designed for `subject`, and a policy for another loop or machine is refused. With no
     subject, the name or the file tells the loop, a law is for its default machine and a class steers.
     `vehicle` and `top_speed_m_per_s` are short for a steering subject.
+
+    Call the policy at its `signals.rate_hz`: the subject's rate, within which a network keeps its own.
+    With no subject, that is a network's own rate.
     """
     require_engine(engine)
-    name = fspath(name_or_path)
+    name, in_loop = fspath(name_or_path), subject
     if vehicle or top_speed_m_per_s:
         if subject:
             raise InputError("Give a subject, or else a vehicle and its top speed, but not both.")
@@ -68,8 +72,14 @@ def load_policy(
     from railloop.policies.networks import NetworkPolicy
 
     network = read_policy_file(name, subject)
+    own_hz = network.contract.rate_hz
+    if in_loop:
+        in_loop.require_rate(network.path, own_hz)
     with refusing_lost_workers(network.path):
-        return NetworkPolicy(name, network, engine, target_class(network.contract.loop).signals)
+        policy = NetworkPolicy(name, network, engine, target_class(network.contract.loop).signals)
+    if in_loop and own_hz < in_loop.law_signals.rate_hz:
+        return SlowerNetwork(policy, in_loop.rate_hz)
+    return policy
 
 
 def read_policy_file(name: str, subject: PolicyTarget | None = None) -> "PolicyFile":

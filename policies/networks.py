@@ -1,7 +1,7 @@
 """An ONNX file on an engine: as a policy under its contract, or bare."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -74,8 +74,8 @@ class PolicyFile:
 
 class NetworkPolicy(Policy):
     def __init__(self, name: str, file: PolicyFile, engine: str, signals: Signals) -> None:
-        self.name, self.signals, self.source = name, signals, file.content
         self.contract = contract = file.contract
+        self.name, self.signals, self.source = name, replace(signals, rate_hz=contract.rate_hz), file.content
         started = start_policy_engine(
             Graph.of(file.path, file.model), engine, contract.inputs, contract.outputs, contract.state_size
         )

@@ -16,10 +16,13 @@ class Signals:
     """A loop's inputs and outputs, by name and in order. All are SI."""
 
     loop: str
-    rate_hz: float  # of decisions, which a loop may take less often than it ticks
+    rate_hz: float  # of decisions. A loop that names 100 decides in every tick, at any rate
     inputs: tuple[str, ...]
     outputs: tuple[str, ...]
     discrete: bool = False  # the outputs are scores, and the loop takes the best permitted one
+    # Inputs that are differences over one tick. A slower network gets them over its own period.
+    first_differences: tuple[str, ...] = ()
+    second_differences: tuple[str, ...] = ()
 
 
 class PolicyLate(Exception):

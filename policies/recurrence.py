@@ -7,7 +7,7 @@ import numpy as np
 from railloop.models.kernel import Floats
 from railloop.policies.engines.engine import Engine
 
-_MAX_PENDING_STEPS = 16  # a loop gives up on a late policy sooner
+_MAX_PENDING_STEPS = 32  # a loop gives up on a late policy sooner
 
 
 class Recurrence:

@@ -11,9 +11,16 @@ _WHEELSET = (
     "spin_rate_rad_per_s2",
 )
 
+
+def _both(*names: str) -> tuple[str, ...]:
+    return tuple(f"{axle}_{name}" for axle in ("front", "rear") for name in names)
+
+
 STEERING = Signals(
     loop="steering",
     rate_hz=100.0,
-    inputs=(*(f"{axle}_{name}" for axle in ("front", "rear") for name in _WHEELSET), "speed_m_per_s"),
+    inputs=(*_both(*_WHEELSET), "speed_m_per_s"),
     outputs=("front_torque_nm", "rear_torque_nm"),
+    first_differences=(*_both("spin_rad_per_s", "y_rate_m_per_s", "yaw_rate_rad_per_s"), "speed_m_per_s"),
+    second_differences=_both("spin_rate_rad_per_s2"),
 )

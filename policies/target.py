@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from pydantic import Field
 
-from railloop.hal.clock import DEFAULT_RATE_HZ
+from railloop.hal.clock import DEFAULT_RATE_HZ, MAX_RATE_HZ
 from railloop.hal.errors import InputError
 from railloop.models.settings import Settings
 from railloop.policies.policy import Policy, Signals
@@ -61,6 +61,22 @@ class PolicyTarget(Settings):
 
     def contract_keys(self) -> dict[str, Any]:
         return {"machine": self.outline()}
+
+    def require_rate(self, path: Path, rate_hz: float) -> None:
+        """Refuse a network of this rate if the loop cannot keep it."""
+        ours_hz, loop = self.law_signals.rate_hz, self.signals.loop
+        if ours_hz < self.rate_hz and rate_hz != ours_hz:
+            raise InputError(
+                f"{path} is for {rate_hz:g} Hz, and the {loop} loop decides at {ours_hz:g} Hz, whatever "
+                "its rate_hz. Train it at that rate."
+            )
+        if rate_hz > ours_hz:
+            faster = f"Set rate_hz to {rate_hz:g} or more, or use" if rate_hz <= MAX_RATE_HZ else "Use"
+            raise InputError(
+                f"{path} must be asked at {rate_hz:g} Hz, and the loop ticks at only {ours_hz:g} Hz. "
+                f"{faster} a network trained at {ours_hz:g} Hz or less. "
+                f"The laws run at any rate: {', '.join(self.laws)}."
+            )
 
     def require_fit(self, path: Path, contract: "Contract") -> None:
         """Refuse a file of this loop that was made for another machine."""

@@ -1,5 +1,6 @@
 """Writes policy files, for trainers."""
 
+import dataclasses
 import json
 from collections.abc import Mapping, Sequence
 from os import PathLike
@@ -94,6 +95,7 @@ def write_policy(
     subject: PolicyTarget | None = None,
     vehicle: Vehicle | None = None,
     signals: Signals | None = None,
+    rate_hz: float | None = None,
     state_size: int = 0,
     replace: bool = False,
 ) -> None:
@@ -101,15 +103,17 @@ def write_policy(
 
     It sees `inputs / input_scales`, and its outputs times `output_scales` are SI. `state_size` more values
     follow each, and are carried from one step to the next. `made_by` is any JSON data on how it was made.
+    `rate_hz` is the rate of its training, by default the subject's.
     """
     if vehicle and not subject:
         subject = target_class("steering").model_validate({"vehicle": vehicle})
     elif vehicle or not subject:
         raise InputError(f"{path} was not written: give either a subject or, for steering, a vehicle.")
+    signals = signals or subject.law_signals
     content = policy_content(
         Path(path),
         model,
-        signals=signals or subject.signals,
+        signals=signals if rate_hz is None else dataclasses.replace(signals, rate_hz=rate_hz),
         input_scales=input_scales,
         output_scales=output_scales,
         subject=subject,

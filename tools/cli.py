@@ -12,7 +12,7 @@ from railloop.tools.commands import analysing, operating, policy, training, wear
 _OBJECTS_PER_COLLECTION = 100_000  # imports make little garbage, and Python's 700 spends 0.15 s on it
 
 app = typer.Typer(
-    help="Steer a railway vehicle at 100 Hz, behind safety rules.\n\n"
+    help="Steer a railway vehicle at 50 to 500 Hz, behind safety rules.\n\n"
     "Exit status: 0 for success, 1 for a safety stop or a failed check, 2 for bad input.",
     no_args_is_help=True,
     add_completion=False,

@@ -46,12 +46,12 @@ class Imported:
 def import_policy(
     source: Path, out: Path, subject: PolicyTarget, options: ImportOptions, *, replace: bool = False
 ) -> Imported:
-    signals = subject.signals
-    if options.rate is not None and options.rate != signals.rate_hz:
-        raise InputError(
-            f"{source} was trained at {options.rate:g} Hz; the {signals.loop} loop decides at "
-            f"{signals.rate_hz:g} Hz. Train it at the loop's rate."
-        )
+    signals = subject.law_signals
+    if options.rate is not None:
+        if not options.rate > 0:
+            raise InputError(f"--rate {options.rate:g}: give the rate of its training in Hz, such as 100.")
+        subject.require_rate(source, options.rate)
+        signals = changed(signals, rate_hz=options.rate)
     content = read_file(source)
     original = parse_model(source, content)
     if any(entry.key == METADATA_KEY for entry in original.metadata_props):

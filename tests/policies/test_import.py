@@ -225,7 +225,7 @@ def test_an_ambiguous_graph_is_refused_with_the_candidates(options, cause, summi
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ({"rate": 50.0}, "trained at 50 Hz.*100 Hz"),
+        ({"rate": 250.0}, "asked at 250 Hz.*only 100 Hz"),
         ({"input_order": None}, "takes 2 values, and would be given 13.*--input-order"),
         ({"input_order": "front_y_m"}, "--history 2"),
         ({"input_order": "front_y_m", "history": 2}, "--history-order with one of: oldest-first, newest"),

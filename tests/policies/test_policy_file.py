@@ -78,7 +78,6 @@ def test_the_writer_refuses_what_could_not_run(weights, changes, cause, policy_f
     ("changes", "cause"),
     [
         ({"loop": "crane"}, "loop 'crane'"),
-        ({"rate_hz": 50.0}, "expects 50 Hz"),
         ({"inputs": STEERING.inputs[::-1]}, "input 1 is 'speed_m_per_s'"),
         ({"outputs": STEERING.outputs[::-1]}, "output 1 is 'rear_torque_nm'"),
     ],

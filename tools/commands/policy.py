@@ -27,9 +27,7 @@ def import_(
     changes: Annotated[
         list[str] | None, typer.Option("--set", metavar="KEY=YAML", help="Change a setting of that config.")
     ] = None,
-    rate: Annotated[
-        float | None, _option("HZ", "The rate of its training, which must be the loop's.")
-    ] = None,
+    rate: Annotated[float | None, _option("HZ", "The rate of its training. By default the loop's.")] = None,
     weights: Annotated[Path | None, _option("FILE", "Its external weights, if moved or renamed.")] = None,
     input: Annotated[str | None, _option("NAME", "The graph's input that is the observation.")] = None,
     output: Annotated[str | None, _option("NAME", "The graph's output that is the action.")] = None,
@@ -92,7 +90,7 @@ def verify(
     seconds: Annotated[float, typer.Option(min=0.1, max=3600, help="Of timing, for each engine.")] = 2.0,
     as_json: AsJson = False,
 ) -> None:
-    """Check every available engine against the reference pairs, and time it at 100 Hz."""
+    """Check every available engine against the reference pairs, and time it at its rate."""
     from railloop.tools.policy.verify import verify_command
 
     raise typer.Exit(verify_command(name, engine, seconds, as_json=as_json))

@@ -12,6 +12,7 @@ from railloop.checks.preflight import checks_of
 from railloop.config.changes import parse_changes
 from railloop.config.model import Config
 from railloop.config_file import default_preset, load_config
+from railloop.hal.clock import MAX_RATE_HZ
 from railloop.hal.errors import InputError
 from railloop.policies.importing.adapter import Adapter
 from railloop.policies.importing.importer import import_policy
@@ -51,6 +52,10 @@ def import_command(
     config = load_config(preset := config_name or usual, changes := parse_changes(assignments))
     if config.loop != loop:
         raise InputError(f"--config {preset} is for {config.loop}, not {loop}. Give one such as {usual}.")
+    own_machine = config_name or assignments
+    if not config_name and "rate_hz" not in changes and config.rate_hz < (recipe.rate or 0) <= MAX_RATE_HZ:
+        assignments = [*assignments, f"rate_hz={recipe.rate}".removesuffix(".0")]
+        config = load_config(preset, changes := parse_changes(assignments))
     imported = import_policy(source, out, config.subject, recipe, replace=replace)
     trial = config.model_copy(update={"engine": "auto"})
     finding = checks_of(trial).policy("policy", str(out.absolute()), 0)
@@ -70,7 +75,7 @@ def import_command(
     kind, machine = machine_row(imported.contract)
     facts = {
         "loop": f"{loop}, {imported.contract.rate_hz:g} Hz{_assumed(recipe.rate)}",
-        kind: machine + ("" if config_name or assignments else f" (assumed: the default {kind})"),
+        kind: machine + ("" if own_machine else f" (assumed: the default {kind})"),
         **dict(_described(imported.adapter)),
         **(
             {"choice": "it gave an index; the policy gives the scores behind it"}

@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from railloop.hal.clock import DEFAULT_RATE_HZ, MIN_RATE_HZ
 from railloop.hal.errors import InputError
+from railloop.policies.contract import Contract
 from railloop.policies.engines.engine import Unsupported
 from railloop.policies.engines.names import ENGINE_NAMES, require_engine
 from railloop.policies.graph import Graph
@@ -15,8 +17,6 @@ from railloop.policies.policy import PolicyLate
 from railloop.policies.targets import target_class
 from railloop.runtime.core.log.layout import to_json
 from railloop.tools.policy.info import network_file, print_rows
-
-_PERIOD_S = 0.01  # of every loop's tick
 
 
 def verify_command(name: str, engine: str | None, seconds: float, *, as_json: bool) -> int:
@@ -28,7 +28,7 @@ def verify_command(name: str, engine: str | None, seconds: float, *, as_json: bo
     for each in [engine] if engine else [each for each in ENGINE_NAMES if each != "auto"]:
         results[each] = _verify(name, file, each, seconds)
         if not as_json:
-            print_rows([(each, _text(results[each]))])
+            print_rows([(each, _text(results[each], _pace_hz(file.contract)))])
     statuses = {result["status"] for result in results.values()}
     passed = "ok" in statuses and "failed" not in statuses
     if as_json:
@@ -36,11 +36,16 @@ def verify_command(name: str, engine: str | None, seconds: float, *, as_json: bo
     return 0 if passed else 1
 
 
-def _text(result: dict[str, Any]) -> str:
+def _pace_hz(contract: Contract) -> float:
+    """A network that is slower than any loop is asked more often, so that there is enough to time."""
+    return contract.rate_hz if contract.rate_hz >= MIN_RATE_HZ else DEFAULT_RATE_HZ
+
+
+def _text(result: dict[str, Any], rate_hz: float) -> str:
     if result["status"] != "ok":
         return f"{result['status']}: {result['reason']}"
     latency = ", ".join(f"{key} {value:.0f}" for key, value in result["latency_us"].items())
-    return f"ok: within {result['max_error']:.1g} of the references; µs at {1 / _PERIOD_S:g} Hz: {latency}"
+    return f"ok: within {result['max_error']:.1g} of the references; µs at {rate_hz:g} Hz: {latency}"
 
 
 def _verify(name: str, file: PolicyFile, engine: str, seconds: float) -> dict[str, Any]:
@@ -63,13 +68,13 @@ def _verify(name: str, file: PolicyFile, engine: str, seconds: float) -> dict[st
 
 def _paced(policy: NetworkPolicy, seconds: float) -> tuple[float, list[float]]:
     """Run the references over and over, with a sleep before each, which leaves caches and clocks cold."""
-    pairs = policy.contract.references
+    pairs, period_s = policy.contract.references, 1 / _pace_hz(policy.contract)
     answers, expected, latencies_us = [], [], []
-    for number, pair in islice(cycle(enumerate(pairs)), max(len(pairs), round(seconds / _PERIOD_S))):
+    for number, pair in islice(cycle(enumerate(pairs)), max(len(pairs), round(seconds / period_s))):
         if not number:
             policy.reset()
         inputs = np.array(pair.inputs)
-        time.sleep(_PERIOD_S - time.monotonic() % _PERIOD_S)
+        time.sleep(period_s - time.monotonic() % period_s)
         started_s = time.perf_counter()
         outputs = policy.act(inputs)
         latencies_us.append((time.perf_counter() - started_s) * 1e6)
