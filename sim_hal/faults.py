@@ -60,7 +60,7 @@ class Fault(Settings):
 
     @property
     def length_s(self) -> float:
-        """A spike with no length is one tick long. Every other fault with none lasts."""
+        """A spike with no length lasts 10 ms. Every other fault with none lasts."""
         return self.for_s or (_SPIKE_S if self.kind == "spike" else inf)
 
     def is_active(self, time_s: float) -> bool:
@@ -101,7 +101,7 @@ class FaultyStream(Generic[Sample]):
     ) -> None:
         self._faults, self._tick_s, self._distort, self._restamp = faults, tick_s, distort, restamp
         longest_s = max((fault.delay_s for fault in faults if fault.kind == "delay"), default=0.0)
-        self._history: deque[Sample] = deque(maxlen=round(longest_s / tick_s) + 1)
+        self._history: deque[Sample] = deque(maxlen=self._ticks_in(longest_s) + 1 if longest_s else 1)
         self._last: Sample | None = None
         self.active: list[Fault] = []
 
@@ -121,8 +121,12 @@ class FaultyStream(Generic[Sample]):
             if fault.kind == "frozen":
                 sample = self._restamp(self._last or sample, sample)
             elif fault.kind == "delay":
-                sample = self._history[max(0, len(self._history) - 1 - round(fault.delay_s / self._tick_s))]
+                sample = self._history[max(0, len(self._history) - 1 - self._ticks_in(fault.delay_s))]
             else:
                 sample = self._distort(sample, fault, time_s)
         self._last = sample
         return sample
+
+    def _ticks_in(self, delay_s: float) -> int:
+        """A sample that is late at all misses its tick."""
+        return max(round(delay_s / self._tick_s), 1)

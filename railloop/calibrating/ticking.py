@@ -27,6 +27,9 @@ class Ticking:
         """Call `_read`, write a command and call `_flush`. Unless told otherwise, it moves nothing."""
         raise NotImplementedError
 
+    def ticks_in(self, duration_s: float) -> int:
+        return max(round(duration_s / self.devices.host.tick_s), 1)
+
     def wait_for(self, done: Callable[[], object], timeout_s: float = inf, **command: Any) -> bool:
         deadline_s = self._clock.now_s() + timeout_s
         while self.now_s < deadline_s:

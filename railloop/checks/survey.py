@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from math import ceil
 from typing import Any
 
 from railloop.devices.opened import Devices
@@ -9,7 +10,7 @@ from railloop.hal.devices import DriveMode
 from railloop.hal.samples import Scan
 from railloop.runtime.core.scheduler import Scheduler
 
-_SETTLING_TICKS = 5  # a drive's first answer follows the first tick
+_SETTLING_S = 0.05  # a drive's first answer follows the first tick
 
 
 @dataclass
@@ -44,7 +45,7 @@ def survey(
         return {name: device.counts["samples"] for name, device in devices.real.items()}
 
     before = counts()
-    for index in range(-_SETTLING_TICKS, ticks):
+    for index in range(-ceil(_SETTLING_S / devices.host.tick_s), ticks):
         tick = scheduler.wait(tick + 1, prepare, lambda: None)
         now_s, samples = clock.now_s(), {name: device.read() for name, device in opened.items()}
         for name, device in opened.items():

@@ -3,14 +3,14 @@
 from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, Literal
 
-from pydantic import Field, PrivateAttr, ValidationInfo, model_validator
+from pydantic import Field, PrivateAttr, ValidationInfo, field_validator, model_validator
 from pydantic.fields import FieldInfo
 
 from railloop.config.drivers import AnyDriver, Simulated
 from railloop.drivers.canopen.settings import CanBus
 from railloop.drivers.driver import Wiring
 from railloop.drivers.modbus.settings import Coupler
-from railloop.hal.clock import DEFAULT_RATE_HZ
+from railloop.hal.clock import DEFAULT_RATE_HZ, KEY_TICK_S, MAX_RATE_HZ, MIN_RATE_HZ
 from railloop.models.settings import Settings
 from railloop.policies.engines.names import EngineName
 from railloop.policies.target import PolicyTarget
@@ -81,7 +81,7 @@ class Config(Settings):
     vehicle_keys: ClassVar[tuple[str, ...]] = ()  # sections that may name a file with a `vehicle` section
 
     loop: str = Field(description="which machine is controlled")
-    rate_hz: float = Field(DEFAULT_RATE_HZ, ge=50, le=500, description="ticks in a second")
+    rate_hz: float = Field(DEFAULT_RATE_HZ, ge=MIN_RATE_HZ, le=MAX_RATE_HZ, description="ticks in a second")
     policy: str = Field(min_length=1, description="a shipped name, a policy file or file.py:Class")
     shadow: str | None = Field(None, min_length=1, description="a policy that is only logged beside it")
     engine: EngineName = Field("auto", description="what runs a network")
@@ -117,6 +117,18 @@ class Config(Settings):
     expect: Expectations = Field(default_factory=Expectations, description="What exit status 0 requires.")
 
     _logged: LoggedDevices | None = PrivateAttr(None)
+
+    @field_validator("faults")
+    @classmethod
+    def _reach_a_tick(cls, faults: list[Fault], info: ValidationInfo) -> list[Fault]:
+        """Below 100 Hz, a short fault could otherwise pass unseen between two ticks."""
+        tick_s = 1 / info.data.get("rate_hz", DEFAULT_RATE_HZ)
+        if tick_s <= KEY_TICK_S:
+            return faults
+        return [
+            fault.model_copy(update={"for_s": tick_s}) if fault.length_s < tick_s else fault
+            for fault in faults
+        ]
 
     def model_post_init(self, context: LoggedDevices | None) -> None:
         self._logged = context

@@ -30,7 +30,7 @@ _RULES = (
     "control_socket_lost",
 )
 _STOPPING = State.STOPPING  # looking a member up takes as long as a call
-_MAX_LATE_DECISIONS = 5  # in a row; the fallback covers each
+_MAX_LATE_S = 0.05  # without a break; the fallback covers each such tick
 
 
 class Step(NamedTuple):
@@ -49,7 +49,7 @@ class _Decisions(Stateful):
     """A policy may decide less often than the loop ticks. Its request holds in between."""
 
     request: Sequence[float] = state_field("request", ())
-    ticks_left: int = state_field("ticks_left", 0)
+    ticks_left: float = state_field("ticks_left", 0)  # the fraction carries over, so the mean rate is exact
     late: int = state_field("late", 0)
 
 
@@ -63,7 +63,8 @@ class Controller(Composite, Generic[Measured]):
         self.rules = (*_RULES, *logic.rules)
         self._decisions = _Decisions()
         self._parts = {"logic": logic, "supervisor": self.supervisor, "decisions": self._decisions}
-        self._ticks_per_decision = max(1, round(1 / (policy.signals.rate_hz * logic.tick_s)))
+        self._ticks_per_decision = max(1.0, round(1 / (policy.signals.rate_hz * logic.tick_s), 9))
+        self._max_late_ticks = round(_MAX_LATE_S / logic.tick_s)
         self._inputs = np.zeros(len(policy.signals.inputs))
         self._no_request: Sequence[float] = (nan,) * len(policy.signals.outputs)
         self._asked = False
@@ -91,7 +92,7 @@ class Controller(Composite, Generic[Measured]):
             if supervisor.state == _STOPPING and logic.is_safe():
                 supervisor.finish()
         requested = allowed = self._no_request
-        due = True
+        due = self._decisions.ticks_left < 0.5 or bool(supervisor.fallback_rule)
         if self._wants_decision and (due := self._wants_decision()):
             self._decisions.ticks_left = 0
         if supervisor.moving:
@@ -163,7 +164,7 @@ class Controller(Composite, Generic[Measured]):
             request, trip = self._ask_policy(inputs)
             if trip is None:
                 return request, request
-            if 0 < self._decisions.late <= _MAX_LATE_DECISIONS:
+            if 0 < self._decisions.late <= self._max_late_ticks:
                 overrides.append(trip.rule)
             else:
                 supervisor.hand_over(trip)
@@ -175,7 +176,7 @@ class Controller(Composite, Generic[Measured]):
 
     def _ask_policy(self, inputs: Sequence[float]) -> tuple[Sequence[float], Trip | None]:
         decisions = self._decisions
-        if not decisions.ticks_left:
+        if decisions.ticks_left < 0.5:
             self._asked, late_before, decisions.late = True, decisions.late, 0
             self._inputs[:] = inputs
             try:
@@ -185,7 +186,7 @@ class Controller(Composite, Generic[Measured]):
                 return self._no_request, Trip("policy_late", "it does not answer in time")
             except Exception as error:
                 return self._no_request, Trip("policy_error", str(error))
-            decisions.ticks_left = self._ticks_per_decision
+            decisions.ticks_left += self._ticks_per_decision
         decisions.ticks_left -= 1
         request = decisions.request
         if not all(map(isfinite, request)):

@@ -5,11 +5,12 @@ from math import isfinite, nan
 
 import numpy as np
 
+from railloop.hal.clock import DEFAULT_RATE_HZ
 from railloop.policies.policy import Policy, PolicyLate
 from railloop.runtime.core.controller import Step
 from railloop.runtime.core.loop import State
 
-_MAX_LATE_STEPS = 100  # in a row
+_MAX_LATE_S = 1.0  # without a break
 
 
 class Shadow:
@@ -17,6 +18,7 @@ class Shadow:
         self.policy = policy
         self.failure: str | None = None
         self._late = 0
+        self._max_late = _MAX_LATE_S * max(policy.signals.rate_hz, DEFAULT_RATE_HZ)
         self._nothing = (nan,) * len(policy.signals.outputs)
         self._held: Sequence[float] = self._nothing
 
@@ -37,7 +39,7 @@ class Shadow:
                 return answer
             except PolicyLate:
                 self._late += 1
-                if self._late > _MAX_LATE_STEPS:
+                if self._late > self._max_late:
                     self.failure = "it does not answer in time"
             except Exception as error:
                 self.failure = str(error) or type(error).__name__

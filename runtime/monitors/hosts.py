@@ -11,9 +11,9 @@ from railloop.runtime.core.supervisor import Event
 from railloop.runtime.monitors.monitor import Findings, MonitorGroup, MonitorSpec, failure_event
 from railloop.runtime.monitors.process import BEGIN, END, SETUP, TICKS
 
-_PACED_BATCH_TICKS = 10
+_PACED_BATCH_S = 0.085  # from a batch's first tick to its last
 _UNPACED_BATCH_TICKS = 500
-_STALLED_BYTES = 8 << 20  # over a minute of ticks
+_STALLED_BYTES = 8 << 20  # over a minute of ticks at 100 Hz
 
 
 class InlineMonitors(Listener):
@@ -58,6 +58,7 @@ class SidecarMonitors(Listener):
         self._setup = json.dumps({"specs": specs, "columns": columns}).encode()
         self._pack = Struct(f"{len(columns)}d").pack
         self._rows: list[bytes] = []
+        self._send_at_s = 0.0
         self._run = 0
         self._running = False
         self.findings: dict[str, Findings] = {}
@@ -74,8 +75,10 @@ class SidecarMonitors(Listener):
 
     def tick(self, row: Sequence[float]) -> None:
         if self._running:
+            if not self._rows:
+                self._send_at_s = row[0] + _PACED_BATCH_S
             self._rows.append(self._pack(*row))
-            if len(self._rows) == _PACED_BATCH_TICKS:
+            if row[0] >= self._send_at_s:
                 self._exchange(TICKS)
         elif self._process.backlog_bytes:
             self._process.flush()

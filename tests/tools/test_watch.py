@@ -32,6 +32,8 @@ from railloop.tools.watch.subscriber import LoopSubscriber
 PATIENCE_S = 60
 MARKUP = '<img src=x onerror="alert(1)"></script><b>'
 
+FRAME_TICKS = 10
+
 
 @pytest.fixture(autouse=True)
 def folder(monkeypatch):
@@ -82,7 +84,7 @@ class PlausibilityChecks:
         self.follower.step(0)
         loop.hear_gateway()
         assert loop.feed.watched
-        loop.advance(feed.FRAME_TICKS - 1)
+        loop.advance(FRAME_TICKS - 1)
         self.take_frame()
 
     def take_frame(self):
@@ -92,7 +94,7 @@ class PlausibilityChecks:
 
     def follow(self, loop, frames):
         for _ in range(frames):
-            loop.advance(feed.FRAME_TICKS)
+            loop.advance(FRAME_TICKS)
             self.take_frame()
         return self.news()
 
@@ -247,7 +249,7 @@ def test_the_loop_makes_one_frame_for_all_watchers_and_none_for_nobody():
             hear(client, "header")
         assert not glances
         loop.hear_gateway()
-        loop.advance(feed.FRAME_TICKS - 1)
+        loop.advance(FRAME_TICKS - 1)
         assert len({hear(client, "frame")["ticks"] for client in clients}) == len(glances) == 1
         stack.close()
         loop.hear_gateway()

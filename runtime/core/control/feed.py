@@ -6,13 +6,14 @@ import zlib
 from base64 import b64decode, b64encode
 from collections import deque
 from collections.abc import Callable, Sequence
+from math import ceil
 from struct import Struct
 
 from railloop.runtime.core.control.json_socket import Message
 from railloop.runtime.core.log.layout import to_json
 from railloop.runtime.core.supervisor import Event
 
-FRAME_TICKS = 10
+FRAME_S = 0.1
 MAX_HELD_TICKS = 200  # for a gateway that is late
 _MAX_HELD_OVERRIDES = 20
 _MAX_HEADER_CHARS = 600_000  # it must never fill the line that carries the stops
@@ -36,6 +37,7 @@ class Feed:
         self._live_snapshot, self._pack = live_snapshot, Struct(f"{len(header['columns'])}d").pack
         self._ticks: deque[bytes] = deque(maxlen=MAX_HELD_TICKS)
         self._overrides: deque[Event] = deque(maxlen=_MAX_HELD_OVERRIDES)
+        self._frame_ticks = ceil(FRAME_S / header["tick_s"])
         self.watched = False
 
     def switch(self, watched: bool) -> None:
@@ -50,7 +52,7 @@ class Feed:
     def take(self, row: Sequence[float]) -> bool:
         """Keep a tick. Return whether a frame is due."""
         self._ticks.append(self._pack(*row))
-        return len(self._ticks) >= FRAME_TICKS
+        return len(self._ticks) >= self._frame_ticks
 
     def frame(self, status: Message, *, fault: bool) -> Message:
         ticks, overrides = as_text(b"".join(self._ticks)), list(self._overrides)

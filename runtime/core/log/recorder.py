@@ -20,9 +20,9 @@ from railloop.runtime.core.sidecar import Sidecar
 from railloop.runtime.core.supervisor import Event
 from railloop.runtime.core.ticker import Ticker
 
-_TICKS_PER_FLUSH = {True: 5, False: 200}  # by whether the clock is paced
+_FLUSH_PERIOD_S = {True: 0.05, False: 2.0}  # by whether the clock is paced
 _FLUSH_BYTES = {True: 16 << 10, False: 256 << 10}
-_STALLED_BYTES = 48 << 20  # beside the policy; over ten minutes of ticks, or 20 s with all scans
+_STALLED_BYTES = 48 << 20  # beside the policy; at 100 Hz, over ten minutes of ticks, or 20 s with all scans
 _START_PATIENCE_S = 10.0
 
 
@@ -100,7 +100,7 @@ class Recorder(Listener):
             self._send(log.TICK, self._pack(log.CDR_LITTLE_ENDIAN, *row))
         self._ticks_to_flush -= 1
         if not self._ticks_to_flush or self._writer.backlog_bytes > _FLUSH_BYTES[self._paced]:
-            self._ticks_to_flush = _TICKS_PER_FLUSH[self._paced]
+            self._ticks_to_flush = round(_FLUSH_PERIOD_S[self._paced] / self._ticker.tick_s)
             self._writer.flush(0.0 if self._paced else None)
             self._hear()
             if self._running:

@@ -29,7 +29,7 @@ from railloop.sim_hal.emulators.remote import Remote
 
 _SETTLE_S = 0.3
 _LOOKS = 3  # for a vehicle that is still settling
-_LONG_TICKS, _SHORT_TICKS = 100, 30
+_LONG_S, _SHORT_S = 1.0, 0.3
 # At full size.
 _MAX_DRIFT_M = 0.5e-3
 _MAX_CENTRING_ERROR_M = 2.5e-3
@@ -106,7 +106,7 @@ class _Procedure:
 
     def _centre(self) -> None:
         self._move(Move("centre"))
-        self._read(_LONG_TICKS, self._take_baselines)
+        self._read(_LONG_S, self._take_baselines)
 
     def _take_baselines(self, scans: Mapping[str, Sequence[Scan]]) -> None:
         settings = self._config.rail_fit
@@ -117,7 +117,7 @@ class _Procedure:
     def _shift(self) -> None:
         self._move(move := Move("shift", self._amounts.shift_m))
         self._scales = np.ones(4)
-        seen = zip(PROFILERS, self._read(_LONG_TICKS).offsets_m.tolist(), strict=True)
+        seen = zip(PROFILERS, self._read(_LONG_S).offsets_m.tolist(), strict=True)
         remedy = "this device's units and aim"
         # The rail seems to move the opposite way.
         self._scales = np.array(
@@ -198,7 +198,7 @@ class _Procedure:
         ]
 
     def _read(
-        self, ticks: int = _SHORT_TICKS, first: Callable[[Any], None] = lambda samples: None
+        self, duration_s: float = _SHORT_S, first: Callable[[Any], None] = lambda samples: None
     ) -> Reading:
         """Average the sensors of a vehicle that stands still. `first` sees the samples before any fit."""
 
@@ -211,7 +211,7 @@ class _Procedure:
         limit_m = _MAX_DRIFT_M * self._vehicle.scale + 2 * self._vehicle.profiler_noise_m
         for _ in range(_LOOKS):
             self._session.pause(_SETTLE_S)
-            values = self._session.compute(series, self._session.record(ticks))
+            values = self._session.compute(series, self._session.record(duration_s))
             drifts_m = to_metres * list(map(drift, values))
             if drifts_m.max() <= limit_m:
                 return Reading(*np.reshape(list(map(trimmed_mean, values)), (2, 4)))

@@ -20,8 +20,8 @@ _RAMP_S = 0.3  # so that a wheel which is off the rail has turned enough before 
 _ENABLE_TIMEOUT_S = 3.0
 _STOP_TIMEOUT_S = 3.0
 _AT_REST_M_PER_S = 0.002
-_SPEED_TICKS = 3
-_TICKS_KEPT = 5
+_SPEED_WINDOW_S = 0.03
+_SCANS_KEPT_S = 0.05
 
 
 class Response(NamedTuple):
@@ -33,7 +33,7 @@ class Pulser:
     def __init__(self, session: Session, metres_per_rad: Floats) -> None:
         self._session, self._metres_per_rad = session, metres_per_rad
         self._start_rad = session.angles_rad()
-        self._path: deque[tuple[float, Floats]] = deque(maxlen=_SPEED_TICKS + 1)
+        self._path: deque[tuple[float, Floats]] = deque(maxlen=session.ticks_in(_SPEED_WINDOW_S) + 1)
 
     def pulse(self, wheel: int, torque_nm: float) -> Response:
         """Turn one wheel by a few millimetres. However that ends, all four drives brake."""
@@ -54,7 +54,8 @@ class Pulser:
 
     def _drive(self, wheel: int, torque_nm: float) -> Response:
         session, torques_nm = self._session, list(NO_TORQUE)
-        started_s, scans = session.now_s, {name: deque[Any](maxlen=_TICKS_KEPT) for name in PROFILERS}
+        started_s = session.now_s
+        scans = {name: deque[Any](maxlen=session.ticks_in(_SCANS_KEPT_S)) for name in PROFILERS}
         while True:
             torques_nm[wheel] = torque_nm * min((session.now_s - started_s) / _RAMP_S, 1.0)
             session.tick(torques_nm, DriveMode.TORQUE)

@@ -52,8 +52,9 @@ class Session(Ticking):
         sample = self.samples[name]
         return Scan(sample.x_m.copy(), sample.z_m.copy(), sample[2]) if isinstance(sample, Scan) else sample
 
-    def record(self, ticks: int) -> dict[str, list[Any]]:
-        """Return each sensor's fresh samples over some ticks."""
+    def record(self, duration_s: float) -> dict[str, list[Any]]:
+        """Return each sensor's fresh samples over this time."""
+        ticks = self.ticks_in(duration_s)
         found: dict[str, list[Any]] = {name: [] for name in NAMES if name not in WHEELS}
         for _ in range(ticks):
             self.tick()
