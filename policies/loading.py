@@ -74,7 +74,7 @@ def load_policy(
     network = read_policy_file(name, subject)
     own_hz = network.contract.rate_hz
     if in_loop:
-        in_loop.require_rate(network.path, own_hz)
+        in_loop.require_rate(name, own_hz)
     with refusing_lost_workers(network.path):
         policy = NetworkPolicy(name, network, engine, target_class(network.contract.loop).signals)
     if in_loop and own_hz < in_loop.law_signals.rate_hz:

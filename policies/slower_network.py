@@ -18,6 +18,18 @@ class SlowerNetwork(Policy):
     same difference over the network's period, as in its training. A shorter one would be noisier.
     """
 
+    _ticks_left: float  # until the next decision
+    _ticks: int  # since the last decision
+    _ticks_before: int  # in the period before it
+    _sum: Floats  # of the inputs since the last decision
+    _sum_of_sums: Floats
+    _carried: Floats  # what the period before adds to a second difference
+    _held: Floats | None  # the last decision's inputs, or None when the next one is due
+    _weights: Floats
+    _offsets: Floats
+    _asked: Floats
+    _answer: Floats | None  # to `_asked`
+
     def __init__(self, network: Policy, loop_rate_hz: float) -> None:
         self.name, self.engine, self.source = network.name, network.engine, network.source
         self.signals = signals = replace(network.signals, rate_hz=loop_rate_hz)
@@ -58,9 +70,9 @@ class SlowerNetwork(Policy):
     def reset(self) -> None:
         self._network.reset()
         self._ticks_left = 0.0
-        self._ticks = self._ticks_before = 0  # since the last decision, and in the period before it
+        self._ticks = self._ticks_before = 0
         self._sum, self._sum_of_sums, self._carried = np.zeros((3, len(self.signals.inputs)))
-        self._held: Floats | None = None  # the last decision's inputs, or None when the next is due
+        self._held = None
         self._prepare()
 
     def snapshot(self) -> Any:
@@ -84,7 +96,7 @@ class SlowerNetwork(Policy):
         A first difference over the period is the mean of those over its ticks. A second difference is
         a mean over two periods, with weights that rise through one and fall through the other.
         """
-        self._answer: Floats | None = None  # to `_asked`
+        self._answer = None
         self._asked = np.empty(0) if self._held is None else self._held
         ticks = self._ticks + 1
         first = self._first / ticks

@@ -62,7 +62,7 @@ class PolicyTarget(Settings):
     def contract_keys(self) -> dict[str, Any]:
         return {"machine": self.outline()}
 
-    def require_rate(self, path: Path, rate_hz: float) -> None:
+    def require_rate(self, path: Path | str, rate_hz: float) -> None:
         """Refuse a network of this rate if the loop cannot keep it."""
         ours_hz, loop = self.law_signals.rate_hz, self.signals.loop
         if ours_hz < self.rate_hz and rate_hz != ours_hz:

@@ -37,7 +37,7 @@ class Feed:
         self._live_snapshot, self._pack = live_snapshot, Struct(f"{len(header['columns'])}d").pack
         self._ticks: deque[bytes] = deque(maxlen=MAX_HELD_TICKS)
         self._overrides: deque[Event] = deque(maxlen=_MAX_HELD_OVERRIDES)
-        self._frame_ticks = ceil(FRAME_S / header["tick_s"])
+        self._frame_ticks: int = ceil(FRAME_S / header["tick_s"])
         self.watched = False
 
     def switch(self, watched: bool) -> None:
