@@ -123,8 +123,8 @@ def test_an_overload_may_be_tried_on_purpose(simulate):
 def test_the_default_limits_follow_the_cylinder():
     machine = {"stroke_m": 2, "spool_gain_m2_per_s": 0.567, "valve_close_s": 0.1}
     config = load_config("hydraulic", {"hydraulics": machine})
-    assert config.safety.travel_m(config.hydraulics) == pytest.approx((0.045, 1.955))  # 0.3 m/s for 0.15 s
-    assert config.safety.drop_m(config.hydraulics) == pytest.approx(0.04)
+    assert config.limits.travel_m == pytest.approx((0.045, 1.955))  # 0.3 m/s for 0.15 s
+    assert config.limits.max_drop_m == pytest.approx(0.04)
 
 
 @pytest.mark.parametrize("campaign", CAMPAIGNS)

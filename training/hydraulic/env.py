@@ -35,7 +35,7 @@ def input_scales(hydraulics: Hydraulics) -> Floats:
 def random_lift(config: HydraulicConfig, random: np.random.Generator, speed_share: float = 1.0) -> Lift:
     """Draw from all the travel, all loads that may be lifted and all pressures that the pump can supply."""
     hydraulics = config.hydraulics
-    low_m, high_m = config.safety.travel_m(hydraulics)
+    low_m, high_m = config.limits.travel_m
     decision_m = hydraulics.full_speed_m_per_s / HYDRAULIC.rate_hz
     shortest_m = min(2 * hydraulics.arrival_m + decision_m, high_m - low_m)
     rise_m = shortest_m + speed_share * random.uniform(
@@ -44,14 +44,14 @@ def random_lift(config: HydraulicConfig, random: np.random.Generator, speed_shar
     start_m = low_m + random.random() * (high_m - low_m - rise_m)
     target_m = min(start_m + rise_m, high_m)
     boom_n = hydraulics.load_ahead_n(hydraulics.load_n(0.0, target_m), target_m)
-    most_kg = hydraulics.boom_mass_kg * (_HEAVIEST_SHARE * hydraulics.capacity_n(MODES[0]) / boom_n - 1)
-    if most_kg < 0:
+    max_kg = hydraulics.boom_mass_kg * (_HEAVIEST_SHARE * hydraulics.capacity_n(MODES[0]) / boom_n - 1)
+    if max_kg < 0:
         raise InputError(
             f"hydraulics: mode 2 may not lift even the bare boom to {target_m:.2f} m. "
             "Check boom_mass_kg, lever_ratio, the areas and pump_limit_pa, or lower safety.max_position_m."
         )
     return Lift(
-        load_kg=random.uniform(0, most_kg),
+        load_kg=random.uniform(0, max_kg),
         other_load_pressure_pa=random.uniform(0, hydraulics.pump_limit_pa),
         start_m=start_m,
         target_m=target_m,

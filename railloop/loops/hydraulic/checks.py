@@ -18,6 +18,8 @@ _TRIAL_S = 40.0  # at full speed
 
 
 class HydraulicChecks(PreflightChecks[HydraulicConfig]):
+    """The hydraulic part of `railloop check`."""
+
     def __init__(self, factory: LoopFactory[HydraulicConfig]) -> None:
         super().__init__(factory)
         self.max_age_s = self.config.safety.max_sample_age_s
@@ -46,7 +48,7 @@ class HydraulicChecks(PreflightChecks[HydraulicConfig]):
         config, hydraulics = self.config, self.config.hydraulics
         if not config.real_devices and config.script_m:
             return {"simulation": config.simulation.model_copy(update={"miswiring": {}})}
-        low_m, high_m = config.safety.travel_m(hydraulics)
+        low_m, high_m = config.limits.travel_m
         ends = {"start_m": low_m, "target_m": min(high_m, low_m + hydraulics.full_speed_m_per_s * _TRIAL_S)}
         return {
             "plant": hydraulics,
@@ -57,7 +59,7 @@ class HydraulicChecks(PreflightChecks[HydraulicConfig]):
         hydraulics, remedy = self.config.hydraulics, "Check its range, and calibrate."
         if name in PRESSURES:
             unit, factor, scale = " bar", 1 / BAR_PA, 100 * BAR_PA
-            low, high = LOWEST_PA, self.config.safety.highest_pa(hydraulics)
+            low, high = LOWEST_PA, self.config.limits.max_pressure_pa
         elif name == "position":
             unit, factor, scale = " mm", 1e3, hydraulics.stroke_m
             low, high = -BEYOND_STROKE_M, hydraulics.stroke_m + BEYOND_STROKE_M

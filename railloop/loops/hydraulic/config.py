@@ -1,4 +1,4 @@
-"""Everything that a hydraulic run can be told. The defaults are the preset hydraulic."""
+"""The hydraulic loop's config. The defaults are the preset hydraulic."""
 
 from collections.abc import Mapping
 from typing import Literal
@@ -14,7 +14,7 @@ from railloop.loops.hydraulic.refusals import require_possible, require_protecti
 from railloop.models.hydraulic.cylinder import Hydraulics
 from railloop.models.hydraulic.devices import HYDRAULIC_INPUTS, OPTIONAL_CHANNELS, SPOOL_OUTPUTS
 from railloop.policies.hydraulic.target import HydraulicTarget
-from railloop.runtime.loops.hydraulic.settings import Safety
+from railloop.runtime.loops.hydraulic.settings import Limits, Safety
 from railloop.sim_hal.hydraulic.channels import FAULT_KINDS
 from railloop.sim_hal.hydraulic.settings import Simulation
 
@@ -27,6 +27,8 @@ def _role(channel: str) -> str:
 
 
 class HydraulicExpectations(Expectations):
+    """Upper limits on the metrics of a hydraulic run."""
+
     energy_loss_kj: float | None = Field(None, ge=0, description="limit on the loss of all lifts")
     rule_violations: int | None = Field(0, ge=0, description="limit on the times a rule is broken")
     short_circuits: int | None = Field(None, ge=0, description="limit on chambers open to two ports")
@@ -36,6 +38,8 @@ class HydraulicExpectations(Expectations):
 
 
 class HydraulicConfig(ModbusConfig):
+    """The config of a hydraulic run."""
+
     loop: Literal["hydraulic"] = Field("hydraulic", description="which machine is controlled")
     policy: str = Field(
         "hydraulic",
@@ -65,11 +69,11 @@ class HydraulicConfig(ModbusConfig):
         for name, coupler in info.data.get("couplers", {}).items():
             if not given and coupler.max_age_s > safety.max_sample_age_s:
                 safety = safety.model_copy(update={"max_sample_age_s": min(coupler.max_age_s, _MAX_AGE_S)})
-            if (least_s := 2 * coupler.period_s + 1 / info.data.get("rate_hz", DEFAULT_RATE_HZ)) > min(
+            if (min_s := 2 * coupler.period_s + 1 / info.data.get("rate_hz", DEFAULT_RATE_HZ)) > min(
                 safety.max_sample_age_s, safety.max_dropout_s
             ):
                 raise ValueError(
-                    f"max_sample_age_s and max_dropout_s must be {least_s:.3g} or more, as couplers.{name} "
+                    f"max_sample_age_s and max_dropout_s must be {min_s:.3g} or more, as couplers.{name} "
                     f"is polled every {coupler.period_s:g} s. Raise them, or poll it faster"
                 )
         return safety
@@ -103,7 +107,7 @@ class HydraulicConfig(ModbusConfig):
 
     @model_validator(mode="after")
     def _check_travel(self) -> "HydraulicConfig":
-        low_m, high_m = self.safety.travel_m(self.hydraulics)
+        low_m, high_m = self.limits.travel_m
         if not low_m < high_m <= self.hydraulics.stroke_m:
             raise ValueError("safety.max_position_m: put it between min_position_m and hydraulics.stroke_m")
         script_m = [] if self._logged else self.script_m  # a replay may try tighter limits on them
@@ -132,9 +136,11 @@ class HydraulicConfig(ModbusConfig):
             raise ValueError("plant.modes: the plant follows its valves. Set hydraulics.modes instead")
         real = self.real_devices
         if moving := [name for name in real if name not in HYDRAULIC_INPUTS]:
-            if blind := [name for name in self.roles if name not in real and name not in OPTIONAL_CHANNELS]:
+            if simulated := [
+                name for name in self.roles if name not in real and name not in OPTIONAL_CHANNELS
+            ]:
                 raise ValueError(
-                    f"devices.{blind[0]}: {moving[0]} moves a real load, so this needs a driver too"
+                    f"devices.{simulated[0]}: {moving[0]} moves a real load, so this needs a driver too"
                 )
             for key in ("valve_close_s", "valve_open_s"):
                 if not getattr(self.hydraulics, key):
@@ -145,10 +151,10 @@ class HydraulicConfig(ModbusConfig):
         return self
 
     def require_safe(self) -> None:
-        require_protective(self.safety, self.hydraulics)
+        require_protective(self.limits, self.hydraulics)
         if self.script_m and self.expect.outcome == "completed":
             for index, lift in enumerate(self.simulation.lifts):
-                require_possible(lift, f"simulation.lifts.{index}", self.safety, self.hydraulics)
+                require_possible(lift, f"simulation.lifts.{index}", self.limits, self.hydraulics)
 
     @property
     def roles(self) -> Mapping[str, tuple[str, ...]]:
@@ -165,6 +171,10 @@ class HydraulicConfig(ModbusConfig):
     @property
     def subject(self) -> HydraulicTarget:
         return HydraulicTarget(rate_hz=self.rate_hz, hydraulics=self.hydraulics)
+
+    @property
+    def limits(self) -> Limits:
+        return self.safety.limits(self.hydraulics)
 
     @property
     def script_m(self) -> list[float]:

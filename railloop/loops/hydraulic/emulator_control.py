@@ -1,4 +1,4 @@
-"""What someone beside the emulated rig can do to it."""
+"""Commands that the emulated rig accepts on its control port."""
 
 from typing import Any
 
@@ -8,6 +8,8 @@ from railloop.sim_hal.hydraulic.world import HydraulicWorld
 
 
 class HydraulicEmulatorControl(EmulatorControl):
+    """Makes the operator's moves of a calibration on the emulated rig."""
+
     world: HydraulicWorld
 
     @property

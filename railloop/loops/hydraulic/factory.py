@@ -34,6 +34,8 @@ class _FreshStart(Listener):
 
 
 class HydraulicFactory(LoopFactory[HydraulicConfig]):
+    """Builds the logic, the I/O, the simulator and the scores of a hydraulic run."""
+
     machine = "hydraulics"
     fallback = "strongest"
     one_job = True
@@ -71,7 +73,7 @@ class HydraulicFactory(LoopFactory[HydraulicConfig]):
         config = self.config
         return HydraulicLogic(
             config.hydraulics,
-            config.safety,
+            config.limits,
             list(config.roles),
             script_m=config.script_m,
             tick_s=config.tick_s,

@@ -38,8 +38,8 @@ class HydraulicHarm(HarmMonitor):
         self._stroke_m = machine.stroke_m
         self._clear_m = _CLEAR_SHARE * machine.stroke_m if self._lift is None else 0.0
         self._moving_m_per_s = _MOVING_SHARE * machine.full_speed_m_per_s
-        self._most_drop_m = config.safety.drop_m(config.hydraulics)
-        self._most_error_m = config.safety.position_error_m(config.hydraulics)
+        self._max_drop_m = config.limits.max_drop_m
+        self._max_position_error_m = config.limits.max_position_error_m
         self.begin("")
 
     def begin(self, label: str) -> None:
@@ -56,10 +56,10 @@ class HydraulicHarm(HarmMonitor):
             self._begin_lift()
         elif not isnan(position_m):
             self._time_s, step_s = time_s, min(time_s - self._time_s, 1.0)
-            self._watch_the_ends(position_m, read_m)
-            self._watch_the_load(position_m, spool_m, step_s)
-            self._watch_the_target(position_m, read_m, target_m, state)
-            self._watch_the_operator(row, speed_m_per_s, step_s, isnan(target_m))
+            self._check_ends(position_m, read_m)
+            self._check_load(position_m, spool_m, step_s)
+            self._check_target(position_m, read_m, target_m, state)
+            self._check_operator(row, speed_m_per_s, step_s, isnan(target_m))
             self._speed_after_stop_m_per_s = speed_m_per_s if state == State.STOPPED else 0.0
 
     def end(self, summary: Summary) -> None:
@@ -88,41 +88,41 @@ class HydraulicHarm(HarmMonitor):
         error_m = read_m - position_m
         return f"the position sensor read {abs(error_m) * 1e3:.0f} mm too {'high' if error_m > 0 else 'low'}"
 
-    def _watch_the_ends(self, position_m: float, read_m: float) -> None:
+    def _check_ends(self, position_m: float, read_m: float) -> None:
         room_m = min(position_m, self._stroke_m - position_m)
         if room_m > self._clear_m:
             self._was_clear = True
         elif room_m <= 0 and self._was_clear:
             sentence = f"the piston hit its {'upper' if position_m > 0 else 'lower'} end stop {self._when}"
-            if abs(read_m - position_m) > self._most_error_m / 2:
+            if abs(read_m - position_m) > self._max_position_error_m / 2:
                 sentence += f", as {self._misreading(position_m, read_m)}"
             self.report("past_the_end", sentence)
 
-    def _watch_the_load(self, position_m: float, spool_m: float, step_s: float) -> None:
+    def _check_load(self, position_m: float, spool_m: float, step_s: float) -> None:
         """A row's position shows what the command of the row before did."""
         leaked_m = self._highest_m - CREEP_M_PER_S * step_s
         self._highest_m = position_m if self._was_lowering else max(leaked_m, position_m)
         self._was_lowering = spool_m < 0
-        if self._highest_m - position_m > self._most_drop_m:
+        if self._highest_m - position_m > self._max_drop_m:
             self.report(
                 "load_dropped",
-                f"the load had sunk over {self._most_drop_m * 1e3:.0f} mm unasked {self._when}",
+                f"the load had sunk over {self._max_drop_m * 1e3:.0f} mm unasked {self._when}",
             )
 
-    def _watch_the_target(self, position_m: float, read_m: float, target_m: float, state: float) -> None:
+    def _check_target(self, position_m: float, read_m: float, target_m: float, state: float) -> None:
         # A scripted lift can seem to be done in its first tick, before its target shows.
         ended = not isnan(self._target_m) or (self._scripted and state >= State.STOPPING)
         self._target_m = target_m
-        if ended and isnan(target_m) and abs(read_m - position_m) > self._most_error_m:
+        if ended and isnan(target_m) and abs(read_m - position_m) > self._max_position_error_m:
             self.report(
                 "off_target",
                 f"a move ended at {position_m:.3f} m {self._when}, as {self._misreading(position_m, read_m)}",
             )
 
-    def _watch_the_operator(
+    def _check_operator(
         self, row: Sequence[float], speed_m_per_s: float, step_s: float, no_target: bool
     ) -> None:
-        """Only a simulator knows what the hand does, when the joystick or the stop button lies."""
+        """Only a simulator knows the true joystick and stop button, if their signals are wrong."""
         if self._button:
             self._pressed_s = self._pressed_s + step_s if row[self._button] and speed_m_per_s else 0.0
             if self._pressed_s > _STOP_BUTTON_S + step_s:
@@ -135,7 +135,7 @@ class HydraulicHarm(HarmMonitor):
                 self._unasked_m = 0.0
             elif way * row[self._read_joystick] > self._centre:
                 self._unasked_m += abs(speed_m_per_s) * step_s
-            if self._unasked_m > self._most_drop_m:
+            if self._unasked_m > self._max_drop_m:
                 self.report(
                     "still_moving" if way > 0 else "load_dropped",
                     f"the load {'rose' if way > 0 else 'sank'} unasked {self._when}, as the joystick read "

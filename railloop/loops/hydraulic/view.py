@@ -21,15 +21,15 @@ class HydraulicView(LoopView[HydraulicConfig]):
 
     def plots(self) -> Plots:
         config = self.config
-        hydraulics, safety = config.hydraulics, config.safety
+        hydraulics, limits = config.hydraulics, config.limits
         positions = {"position": "status_position_m", "target": "status_target_m"}
         chambers = {name: f"measured_pressure_{name.lower()}_pa" for name in "ABC"}
         pump = {"supply": "measured_supply_pressure_pa", "other load": "measured_other_load_pressure_pa"}
         spool = {"commanded": "command_spool_m", "confirmed": "measured_spool_m"}
-        highest = {"limit": [safety.highest_pa(hydraulics) / 1e5]}
+        highest = {"limit": [limits.max_pressure_pa / 1e5]}
         return Plots(
             [
-                Panel("Motion", "Position", "m", positions, limits={"travel": safety.travel_m(hydraulics)}),
+                Panel("Motion", "Position", "m", positions, limits={"travel": limits.travel_m}),
                 Panel("Motion", "Mode", "", {"mode": "status_mode"}, steps=True),
                 Panel("Motion", "Speed", "mm/s", {"speed": "status_speed_m_per_s"}, 1e3),
                 Panel(

@@ -19,6 +19,8 @@ _PROGRESS_M = 1e-3
 
 @dataclass
 class Demand(Stateful):
+    """Turns the operator's orders and joystick into a spool position, within the stroke limits."""
+
     hydraulics: Hydraulics
     travel_m: tuple[float, float]
     script_m: Sequence[float] = ()  # the target of each episode, in a simulation
@@ -26,7 +28,7 @@ class Demand(Stateful):
     target_m: float | None = state_field("target_m", None)
     jog_m: float = state_field("jog_m", 0.0)
     direction: int = state_field("direction", 0)
-    barred: int = state_field("barred", 0)  # the direction in which it has met a stroke limit
+    blocked_direction: int = state_field("barred", 0)  # towards a stroke limit that it has reached
     arrived: bool = state_field("arrived", False)
     nearest_m: float = state_field("nearest_m", inf)
     nearer_at_s: float = state_field("nearer_at_s", inf)
@@ -67,20 +69,20 @@ class Demand(Stateful):
     def update(self, position_m: float, joystick: float, now_s: float, overrides: list[str]) -> float:
         """Return the demand, which is 0 within the overlap (rule 1) and at a stroke limit."""
         if joystick and not self.is_centred(joystick):
-            self.target_m = None  # the hand on the machine wins
+            self.target_m = None  # the joystick has priority over a target
         if self.target_m is not None:
             demand_m = self._towards(self.target_m - position_m, now_s)
         else:
             demand_m = self.jog_m or min(max(joystick, -1.0), 1.0) * self._limit_m
         low_m, high_m = self.travel_m
         if not low_m < position_m < high_m:
-            self.barred = 1 if position_m >= high_m else -1
-        elif self.barred and min(high_m - position_m, position_m - low_m) > _LEAVING_M:
-            self.barred = 0
+            self.blocked_direction = 1 if position_m >= high_m else -1
+        elif self.blocked_direction and min(high_m - position_m, position_m - low_m) > _LEAVING_M:
+            self.blocked_direction = 0
         direction = 1 if demand_m > 0 else -1
         if abs(demand_m) <= self._overlap_m + (0.0 if self.direction else _OPENING_M):
             direction = 0
-        elif direction == self.barred:
+        elif direction == self.blocked_direction:
             overrides.append("stroke_limit")
             direction = 0
         elif direction == -self.direction:  # the valves stop it before it turns round
@@ -99,7 +101,8 @@ class Demand(Stateful):
         self.target_m = target_m
         self.jog_m = 0.0
         self.arrived = False
-        self.nearest_m = self.nearer_at_s = inf
+        self.nearest_m = inf
+        self.nearer_at_s = inf
 
     def _towards(self, to_go_m: float, now_s: float) -> float:
         distance_m = abs(to_go_m)

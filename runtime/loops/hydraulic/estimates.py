@@ -13,7 +13,7 @@ _LOAD_FILTER_S = 0.1
 
 @dataclass
 class Motion(Stateful):
-    """The commanded speed through the cylinder's lag, with an alpha-beta filter on what is left."""
+    """The commanded speed through the cylinder's lag, with an alpha-beta filter on the rest."""
 
     hydraulics: Hydraulics
     tick_s: float
@@ -25,9 +25,9 @@ class Motion(Stateful):
     sampled_at_s: float = state_field("sampled_at_s", -inf)
 
     def __post_init__(self) -> None:
-        self._filter_samples = max(round(_POSITION_FILTER_S / self.tick_s), 1)
+        self._filter_samples = round(_POSITION_FILTER_S / self.tick_s)
         self._speed_gain = 1 / (2 * self._filter_samples) ** 2  # critically damped
-        self._follow = min(self.tick_s / self.hydraulics.speed_lag_s, 1.0)
+        self._lag_share = min(self.tick_s / self.hydraulics.speed_lag_s, 1.0)
 
     @property
     def settled(self) -> bool:
@@ -37,21 +37,26 @@ class Motion(Stateful):
         if commanded_m_per_s:
             while ticks:  # nearly always one, for which `range` costs more than the rest
                 ticks -= 1
-                self.expected_m_per_s += self._follow * (commanded_m_per_s - self.expected_m_per_s)
+                self.expected_m_per_s += self._lag_share * (commanded_m_per_s - self.expected_m_per_s)
                 self.position_m += self.tick_s * (self.expected_m_per_s + self.error_m_per_s)
                 self.flow_m += self.tick_s * self.expected_m_per_s
         elif self.expected_m_per_s:  # closed valves stop it at once
-            self.expected_m_per_s = self.error_m_per_s = 0.0
+            self.expected_m_per_s = 0.0
+            self.error_m_per_s = 0.0
         else:
             self.position_m += self.tick_s * self.error_m_per_s
 
-    def correct(self, surprise_m: float, sampled_at_s: float) -> None:
+    def stop_extrapolating(self) -> None:
+        """Forget the speed's error, as no sample would correct it."""
+        self.error_m_per_s = 0.0
+
+    def correct(self, residual_m: float, sampled_at_s: float) -> None:
         self.sampled_at_s = sampled_at_s
         if self.samples < self._filter_samples:
             self.samples += 1
         else:
-            self.error_m_per_s += self._speed_gain * surprise_m / self.tick_s
-        self.position_m += surprise_m / self.samples
+            self.error_m_per_s += self._speed_gain * residual_m / self.tick_s
+        self.position_m += residual_m / self.samples
 
 
 @dataclass
@@ -65,7 +70,7 @@ class Load(Stateful):
     samples: int = state_field("samples", 0)
 
     def __post_init__(self) -> None:
-        self._filter_samples = max(round(_LOAD_FILTER_S / self.tick_s), 1)
+        self._filter_samples = round(_LOAD_FILTER_S / self.tick_s)
         self._doubling_m = self.hydraulics.lever_doubling_m
 
     def update(self, sensed_n: float, position_m: float) -> float:
@@ -74,7 +79,7 @@ class Load(Stateful):
         if self.samples < self._filter_samples:
             self.samples += 1
         gain = 1 / self.samples
-        surprise_n = sensed_n / lever - self.mean_n
-        self.mean_n += gain * surprise_n
-        self.variance_n2 = (1 - gain) * (self.variance_n2 + gain * surprise_n * surprise_n)
+        residual_n = sensed_n / lever - self.mean_n
+        self.mean_n += gain * residual_n
+        self.variance_n2 = (1 - gain) * (self.variance_n2 + gain * residual_n * residual_n)
         return (self.mean_n + sqrt(self.variance_n2)) * lever

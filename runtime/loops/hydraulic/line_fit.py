@@ -5,7 +5,7 @@ from math import inf
 
 from railloop.runtime.core.snapshot import Stateful, state_field
 
-_FEWEST_SAMPLES = 10  # with fewer, their scatter is a poor guess of the noise
+_MIN_SAMPLES = 10  # with fewer, their scatter is a poor guess of the noise
 
 
 @dataclass
@@ -30,7 +30,7 @@ class LineFit(Stateful):
     def slope(self) -> tuple[float, float]:
         """Return the slope and its variance, which is infinite while the slope is unknown."""
         count = self.count
-        if count < _FEWEST_SAMPLES or (spread_xx := self.sum_xx - self.sum_x * self.sum_x / count) <= 0:
+        if count < _MIN_SAMPLES or (spread_xx := self.sum_xx - self.sum_x * self.sum_x / count) <= 0:
             return 0.0, inf
         spread_xy = self.sum_xy - self.sum_x * self.sum_y / count
         slope = spread_xy / spread_xx

@@ -1,6 +1,6 @@
-"""The hydraulic loop's step: screen the samples, find the demand, and apply the paper's four rules."""
+"""The hydraulic loop's step: validate the samples, find the demand, and apply the paper's four rules."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from math import inf, nan
 
@@ -14,33 +14,40 @@ from railloop.runtime.loops.hydraulic import demand, plausibility, selector, tra
 from railloop.runtime.loops.hydraulic.estimates import Load, Motion
 from railloop.runtime.loops.hydraulic.joystick_check import JoystickCheck
 from railloop.runtime.loops.hydraulic.line_fit import LineFit
-from railloop.runtime.loops.hydraulic.settings import Safety
+from railloop.runtime.loops.hydraulic.settings import EPSILON_S, Limits
 from railloop.runtime.loops.hydraulic.validation import POSITION
 from railloop.runtime.loops.hydraulic.valves import Valves
 
+_STANDBY = State.STANDBY  # an enum's members are slow to look up
 _DRIVING = (State.RUNNING, State.DEGRADED)
 _HALTED = (State.STOPPING, State.STOPPED)
-_LONGEST_GAP_S = 10.0  # that the estimate follows
-_BLIND = [nan] * len(HYDRAULIC.inputs)
+_MAX_PREDICTION_S = 10.0
+_NO_INPUTS = [nan] * len(HYDRAULIC.inputs)
 _APPLIED = {applied: tuple(float(mode == applied) for mode in MODES) for applied in (CLOSED, *MODES)}
 
 
 @dataclass
-class _Memory(Stateful):
+class _Progress(Stateful):
+    """The logic's own state. No other object uses it."""
+
     now_s: float = state_field("now_s", inf)
     # Infinite from a start order until its tick.
     arming_since_s: float | None = state_field("arming_since_s", None)
     decide_at_s: float = state_field("decide_at_s", -inf)
     mode: int = state_field("mode", CLOSED)
-    told_m_per_s: float = state_field("told_m_per_s", 0.0)
+    commanded_m_per_s: float = state_field("told_m_per_s", 0.0)
     load_n: float = state_field("load_n", 0.0)
-    weighed_at_s: float = state_field("weighed_at_s", -inf)  # when the load's samples were last good
+    load_at_s: float = state_field("weighed_at_s", -inf)  # when the load's samples were last good
     stop_pressed: bool = state_field("stop_pressed", False)
     stopped: bool = state_field("stopped", False)
+    finding: Sequence[str] = state_field("finding", ())  # the rule and detail of a stop for the next tick
 
 
 class HydraulicLogic(Composite):
-    """`channels` are the rig's, in its order. `script_m` gives a simulation's target in each episode."""
+    """The hydraulic loop's `Logic`.
+
+    `channels` are the rig's, in its order. `script_m` gives a simulation's target in each episode.
+    """
 
     rules: tuple[str, ...] = (
         *validation.RULES,
@@ -58,7 +65,7 @@ class HydraulicLogic(Composite):
     def __init__(
         self,
         hydraulics: Hydraulics,
-        safety: Safety,
+        limits: Limits,
         channels: Sequence[str],
         *,
         script_m: Sequence[float] = (),
@@ -66,48 +73,55 @@ class HydraulicLogic(Composite):
     ) -> None:
         self.tick_s = tick_s
         self._hydraulics = hydraulics
+        self._limits = limits
+        self._joystick_index = channels.index("joystick") if "joystick" in channels else 0
+        self._stop_index = channels.index("emergency_stop") if "emergency_stop" in channels else 0
+        self._has_enable = "spool_enable" in channels
         # A setting is several times slower to look up than a plain attribute.
-        self._most_jump_m = safety.position_jump_m(hydraulics)
-        self._most_gap_s = safety.max_tick_gap_s + 1e-6
-        self._oldest_s = safety.max_sample_age_s + 1e-6
-        self._joystick = channels.index("joystick") if "joystick" in channels else 0
-        self._stop = channels.index("emergency_stop") if "emergency_stop" in channels else 0
-        self._enables = "spool_enable" in channels
-        self._overlap_m = hydraulics.spool_overlap_m
-        self._ratios = {mode: hydraulics.area_ratio(mode) for mode in MODES}
+        self._spool_overlap_m = hydraulics.spool_overlap_m
+        self._area_ratios = {mode: hydraulics.area_ratio(mode) for mode in MODES}
         self._speed_per_s = hydraulics.spool_gain_m2_per_s / hydraulics.supply_area_m2(MODES[0])
         self._decision_s = 1 / HYDRAULIC.rate_hz - tick_s / 2
-        self._memory = _Memory()
-        self._screen = validation.SampleValidator(hydraulics, safety, channels)
+        self._progress = _Progress()
+        self._validator = validation.SampleValidator(hydraulics, limits, channels)
         self._motion = Motion(hydraulics, tick_s)
         self._load = Load(hydraulics, tick_s)
-        self._demand = demand.Demand(hydraulics, safety.travel_m(hydraulics), script_m)
-        self._selector = selector.Selector(hydraulics, safety.stay_decisions)
-        self._valves = Valves(hydraulics, safety.max_dropout_s)
-        self._watch = plausibility.PlausibilityChecks(hydraulics, safety, tick_s)
-        self._travel = travel_check.TravelCheck(
-            hydraulics, safety, tick_s, self._motion, self._load, LineFit()
-        )
-        self._joystick_check = JoystickCheck(tick_s)
+        self._demand = demand.Demand(hydraulics, limits.travel_m, script_m)
+        self._selector = selector.Selector(hydraulics, limits.stay_decisions)
+        self._valves = Valves(hydraulics, limits.max_dropout_s)
+        self._plausibility = plausibility.PlausibilityChecks(hydraulics, limits, tick_s)
+        self._travel_check = travel_check.TravelCheck(hydraulics, limits, self._motion, self._load, LineFit())
+        self._joystick_check = JoystickCheck()
         self._warnings: Sequence[Trip] = ()
         self._parts = {
-            "progress": self._memory,
-            "samples": self._screen,
+            "progress": self._progress,
+            "samples": self._validator,
             "motion": self._motion,
             "load": self._load,
             "selector": self._selector,
-            "load_monitor": self._watch,
+            "load_monitor": self._plausibility,
             "demand": self._demand,
             "valves": self._valves,
-            "travel_check": self._travel,
-            "travel_fit": self._travel.fit,
+            "travel_check": self._travel_check,
+            "travel_fit": self._travel_check.fit,
             "joystick_check": self._joystick_check,
         }
+        # `observe` sets these for the rest of its tick.
+        self._state: State
+        self._measured: Measured
+        self._last_command: tuple[int, float]  # the mode and the speed that led to these samples
+        self._sensed_n: float | None  # None while the pressures say nothing of the load
+        self._bad_sample: Trip | None
+        self._trip: Trip | None
+        self._ready: bool
+        self._answered: bool
+        self._demand_m: float
+        self._overrides: list[str]
 
     def refusal(self, order: Order) -> str | None:
-        if refusal := reset_refusal(order, self._memory.stop_pressed):
+        if refusal := reset_refusal(order, self._progress.stop_pressed):
             return refusal
-        if order.kind == "target" and self._memory.stopped:
+        if order.kind == "target" and self._progress.stopped:
             return (
                 "It has stopped, and no target outlasts that. Give it in standby, after `railloop ctl reset`."
             )
@@ -116,66 +130,66 @@ class HydraulicLogic(Composite):
     def apply_order(self, order: Order) -> None:
         self._demand.apply_order(order)
         if order.kind == "policy":
-            self._memory.decide_at_s = -inf
+            self._progress.decide_at_s = -inf
         elif order.kind in STARTS:
-            self._memory.arming_since_s = inf
+            self._progress.arming_since_s = inf
             if self._demand.script_m:  # the simulator has set up a new load
                 self._motion.reset()
                 self._load.reset()
 
     def observe(self, measured: Measured, now_s: float, state: State) -> list[float]:
-        memory = self._memory
+        progress = self._progress
         motion = self._motion
-        values = measured[0]
-        gap_s = now_s - memory.now_s
-        memory.now_s = now_s
+        values, at_s = measured
+        gap_s = now_s - progress.now_s
+        progress.now_s = now_s
+        progress.stop_pressed = self._stop_index > 0 and values[self._stop_index] >= 0.5
         self._state = state
+        self._measured = measured
+        self._last_command = (progress.mode, progress.commanded_m_per_s)
+        self._sensed_n = None
         self._answered = False
         self._demand_m = 0.0
-        self._overrides: list[str] = []
-        self._lever = values[self._joystick] if self._joystick else 0.0
-        memory.stop_pressed = self._stop > 0 and values[self._stop] >= 0.5
-        ticks = 1 if gap_s < 1.5 * self.tick_s else round(min(gap_s, _LONGEST_GAP_S) / self.tick_s)
-        motion.predict(memory.told_m_per_s, ticks)
-        if flaw := self._screen.flaw(measured, self._lever, now_s):
-            self._track_despite_a_flaw(measured, now_s)
+        self._overrides = []
+        joystick = values[self._joystick_index] if self._joystick_index else 0.0
+        ticks = 1 if gap_s < 1.5 * self.tick_s else round(min(gap_s, _MAX_PREDICTION_S) / self.tick_s)
+        motion.predict(progress.commanded_m_per_s, ticks)
+        bad_sample = self._validator.fault(measured, joystick, now_s)
+        if not bad_sample or self._validator.has_position(measured, now_s):
+            jump = self._track_position(values[POSITION], at_s[POSITION], now_s)
+            bad_sample = bad_sample or jump
         else:
-            flaw = self._track(measured, now_s)
-        self._flaw = flaw
-        self._warnings = ()
-        self._trip = self._valves.confirm(values, measured[1], now_s) if not flaw else None
+            motion.stop_extrapolating()
+        self._bad_sample = bad_sample
+        self._trip = None if bad_sample else self._valves.confirm(values, at_s, now_s)
         self._ready = state in _DRIVING
         if self._ready:
-            if finding := self._trip or self._judge(measured, gap_s):
-                self._note(finding)
-        elif state == State.STANDBY and memory.arming_since_s is not None:
-            memory.arming_since_s = min(memory.arming_since_s, now_s)
-            self._ready = self._may_start(now_s - memory.arming_since_s)
-        if flaw:
-            return _BLIND
+            self._trip = self._trip or self._timeout(gap_s)
+        elif state == _STANDBY and progress.arming_since_s is not None:
+            progress.arming_since_s = min(progress.arming_since_s, now_s)
+            self._ready = self._may_start(joystick, now_s - progress.arming_since_s)
+        if bad_sample:
+            return _NO_INPUTS
         a_pa, b_pa, c_pa, supply_pa, other_pa = values[:POSITION]
         if now_s >= self._valves.done_at_s or not self._load.samples:  # as valves switch, pressures ring
-            sensed_n = self._hydraulics.sensed_load_n(a_pa, b_pa, c_pa)
-            memory.load_n = self._load.update(sensed_n, motion.position_m)
-            checked = state in _DRIVING and motion.settled
-            if checked and (finding := self._travel.check(memory.mode, memory.told_m_per_s, sensed_n, now_s)):
-                self._note((finding.is_fault and self._watch.frozen_position(memory.mode)) or finding)
-        memory.weighed_at_s = now_s
+            self._sensed_n = self._hydraulics.sensed_load_n(a_pa, b_pa, c_pa)
+            progress.load_n = self._load.update(self._sensed_n, motion.position_m)
+        progress.load_at_s = now_s
         if self._ready:
             was_lifting = self._demand.direction > 0
-            self._demand_m = self._demand.update(motion.position_m, self._lever, now_s, self._overrides)
+            self._demand_m = self._demand.update(motion.position_m, joystick, now_s, self._overrides)
             if self._demand_m > 0 and not was_lifting:  # a decision made at rest says nothing of this lift
-                memory.decide_at_s = -inf
-        speed_m_per_s = motion.expected_m_per_s + motion.error_m_per_s
+                progress.decide_at_s = -inf
+        speed = motion.expected_m_per_s + motion.error_m_per_s
         return [
-            memory.mode,
+            progress.mode,
             self._demand_m,
             a_pa,
             b_pa,
             c_pa,
             supply_pa,
             other_pa,
-            speed_m_per_s,
+            speed,
             motion.position_m,
         ]
 
@@ -183,12 +197,14 @@ class HydraulicLogic(Composite):
         return self._ready
 
     def reason_to_stop(self) -> Trip | None:
-        memory = self._memory
-        if memory.stop_pressed:
+        progress = self._progress
+        if progress.stop_pressed:
             return Trip("emergency_stop", "pressed")
-        trip = self._trip or self._demand.reason_to_stop(memory.now_s)
+        if progress.finding:
+            return Trip(progress.finding[0], progress.finding[1])
+        trip = self._trip or self._demand.reason_to_stop(progress.now_s)
         if trip and trip.rule == "stalled" and self._demand_m > 0 and self._selector.mode == CLOSED:
-            cause = f"no mode can lift {memory.load_n / 1e3:.0f} kN any higher"
+            cause = f"no mode can lift {progress.load_n / 1e3:.0f} kN any higher"
             return Trip(trip.rule, f"{trip.detail}, as {cause}")
         return trip
 
@@ -196,7 +212,7 @@ class HydraulicLogic(Composite):
         return self._warnings
 
     def wants_decision(self) -> bool:
-        return self._memory.now_s >= self._memory.decide_at_s
+        return self._progress.now_s >= self._progress.decide_at_s
 
     def reason_to_hand_over(self, requested: Sequence[float]) -> Trip | None:
         """Rule 2 makes any finite scores safe."""
@@ -204,105 +220,114 @@ class HydraulicLogic(Composite):
         return None
 
     def actuate(self, requested: Sequence[float], state: State) -> Actuation:
-        memory = self._memory
+        progress = self._progress
         demand_m = self._demand_m
         overrides = self._overrides
         mode = CLOSED
         driving = state in _DRIVING
-        if driving and self._flaw:
-            overrides.append(self._flaw.rule)
+        if driving and self._bad_sample:
+            overrides.append(self._bad_sample.rule)
         elif driving:
             # While a policy is only late, the last decision stands.
-            due = memory.now_s >= memory.decide_at_s and (self._answered or state == State.DEGRADED)
+            due = progress.now_s >= progress.decide_at_s and (self._answered or state == State.DEGRADED)
             if due or state != self._state:
                 self._decide(requested, state)
             if demand_m > 0:
-                mode = self._selector.permitted(memory.load_n, overrides)
+                mode = self._selector.permitted(progress.load_n, overrides)
             elif demand_m < 0:
                 mode = self._hydraulics.lowering_mode
-        spool_m = memory.told_m_per_s = 0.0
-        if self._valves.head_for(mode, memory.now_s) and mode != CLOSED:
-            overlap_m = self._overlap_m
-            spool_m = compensated_m(demand_m, overlap_m, self._ratios[mode])
-            memory.told_m_per_s = self._speed_per_s * (
+        spool_m = 0.0
+        progress.commanded_m_per_s = 0.0
+        if self._valves.switch_to(mode, progress.now_s) and mode != CLOSED:
+            overlap_m = self._spool_overlap_m
+            spool_m = compensated_m(demand_m, overlap_m, self._area_ratios[mode])
+            progress.commanded_m_per_s = self._speed_per_s * (
                 demand_m - overlap_m if demand_m > 0 else demand_m + overlap_m
             )
-        memory.mode = mode
-        memory.stopped = state in _HALTED
-        spool = (spool_m, float(driving)) if self._enables else (spool_m,)
-        arming = 1.0 if not state and memory.arming_since_s is not None else 0.0
+        progress.mode = mode
+        progress.stopped = state in _HALTED
+        spool = (spool_m, float(driving)) if self._has_enable else (spool_m,)
+        arming = 1.0 if state == _STANDBY and progress.arming_since_s is not None else 0.0
         return Actuation(
             (*spool, *self._valves.outputs[self._valves.pattern], arming), _APPLIED[mode], overrides
         )
 
+    def check_afterwards(self, applied: Sequence[float]) -> None:
+        """Run the checks that look back over many ticks. A fault that they find stops the next tick."""
+        self._warnings = ()
+        if self._state in _DRIVING and not self._bad_sample:
+            for finding in filter(None, self._findings()):
+                if finding.is_fault:
+                    self._progress.finding = self._progress.finding or finding[:2]
+                else:
+                    self._warnings = (*self._warnings, finding)
+
     def is_safe(self) -> bool:
-        return self._valves.are_shut(self._memory.now_s)
+        return self._valves.are_shut(self._progress.now_s)
 
     def status(self) -> list[float]:
         """An estimate is unknown once its samples are stale."""
-        memory = self._memory
+        progress = self._progress
         motion = self._motion
         target_m = self._demand.target_m
-        oldest_s = memory.now_s - self._oldest_s
+        oldest_s = progress.now_s - self._limits.max_sample_age_s - EPSILON_S
         tracked = motion.sampled_at_s >= oldest_s
         return [
-            memory.mode,
+            progress.mode,
             motion.position_m if tracked else nan,
             motion.expected_m_per_s + motion.error_m_per_s if tracked else nan,
             nan if target_m is None else target_m,
-            memory.load_n if memory.weighed_at_s >= oldest_s else nan,
+            progress.load_n if progress.load_at_s >= oldest_s else nan,
         ]
 
     def reset(self) -> None:
+        self._warnings = ()
         for part in self._parts.values():
             if part is not self._demand and part is not self._valves:
                 part.reset()
 
-    def _note(self, finding: Trip) -> None:
-        if finding.is_fault:
-            self._trip = self._trip or finding
-        else:
-            self._warnings = (*self._warnings, finding)
-
-    def _track_despite_a_flaw(self, measured: Measured, now_s: float) -> None:
-        if self._screen.has_position(measured, now_s):
-            self._track(measured, now_s)
-        else:  # nothing would ever correct it
-            self._motion.error_m_per_s = 0.0
-
-    def _track(self, measured: Measured, now_s: float) -> Trip | None:
+    def _track_position(self, position_m: float, at_s: float, now_s: float) -> Trip | None:
         motion = self._motion
-        late_m = motion.expected_m_per_s * (now_s - measured[1][POSITION])
-        surprise_m = measured[0][POSITION] + late_m - motion.position_m
-        if motion.samples and abs(surprise_m) > self._most_jump_m:
+        residual_m = position_m + motion.expected_m_per_s * (now_s - at_s) - motion.position_m
+        if motion.samples and abs(residual_m) > self._limits.max_position_jump_m:
             if self._state in _DRIVING:
-                return Trip("sensor_implausible", f"position has jumped by {surprise_m * 1e3:.0f} mm")
-            motion.reset()  # it was moved while nobody looked
-            surprise_m = measured[0][POSITION]
-        motion.correct(surprise_m, measured[1][POSITION])
+                return Trip("sensor_implausible", f"position has jumped by {residual_m * 1e3:.0f} mm")
+            motion.reset()  # the boom was moved by other means
+            residual_m = position_m
+        motion.correct(residual_m, at_s)
         return None
 
-    def _may_start(self, waited_s: float) -> bool:
-        hindrance = self._flaw or self._trip
-        if not hindrance and not self._demand.is_centred(self._lever):
-            hindrance = Trip("joystick_not_centred", "let go of it before a start")
-        self._trip = hindrance if waited_s > ARMING_S else None
-        return not (hindrance or self._memory.stop_pressed)
+    def _may_start(self, joystick: float, waited_s: float) -> bool:
+        obstacle = self._bad_sample or self._trip
+        if not obstacle and not self._demand.is_centred(joystick):
+            obstacle = Trip("joystick_not_centred", "let go of it before a start")
+        self._trip = obstacle if waited_s > ARMING_S else None
+        return not (obstacle or self._progress.stop_pressed)
 
-    def _judge(self, measured: Measured, gap_s: float) -> Trip | None:
-        if gap_s > self._most_gap_s:
+    def _timeout(self, gap_s: float) -> Trip | None:
+        """Return a trip if ticks or good samples have been missing for too long."""
+        if gap_s > self._limits.max_tick_gap_s + EPSILON_S:
             return missed_deadlines(gap_s)
-        if self._flaw:
-            return self._screen.lasting(self._flaw, self.tick_s)
-        if self._screen.flawed_s:
-            self._screen.forgive(self.tick_s)
-        if self._joystick and self._joystick_check.is_frozen(self._lever, measured[1][self._joystick]):
-            return Trip("sensor_frozen", f"joystick stays at {self._lever:.2f}, and its noise has ceased")
-        return self._watch.check(self._motion, measured[0], self._memory.mode, self._memory.told_m_per_s)
+        if self._bad_sample:
+            return self._bad_sample if self._validator.count_bad_tick(self.tick_s) else None
+        if self._validator.bad_s:
+            self._validator.count_good_tick(self.tick_s)
+        return None
+
+    def _findings(self) -> Iterator[Trip | None]:
+        values, at_s = self._measured
+        mode, commanded_m_per_s = self._last_command
+        if (index := self._joystick_index) and self._joystick_check.is_frozen(values[index], at_s[index]):
+            yield Trip("sensor_frozen", f"joystick stays at {values[index]:.2f}, and its noise has ceased")
+        yield self._plausibility.check(self._motion, values, mode, commanded_m_per_s)
+        if self._sensed_n is not None and self._motion.settled:
+            now_s = self._progress.now_s
+            trip = self._travel_check.check(mode, commanded_m_per_s, self._sensed_n, at_s[0], now_s)
+            yield (trip and trip.is_fault and self._plausibility.frozen_position(mode)) or trip
 
     def _decide(self, scores: Sequence[float], state: State) -> None:
-        memory = self._memory
+        progress = self._progress
         # A new lift, a new policy and the fallback are not bound by the last switch.
-        present = memory.mode if memory.decide_at_s > -inf and state == self._state else CLOSED
-        self._selector.decide(scores, memory.load_n, self._motion.position_m, present)
-        memory.decide_at_s = memory.now_s + self._decision_s
+        present = progress.mode if progress.decide_at_s > -inf and state == self._state else CLOSED
+        self._selector.decide(scores, progress.load_n, self._motion.position_m, present)
+        progress.decide_at_s = progress.now_s + self._decision_s

@@ -1,17 +1,40 @@
 """The hydraulic loop's safety limits."""
 
+from dataclasses import dataclass
+
 from pydantic import Field
 
 from railloop.models.hydraulic.cylinder import Hydraulics
 from railloop.models.settings import Settings
 
+EPSILON_S = 1e-6  # added to a limit on time, so that rounding cannot exceed it
 _END_MARGIN_M = 0.02
 # The default limits on the position are for this stroke. A longer sensor's noise is larger, and so are they.
 _USUAL_STROKE_M = 0.5
 
 
-def _for_the_stroke(usual_m: float, hydraulics: Hydraulics) -> float:
-    return usual_m * max(hydraulics.stroke_m / _USUAL_STROKE_M, 1.0)
+@dataclass(frozen=True)
+class Limits:
+    """The keys of `Safety`, each with its value for one cylinder."""
+
+    min_position_m: float
+    max_position_m: float
+    max_pressure_pa: float
+    max_pressure_error_pa: float
+    max_speed_error_m_per_s: float
+    max_drop_m: float
+    max_position_jump_m: float
+    max_position_error_m: float
+    max_frozen_travel_m: float
+    max_sample_age_s: float
+    max_dropout_s: float
+    max_tick_gap_s: float
+    stay_decisions: int
+    overrun_m: float  # how far the piston may pass a stroke limit at full speed
+
+    @property
+    def travel_m(self) -> tuple[float, float]:
+        return self.min_position_m, self.max_position_m
 
 
 class Safety(Settings):
@@ -57,26 +80,20 @@ class Safety(Settings):
         3,
         ge=0,
         le=100,
-        description="this many may not undo a switch, lest two modes that cost alike alternate",
+        description="this many may not undo a switch, so that two modes of like cost do not alternate",
     )
 
-    def highest_pa(self, hydraulics: Hydraulics) -> float:
-        return self.max_pressure_pa or 1.5 * hydraulics.pump_limit_pa
-
-    def travel_m(self, hydraulics: Hydraulics) -> tuple[float, float]:
-        margin_m = max(_END_MARGIN_M, self.overrun_m(hydraulics))
-        low_m = margin_m if self.min_position_m is None else self.min_position_m
-        return low_m, self.max_position_m or hydraulics.stroke_m - margin_m
-
-    def overrun_m(self, hydraulics: Hydraulics) -> float:
-        """Return how far the piston may pass a limit at full speed."""
-        return hydraulics.full_speed_m_per_s * (self.max_sample_age_s + hydraulics.valve_close_s)
-
-    def drop_m(self, hydraulics: Hydraulics) -> float:
-        return self.max_drop_m or _for_the_stroke(0.01, hydraulics)
-
-    def position_jump_m(self, hydraulics: Hydraulics) -> float:
-        return self.max_position_jump_m or _for_the_stroke(0.02, hydraulics)
-
-    def position_error_m(self, hydraulics: Hydraulics) -> float:
-        return self.max_position_error_m or _for_the_stroke(0.015, hydraulics)
+    def limits(self, hydraulics: Hydraulics) -> Limits:
+        overrun_m = hydraulics.full_speed_m_per_s * (self.max_sample_age_s + hydraulics.valve_close_s)
+        margin_m = max(_END_MARGIN_M, overrun_m)
+        scale = max(hydraulics.stroke_m / _USUAL_STROKE_M, 1.0)
+        defaults = {
+            "min_position_m": margin_m,
+            "max_position_m": hydraulics.stroke_m - margin_m,
+            "max_pressure_pa": 1.5 * hydraulics.pump_limit_pa,
+            "max_speed_error_m_per_s": hydraulics.full_speed_m_per_s * 2 / 3,
+            "max_drop_m": 0.01 * scale,
+            "max_position_jump_m": 0.02 * scale,
+            "max_position_error_m": 0.015 * scale,
+        }
+        return Limits(**defaults | self.model_dump(exclude_none=True), overrun_m=overrun_m)

@@ -8,17 +8,21 @@ from math import inf
 from railloop.models.hydraulic.cylinder import CLOSED, MODES, Hydraulics
 from railloop.runtime.core.loop import Trip
 from railloop.runtime.core.snapshot import Stateful, state_field
+from railloop.runtime.loops.hydraulic.settings import EPSILON_S
 
 
 @dataclass
 class Valves(Stateful):
-    """A pattern has one bit for each valve. A valve's time counts from when the coupler confirms it."""
+    """Switches the on/off valves. A pattern has one bit for each.
+
+    A valve's switching time counts from when the coupler confirms its command.
+    """
 
     hydraulics: Hydraulics
-    confirming_s: float
+    max_dropout_s: float
     pattern: int = state_field("pattern", 0)
     changed_at_s: float = state_field("changed_at_s", -inf)
-    takes_s: float = state_field("takes_s", 0.0)
+    switching_s: float = state_field("takes_s", 0.0)
     done_at_s: float = state_field("done_at_s", -inf)  # infinite until the change is confirmed
 
     def __post_init__(self) -> None:
@@ -36,21 +40,21 @@ class Valves(Stateful):
         }
 
     def confirm(self, values: Sequence[float], at_s: Sequence[float], now_s: float) -> Trip | None:
-        """Take all channels' samples. Return a trip if a valve is not as it was told."""
-        told = self.outputs[self.pattern]
+        """Take all channels' samples. Return a trip if a valve is not as commanded."""
+        commanded = self.outputs[self.pattern]
         confirmed = tuple(values[self._first :])
-        if confirmed == told:
+        if confirmed == commanded:
             if self.done_at_s == inf and min(at_s[self._first :]) > self.changed_at_s:
-                self.done_at_s = now_s + self.takes_s - 1e-6
+                self.done_at_s = now_s + self.switching_s - EPSILON_S
             return None
-        if self.done_at_s == inf and now_s - self.changed_at_s <= self.confirming_s:
+        if self.done_at_s == inf and now_s - self.changed_at_s <= self.max_dropout_s:
             return None
-        wrong = next(index for index, value in enumerate(told) if confirmed[index] != value)
+        wrong = next(index for index, value in enumerate(commanded) if confirmed[index] != value)
         return Trip(
-            "outputs_not_confirmed", f"{self._names[wrong]} does not {'open' if told[wrong] else 'shut'}"
+            "outputs_not_confirmed", f"{self._names[wrong]} does not {'open' if commanded[wrong] else 'shut'}"
         )
 
-    def head_for(self, mode: int, now_s: float) -> bool:
+    def switch_to(self, mode: int, now_s: float) -> bool:
         """Take the next step towards a mode. Return whether it is there, so that the spool may open."""
         wanted = self._patterns[mode]
         if self._instant:
@@ -65,12 +69,12 @@ class Valves(Stateful):
         return False
 
     def are_shut(self, now_s: float) -> bool:
-        """Also true once there is no more hope of a confirmation."""
-        given_up_s = self.changed_at_s + self.confirming_s + self.takes_s
-        return not self.pattern and (now_s >= self.done_at_s or now_s > given_up_s)
+        """Also true once the time for a confirmation has run out."""
+        timeout_s = self.changed_at_s + self.max_dropout_s + self.switching_s
+        return not self.pattern and (now_s >= self.done_at_s or now_s > timeout_s)
 
-    def _change(self, pattern: int, takes_s: float, now_s: float) -> None:
+    def _change(self, pattern: int, switching_s: float, now_s: float) -> None:
         self.pattern = pattern
         self.changed_at_s = now_s
-        self.takes_s = takes_s
+        self.switching_s = switching_s
         self.done_at_s = inf

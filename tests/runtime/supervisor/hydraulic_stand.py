@@ -62,7 +62,9 @@ class Bench:
         )
         self.rig = HydraulicIO({name: self.world.devices[name] for name in names})
         script_m = [lift.target_m] if scripted else []
-        self.logic = HydraulicLogic(hydraulics, Safety(), names, script_m=script_m, tick_s=0.01)
+        self.logic = HydraulicLogic(
+            hydraulics, Safety().limits(hydraulics), names, script_m=script_m, tick_s=0.01
+        )
         self.controller = Controller(self.logic, policy or Asks(2), Asks(2))
         self.plant, self.supervisor = self.world.plant, self.controller.supervisor
         self.orders = [Order("start")] if start else []

@@ -135,7 +135,7 @@ def test_a_joystick_that_is_quiet_or_at_the_end_of_its_range_or_not_polled_is_no
         ([*noisy, *[1.0] * 100], range(200)),
         ([*noisy, *[0.005] * 100], [*range(100), *[100] * 100]),
     ):
-        assert not any(map(JoystickCheck(0.01).is_frozen, values, stamps))
+        assert not any(map(JoystickCheck().is_frozen, values, (tick / 100 for tick in stamps)))
 
 
 @pytest.mark.parametrize(("device", "unknown"), [("position", [1, 2, 4]), ("pressure_a", [4])])

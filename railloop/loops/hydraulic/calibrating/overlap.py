@@ -1,6 +1,6 @@
 """The only part of a calibration that moves the piston.
 
-The spool opens slowly until the piston stirs, and is then held at two openings. The line through the two
+The spool opens slowly until the piston moves, and is then held at two openings. The line through the two
 speeds meets zero at the overlap, whatever the spool's gain and the piston's lag.
 """
 
@@ -18,20 +18,23 @@ from railloop.models.hydraulic.devices import PRESSURES
 from railloop.runtime.loops.hydraulic.valves import Valves
 
 MAX_TRAVEL_M = 0.04
-_STIRRED_M = 1e-3
+_FIRST_MOTION_M = 1e-3
 _STAGE_M, _STAGE_S = 0.01, 2.0  # an opening is held until either
 _STEP_SHARE = 1 / 8  # of the spool's travel beyond the overlap: between the openings, and each second before
 _MAX_SPEED_SHARE = 2 / 3
-_WINDOW_TICKS = 20
+_WINDOW_S = 0.2  # the position is averaged over this time
 _ARMING_S = 3.0
 
 
 class OverlapFinder:
+    """Measures the spool's overlap, and stops the piston at any sign of a fault."""
+
     def __init__(
         self, config: HydraulicConfig, session: Session, sensors: Mapping[str, SensorCalibration]
     ) -> None:
-        self._hydraulics, self._safety, self._session = config.hydraulics, config.safety, session
+        self._hydraulics, self._limits, self._session = config.hydraulics, config.limits, session
         self._sensors, self._travel_m, self._tick_s = sensors, 0.0, config.tick_s
+        self._window_ticks = round(_WINDOW_S / config.tick_s)
         self._step_m = _STEP_SHARE * (config.hydraulics.spool_limit_m - config.hydraulics.spool_overlap_m)
 
     def find(self, direction: int) -> float:
@@ -40,15 +43,15 @@ class OverlapFinder:
         self._direction, self._mode = direction, MODES[0] if direction > 0 else hydraulics.lowering_mode
         # Even a simulator's instant valves are to be confirmed before the spool opens.
         timed = hydraulics.replace(valve_open_s=hydraulics.valve_open_s or self._tick_s)
-        self._valves = Valves(timed, self._safety.max_dropout_s)
+        self._valves = Valves(timed, self._limits.max_dropout_s)
         self._prepare()
         try:
-            while not self._valves.head_for(self._mode, session.now_s):
+            while not self._valves.switch_to(self._mode, session.now_s):
                 self._tick(0.0)
-            first_m = self._open_until_it_stirs()
+            first_m = self._open_until_it_moves()
             slow, fast = self._speed_at(first_m), self._speed_at(first_m + self._step_m)
         finally:
-            session.pause(self._safety.max_dropout_s + hydraulics.valve_close_s)
+            session.pause(self._limits.max_dropout_s + hydraulics.valve_close_s)
         if not 0 < 1.1 * slow < fast or (overlap_m := first_m - self._step_m * slow / (fast - slow)) < 0:
             raise CalibrationError(
                 f"The piston moved at {slow * 1e3:.1f} mm/s with the spool at {first_m * 1e3:.2f} mm, and at "
@@ -58,7 +61,7 @@ class OverlapFinder:
         return round(overlap_m, 6)
 
     def _prepare(self) -> None:
-        session, (low_m, high_m) = self._session, self._safety.travel_m(self._hydraulics)
+        session, (low_m, high_m) = self._session, self._limits.travel_m
 
         def armed() -> bool:
             for output in session.outputs.values():
@@ -67,9 +70,9 @@ class OverlapFinder:
 
         session.wait_for(armed, _ARMING_S)
         self._start_m = self._sensors["position"].corrected(
-            session.steady("position", _STIRRED_M / 2)["position"]
+            session.steady("position", _FIRST_MOTION_M / 2)["position"]
         )
-        self._path: deque[float] = deque([0.0] * 2 * _WINDOW_TICKS, 2 * _WINDOW_TICKS)
+        self._path: deque[float] = deque([0.0] * 2 * self._window_ticks, 2 * self._window_ticks)
         if not low_m <= self._start_m + self._direction * MAX_TRAVEL_M <= high_m:
             raise CalibrationError(
                 f"The piston is at {self._start_m * 1e3:.0f} mm, under {MAX_TRAVEL_M * 1e3:g} mm from a "
@@ -82,19 +85,19 @@ class OverlapFinder:
                 f"Mode {self._mode} cannot bear {load_n / 1e3:.0f} kN. Take some load off."
             )
 
-    def _open_until_it_stirs(self) -> float:
-        spool_m, most_m = 0.0, self._hydraulics.spool_limit_m - self._step_m
-        while self._tick(spool_m) < _STIRRED_M:
-            if (spool_m := spool_m + self._step_m * self._tick_s) > most_m:
+    def _open_until_it_moves(self) -> float:
+        spool_m, max_m = 0.0, self._hydraulics.spool_limit_m - self._step_m
+        while self._tick(spool_m) < _FIRST_MOTION_M:
+            if (spool_m := spool_m + self._step_m * self._tick_s) > max_m:
                 raise CalibrationError(
-                    f"The piston did not move with the spool at {most_m * 1e3:.1f} mm. "
+                    f"The piston did not move with the spool at {max_m * 1e3:.1f} mm. "
                     "Start the pump, and check the wires of the spool and the valves."
                 )
         return spool_m
 
     def _speed_at(self, spool_m: float) -> float:
         session = self._session
-        settled_s = session.now_s + 4 * self._hydraulics.speed_lag_s + self._safety.max_sample_age_s
+        settled_s = session.now_s + 4 * self._hydraulics.speed_lag_s + self._limits.max_sample_age_s
         while session.now_s < settled_s:
             self._tick(spool_m)
         from_m = self._tick(spool_m)
@@ -127,15 +130,15 @@ class OverlapFinder:
                 )
         if "emergency_stop" in session.samples and session.samples["emergency_stop"].value >= 0.5:
             raise CalibrationError("The emergency stop is pressed. Release it when all is clear.")
-        if self._value(name := max(PRESSURES, key=self._value)) > self._safety.highest_pa(self._hydraulics):
+        if self._value(name := max(PRESSURES, key=self._value)) > self._limits.max_pressure_pa:
             raise CalibrationError(
                 f"{name} reads {self._value(name) / BAR_PA:.0f} bar, above safety.max_pressure_pa. "
                 "Check the relief valve."
             )
         self._path.append(self._direction * (self._value("position") - self._start_m))
         before_m, self._travel_m = np.reshape(self._path, (2, -1)).mean(axis=1).tolist()
-        speed_m_per_s = (self._travel_m - before_m) / (_WINDOW_TICKS * self._tick_s)
-        if self._travel_m < -2 * _STIRRED_M:
+        speed_m_per_s = (self._travel_m - before_m) / (self._window_ticks * self._tick_s)
+        if self._travel_m < -2 * _FIRST_MOTION_M:
             raise CalibrationError(
                 "The piston moved the wrong way, and was stopped. Check the valves' wires, and that "
                 "a positive spool command lifts; if not, swap the two values of its range."

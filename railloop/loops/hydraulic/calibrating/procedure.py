@@ -30,13 +30,15 @@ Pairs = tuple[tuple[float, float], tuple[float, float]]  # in bar, and in mm
 
 
 class References(NamedTuple):
-    """None takes a default that suits the config. Not 0 bar, which a terminal may take for a broken wire."""
+    """The known values for the sensors. The defaults avoid 0 bar, which can read as a broken wire."""
 
     pressures_bar: tuple[float, float] | None = None
     positions_mm: tuple[float, float] | None = None
 
 
 class Move(NamedTuple):
+    """What the operator is asked to do in one step."""
+
     name: str  # a sensor's, or reconnect
     amount: float = 0.0
 
@@ -66,17 +68,19 @@ def calibrate(
 
 def checked_references(config: HydraulicConfig, references: References) -> Pairs:
     hydraulics, limit_bar = config.hydraulics, config.hydraulics.pump_limit_pa / BAR_PA
-    highest_bar, stroke_mm = config.safety.highest_pa(hydraulics) / BAR_PA, hydraulics.stroke_m * 1e3
-    low_mm, high_mm = (each * 1e3 for each in config.safety.travel_m(hydraulics))
+    highest_bar, stroke_mm = config.limits.max_pressure_pa / BAR_PA, hydraulics.stroke_m * 1e3
+    low_mm, high_mm = (each * 1e3 for each in config.limits.travel_m)
     quarter_mm = (high_mm - low_mm) / 4
     pressures_bar = references.pressures_bar or (round(limit_bar / 14), round(limit_bar / 1.4))
     positions_mm = references.positions_mm or (round(high_mm - quarter_mm), round(low_mm + quarter_mm))
-    for option, pair, most in (
+    for option, pair, highest in (
         ("--pressures-bar", pressures_bar, highest_bar),
         ("--positions-mm", positions_mm, stroke_mm),
     ):
-        if not (all(0 <= each <= most for each in pair) and abs(pair[0] - pair[1]) >= most / 10):
-            raise InputError(f"{option}: give two numbers from 0 to {most:g}, at least {most / 10:g} apart.")
+        if not (all(0 <= each <= highest for each in pair) and abs(pair[0] - pair[1]) >= highest / 10):
+            raise InputError(
+                f"{option}: give two numbers from 0 to {highest:g}, at least {highest / 10:g} apart."
+            )
     return pressures_bar, positions_mm
 
 

@@ -15,8 +15,8 @@ from railloop.models.kernel import Floats
 from railloop.sim_hal.emulators.remote import Remote
 
 _SETTLE_S = 0.2
-_TICKS = 50
-_LOOKS = 3  # for a value that is still settling
+_RECORD_S = 0.5
+_ATTEMPTS = 3  # for a value that is still settling
 
 
 class Session(Ticking):
@@ -24,6 +24,7 @@ class Session(Ticking):
 
     def __init__(self, config: HydraulicConfig, devices: Devices, remote: Remote | None) -> None:
         super().__init__(devices, remote, config.roles, config.safety.max_sample_age_s)
+        self._ticks = round(_RECORD_S / config.tick_s)
         self.outputs = {name: devices[name] for name in config.roles if name not in HYDRAULIC_INPUTS}
 
     def tick(self, **asked: float) -> None:
@@ -39,7 +40,7 @@ class Session(Ticking):
         """Return half a second of each channel's valid samples."""
         self.pause(_SETTLE_S)
         found: dict[str, list[float]] = {name: [] for name in names}
-        for _ in range(_TICKS):
+        for _ in range(self._ticks):
             self.tick()
             for name in filter(self.is_valid, names):
                 found[name].append(self.samples[name].value)
@@ -47,10 +48,10 @@ class Session(Ticking):
 
     def steady(self, name: str, tolerance: float, others: Sequence[str] = ()) -> dict[str, float]:
         """Return the mean of a channel that stands still, and of those others that have one."""
-        for _ in range(_LOOKS):
+        for _ in range(_ATTEMPTS):
             found = self.record(list({name, *others}))
-            if len(values := found[name]) < _TICKS * 0.9:
-                raise self.failure(name, f"had a valid sample in only {len(values)} of {_TICKS} ticks")
+            if len(values := found[name]) < self._ticks * 0.9:
+                raise self.failure(name, f"had a valid sample in only {len(values)} of {self._ticks} ticks")
             if drift(values) <= tolerance + float(np.std(np.diff(values))):
                 return {each: trimmed_mean(values) for each, values in found.items() if len(values)}
         raise CalibrationError(f"{name} kept changing while it was read. Hold it steady.")
