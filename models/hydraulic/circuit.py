@@ -1,4 +1,4 @@
-"""What any set of open valves, sensible or not, joins the chambers to."""
+"""The connections of the chambers for any set of open valves, valid or not."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -9,7 +9,7 @@ NO_MODE = 0
 
 
 class Circuit(NamedTuple):
-    """Chambers are numbered from 0, for A."""
+    """The connections that one set of valve openings makes. Chambers are numbered from 0, for A."""
 
     mode: int  # or NO_MODE
     supplied: tuple[int, ...]  # on port A alone
@@ -44,6 +44,8 @@ class Circuits(dict[tuple[float, ...], Circuit]):
             self[openings] = circuit
         return circuit
 
-    def _ports(self, openings: Sequence[float], least: float) -> list[list[str]]:
-        opened = {valve for valve, opening in zip(self._valves, openings, strict=True) if opening >= least}
+    def _ports(self, openings: Sequence[float], min_opening: float) -> list[list[str]]:
+        opened = {
+            valve for valve, opening in zip(self._valves, openings, strict=True) if opening >= min_opening
+        }
         return [[port for port in PORTS if valve_name(chamber, port) in opened] for chamber in CHAMBERS]

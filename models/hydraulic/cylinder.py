@@ -23,6 +23,8 @@ _ARRIVAL_SPOOL_M = 0.5e-3  # the operator lets go this far outside the overlap, 
 
 
 class Mode(Settings):
+    """Which port each chamber is on, in one mode."""
+
     port_a: str = Field(description="chambers on the spool's port A, which has the supply when lifting")
     port_b: str = Field("", description="chambers on its port B, which goes to the tank when lifting")
     port_r: str = Field("", description="chambers on the return line")
@@ -188,6 +190,8 @@ def compensated_m(demand_m: float, overlap_m: float, area_ratio: float) -> float
 
 
 class Lift(Settings):
+    """One simulated move of a load."""
+
     load_kg: float = Field(ge=0, le=1e6, description="on the boom")
     other_load_pressure_pa: float = Field(60e5, ge=0, le=1e8, description="what the other load needs")
     start_m: float = Field(0.1, ge=0, description="of the piston")

@@ -12,6 +12,8 @@ _CONFIRMING_S = 0.25
 
 
 class HydraulicSample(NamedTuple):
+    """The state of the circuit and the piston at one time."""
+
     circuit: Circuit
     spool_m: float
     position_m: float
@@ -22,6 +24,8 @@ class HydraulicSample(NamedTuple):
 
 
 class Scorecard:
+    """Adds up the energy loss, the switches and the broken rules of a run."""
+
     def __init__(self, hydraulics: Hydraulics) -> None:
         self._hydraulics = hydraulics
         self._lowering = Circuits(hydraulics)[hydraulics.pattern(hydraulics.lowering_mode)]
@@ -38,9 +42,9 @@ class Scorecard:
         self._until_m, self._highest_m, self._mode, self._waited_s = until_m, -inf, CLOSED, 0.0
         self._broken: list[str] = []
 
-    def add(self, moment: HydraulicSample, step_s: float) -> None:
+    def add(self, sample: HydraulicSample, step_s: float) -> None:
         hydraulics = self._hydraulics
-        circuit, spool_m, position_m, speed_m_per_s, load_pa, supply_pa, other_pa = moment
+        circuit, spool_m, position_m, speed_m_per_s, load_pa, supply_pa, other_pa = sample
         lowering = spool_m < -hydraulics.spool_overlap_m
         self._highest_m = position_m if lowering else max(self._highest_m, position_m)
         self.drop_m = max(self.drop_m, self._highest_m - position_m)
@@ -52,7 +56,7 @@ class Scorecard:
                 self.switches += 1
                 self.losses_j[-1] += hydraulics.switch_loss_j
             self._mode = circuit.mode
-        broken = self._judge(moment, step_s)
+        broken = self._broken_rules(sample, step_s)
         if broken:
             self.violations.update(name for name in broken if name not in self._broken)
         self._broken = broken
@@ -68,8 +72,8 @@ class Scorecard:
             **{f"lift_{number}_loss_kj": loss_j / 1e3 for number, loss_j in enumerate(self.losses_j, 1)},
         }
 
-    def _judge(self, moment: HydraulicSample, step_s: float) -> list[str]:
-        hydraulics, circuit, spool_m = self._hydraulics, moment.circuit, moment.spool_m
+    def _broken_rules(self, sample: HydraulicSample, step_s: float) -> list[str]:
+        hydraulics, circuit, spool_m = self._hydraulics, sample.circuit, sample.spool_m
         opening_m = abs(spool_m) - hydraulics.spool_overlap_m
         self._waited_s = self._waited_s + step_s if opening_m <= 0 and circuit.mode > CLOSED else 0.0
         broken = ["short_circuit"] if circuit.shorted else []
@@ -79,7 +83,7 @@ class Scorecard:
             return broken
         if circuit.blocked:
             return [*broken, "blocked_chamber"]
-        if spool_m > 0 and moment.load_pa + hydraulics.pump_margin_pa > hydraulics.pump_limit_pa:
+        if spool_m > 0 and sample.load_pa + hydraulics.pump_margin_pa > hydraulics.pump_limit_pa:
             broken.append("rule_2")
         if hydraulics.spool_gain_m2_per_s * opening_m > self._fastest_m_per_s * circuit.supply_area_m2:
             broken.append("rule_3")

@@ -13,6 +13,8 @@ _GENERATOR_KNEE_M_PER_S = 150 / 3.6
 
 
 class Constants(NamedTuple):
+    """A train's parameters, in a form that a kernel can take."""
+
     cars: int
     car_mass_kg: float
     car_length_m: float

@@ -21,6 +21,8 @@ Hop = Sequence[Sequence[float]]
 
 
 class Stretch(Settings):
+    """A part of the route."""
+
     from_m: float = Field(ge=-1e7, le=1e7, description="along the route")
     to_m: float = Field(ge=-1e7, le=1e7, description="along the route")
 
@@ -32,19 +34,27 @@ class Stretch(Settings):
 
 
 class Gradient(Stretch):
+    """A part of the route that climbs or descends."""
+
     per_mille: float = Field(ge=-200, le=200, description="positive climbs")
 
 
 class Curve(Stretch):
+    """A curved part of the route."""
+
     radius_m: float = Field(ge=10, le=1e7, description="either way")
 
 
 class Stop(Settings):
+    """A place where the train halts."""
+
     at_m: float = Field(gt=0, le=1e7, description="where the train's front comes to rest")
     dwell_s: float = Field(5.0, ge=0, le=1e5, description="the motor holds it there for this long")
 
 
 class Route(Settings):
+    """The line, and the limits on the reference along it."""
+
     stops: list[Stop] = Field(
         default_factory=lambda: [Stop(at_m=5000)],
         min_length=1,
@@ -114,9 +124,9 @@ def _integral(shares: Iterable[tuple[Stretch, float]]) -> tuple[list[float], lis
     return places_m, list(accumulate(rises_m, initial=0.0))
 
 
-def _speed_change_s(speed_m_per_s: float, most_m_per_s2: float, jerk: float) -> tuple[float, float, float]:
+def _speed_change_s(speed_m_per_s: float, max_m_per_s2: float, jerk: float) -> tuple[float, float, float]:
     """Return how long the acceleration rises, stays and falls, between rest and this speed."""
-    ramp_s = min(most_m_per_s2 / jerk, sqrt(speed_m_per_s / jerk))
+    ramp_s = min(max_m_per_s2 / jerk, sqrt(speed_m_per_s / jerk))
     return ramp_s, max(0.0, speed_m_per_s / (jerk * ramp_s) - ramp_s), ramp_s
 
 
@@ -124,7 +134,7 @@ def plan_hop(
     from_m: float,
     to_m: float,
     top_m_per_s: float,
-    most_m_per_s2: float,
+    max_m_per_s2: float,
     jerk: float,
     braking_m_per_s2: float | None = None,
 ) -> Hop:
@@ -134,8 +144,8 @@ def plan_hop(
 
     def durations_at(speed: float) -> tuple[float, ...]:
         """The cruise, in the middle, is negative if the speed is out of reach."""
-        up_s = _speed_change_s(speed, most_m_per_s2, jerk)
-        down_s = _speed_change_s(speed, braking_m_per_s2 or most_m_per_s2, jerk)
+        up_s = _speed_change_s(speed, max_m_per_s2, jerk)
+        down_s = _speed_change_s(speed, braking_m_per_s2 or max_m_per_s2, jerk)
         return *up_s, distance_m / speed - (sum(up_s) + sum(down_s)) / 2, *down_s
 
     speed = min(top_m_per_s, (distance_m * sqrt(jerk) / 2) ** (2 / 3))  # what the jerk alone allows

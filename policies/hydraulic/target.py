@@ -24,6 +24,8 @@ _OUTLINE = (
 
 
 class HydraulicTarget(PolicyTarget):
+    """Builds the hydraulic laws for one cylinder."""
+
     signals = HYDRAULIC
     laws = ("conventional", "greedy", "strongest")
     networks = ("hydraulic",)

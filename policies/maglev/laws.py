@@ -22,10 +22,12 @@ _FIRST_WEIGHT = 0.2
 
 
 class Gains(NamedTuple):
+    """The gains of the backstepping law."""
+
     k1_per_s: float
     k2_per_s: float
     kappa: float  # the weight of the barrier's term
-    learning: float  # the network's gamma, or the share of a surprise that an estimate takes in each tick
+    learning: float  # the network's gamma, or the share of its error that an estimate corrects in 10 ms
 
 
 def basis(position_m: float, speed_m_per_s: float) -> list[float]:
@@ -121,7 +123,7 @@ class BarrierObserver(_Law):
             self._state = (estimate, nan, acceleration, *(asked,) * (self.machine.delay_ticks + 1))
 
     def _estimate(self, speed_error: float, acceleration: float) -> float:
-        """It goes by the speed's error and not the speed, so that a missed tick is no surprise."""
+        """It goes by the speed's error and not the speed, so that a missed tick does not disturb it."""
         state = self._state
         seen = (speed_error - state[1]) / _TICK_S + (acceleration + state[2]) / 2
         return state[0] + self.gains.learning * (seen - state[3] - state[0]) if isfinite(seen) else state[0]

@@ -12,6 +12,8 @@ from railloop.policies.target import PolicyTarget
 
 
 class Tuning(Settings):
+    """Changes to the barrier laws' default gains."""
+
     k1_per_s: float | None = Field(
         None, gt=0, le=1e3, description="46 as printed; with the observer 35 on the benchmark, 3 on a train"
     )
@@ -22,6 +24,8 @@ class Tuning(Settings):
 
 
 class MaglevTarget(PolicyTarget):
+    """Builds the maglev laws for one machine."""
+
     signals = MAGLEV
     laws = ("barrier-observer", "barrier-rbf", "feedback")
     tolerance = 0.25  # a train's mass changes with its load

@@ -1,4 +1,4 @@
-"""The cylinder, moved by its valves and spool. It does what they say, however wrong."""
+"""The cylinder, moved by its valves and spool. It follows even a harmful command."""
 
 from collections.abc import Sequence
 
@@ -10,12 +10,12 @@ _FALL_M_PER_S = 0.1  # assumed: with nothing but the return line's resistance to
 
 
 class HydraulicPlant:
-    """It starts at rest in mode 1, with mode 2's pressures trapped. `load_kg` may change at any time."""
+    """The cylinder and its pump. It starts in mode 1, with mode 2's pressures. `load_kg` may change."""
 
     def __init__(self, hydraulics: Hydraulics, lift: Lift, step_s: float) -> None:
         self._hydraulics, self._step_s, self._circuits = hydraulics, step_s, Circuits(hydraulics)
         self._areas_m2 = hydraulics.areas_m2
-        self._follow = min(step_s / hydraulics.speed_lag_s, 1.0)
+        self._lag_share = min(step_s / hydraulics.speed_lag_s, 1.0)
         self._opening_step = step_s / max(hydraulics.valve_open_s, step_s)
         self._closing_step = step_s / max(hydraulics.valve_close_s, step_s)
         self.load_kg, self.other_load_pa = lift.load_kg, lift.other_load_pressure_pa
@@ -39,7 +39,7 @@ class HydraulicPlant:
             self.speed_m_per_s = 0.0
         else:
             steady = self._steady_m_per_s(circuit, hydraulics.flow_m3_per_s(spool_m, supply_pa - load_pa))
-            self.speed_m_per_s += self._follow * (steady - self.speed_m_per_s)
+            self.speed_m_per_s += self._lag_share * (steady - self.speed_m_per_s)
             self.position_m += self._step_s * self.speed_m_per_s
             if not 0 <= self.position_m <= hydraulics.stroke_m:
                 self.position_m, self.speed_m_per_s = min(max(self.position_m, 0.0), hydraulics.stroke_m), 0.0

@@ -21,6 +21,8 @@ AnalogChannel = Literal[
 
 
 class JoystickMove(Settings):
+    """One scripted position of the joystick."""
+
     at_s: float = Field(ge=0, description="from the start of the run")
     value: float = Field(ge=-1, le=1, description="held from then on: 1 lifts at full speed, -1 lowers")
 
@@ -33,6 +35,8 @@ class ChannelError(Settings):
 
 
 class Simulation(Settings):
+    """The `simulation` section of a hydraulic config."""
+
     lifts: list[Lift] = Field(
         default_factory=papers_lifts,
         min_length=1,

@@ -18,7 +18,10 @@ from railloop.sim_hal.hydraulic.settings import ChannelError, Simulation
 
 
 class HydraulicWorld:
-    """Hands set `joystick`, `stop_pressed` and `test_pump`. Unless `scripted`, there is only one load."""
+    """The simulated rig. Unless `scripted`, there is only one load.
+
+    Tests and calibrations set `joystick`, `stop_pressed` and `test_pump`, as an operator would.
+    """
 
     truth_columns: tuple[str, ...] = (
         "lift",
@@ -59,7 +62,7 @@ class HydraulicWorld:
         self._random = np.random.default_rng(seed)
         self._errors: dict[str, ChannelError] = dict(settings.miswiring.items())
         self.stroke_m, self.stop_pressed = hydraulics.stroke_m, False
-        self._hands = (0.0, 0.0)  # the joystick and the stop button, as they truly are
+        self._controls = (0.0, 0.0)  # the joystick and the stop button, as they truly are
         self._step, self.script_origin_s = 0, 0.0
         self.put_back()
 
@@ -69,8 +72,8 @@ class HydraulicWorld:
 
     def advance_to(self, tick: int, now_s: float) -> None:
         steps, before_s, self._step = 0 if self._fresh else tick - self._step, self.script_s, tick
-        spool_m, enable, *told = (output.act(now_s, before_s) for output in self._outputs)
-        valves = tuple(float(value >= 0.5) for value in told)
+        spool_m, enable, *commanded = (output.act(now_s, before_s) for output in self._outputs)
+        valves = tuple(float(value >= 0.5) for value in commanded)
         if error := self._errors.get("spool"):
             spool_m = error.offset + error.gain * spool_m
         if self._needs_enable and enable < 0.5:
@@ -89,7 +92,7 @@ class HydraulicWorld:
             *motion,
             self._earlier_j + score.losses_j[-1],
             score.violations.total(),
-            *self._hands,
+            *self._controls,
         ]
 
     def next_episode(self) -> bool:
@@ -124,8 +127,8 @@ class HydraulicWorld:
         joystick = self.joystick or (self._moves[moves - 1].value if moves else 0.0)
         pressed = self.stop_pressed or any(fault.is_active(script_s) for fault in self._stops)
         pressures_pa = (*plant.pressures_pa[:3], plant.supply_pa, plant.other_load_pa)
-        self._hands = (joystick, float(pressed))
-        values = [*pressures_pa, plant.position_m, *self._hands]
+        self._controls = (joystick, float(pressed))
+        values = [*pressures_pa, plant.position_m, *self._controls]
         if self.test_pump:
             values[PRESSURES.index(self.test_pump[0])] = self.test_pump[1]
         for name, error in self._errors.items():

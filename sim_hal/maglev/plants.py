@@ -65,6 +65,8 @@ class BenchmarkPlant:
 
 
 class TrainPlant:
+    """The multi-mass train on its route."""
+
     def __init__(self, train: Train, route: Route, tick_s: float, steps_per_tick: int = 1) -> None:
         from railloop.models.maglev.dynamics import Constants, advance
 

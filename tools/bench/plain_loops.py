@@ -62,7 +62,7 @@ class PlainMaglev:
 
     def __init__(self, config: MaglevConfig, policy_file: bytes | None, tick_s: float) -> None:
         route, self._train, self._tick_s = config.route, config.vehicle, tick_s
-        self._barrier_m, self._limit_n = config.safety.barrier_m, config.limits.force_n
+        self._barrier_m, self._limit_n = config.safety.barrier_m, config.limits.force_limit_n
         limits = route.speed_limit_m_per_s, route.acceleration_m_per_s2, route.jerk_m_per_s3
         hop = plan_hop(0.0, route.stops[0].at_m, *limits)
         self._reference = np.array([reference_at(hop, time_s) for time_s in np.arange(0, 60, tick_s)])

@@ -21,6 +21,8 @@ _PRESSURE_FACTORS = (0.8, 1.2)
 
 
 class HydraulicEvaluation(EvaluationSpec[HydraulicConfig]):
+    """The hydraulic part of `railloop evaluate`."""
+
     computed = ("optimum",)
     import_limit = ImportLimit(ABOVE_OPTIMUM, 5.0, "loses {:.1f}% more than the optimum")
     varied = "loads"

@@ -22,6 +22,8 @@ _LONGEST_LIFT_S = 600
 
 
 class Outcome(NamedTuple):
+    """The loss of one lift, and its modes."""
+
     loss_j: float
     modes: Sequence[int]  # one for each decision
 

@@ -26,6 +26,8 @@ _CHECKED_SHARES = (0.8, 0.9, 1.0)  # of the steps; before these the learning rat
 
 
 class Training(DqnSettings):
+    """The keys that `--tune` changes."""
+
     noise_share: float = Field(0.004, ge=0, le=0.05, description="as simulation.noise_share")
     relative: bool = Field(True, description="the reward counts from the least loss of any permitted mode")
     refusal_cost: float = Field(1.5, ge=0, description="of asking for a mode that rule 2 refuses")
@@ -88,14 +90,14 @@ def train(
 ) -> Score:
     """Write the policy file, and return its score on the validation lifts."""
     options = training.model_dump(include={"noise_share", "relative", "refusal_cost"})
-    env, judge = HydraulicEnv(config, **options), Judge(HydraulicEnv(config, **options), training)
-    taught = TransformReward(env, _compressed) if training.compress else env
+    env, validation = HydraulicEnv(config, **options), Validation(HydraulicEnv(config, **options), training)
+    learning_env = TransformReward(env, _compressed) if training.compress else env
     checks = [share * training.steps for share in _CHECKED_SHARES]
     checked: list[tuple[Score, Layers]] = []
-    for step, layers in learn(taught, training, seed, every=max(training.steps // 200, 1)):
+    for step, layers in learn(learning_env, training, seed, every=max(training.steps // 200, 1)):
         score = None
         if step >= checks[len(checked)]:
-            checked.append((score := judge.score(layers) | {"step": step}, layers))
+            checked.append((score := validation.score(layers) | {"step": step}, layers))
         on_progress(step, score)
     kept, layers = min(checked, key=lambda each: (each[0]["unfinished"], each[0]["loss_kj"]))
     made_by = {"method": "DQN", "command": command, "seed": seed, "training": training.model_dump()}
@@ -117,7 +119,7 @@ def _compressed(reward: SupportsFloat) -> float:
     return copysign(log1p(abs(float(reward))), reward)
 
 
-class Judge:
+class Validation:
     """Scores every network on the same lifts, with the same noise."""
 
     def __init__(self, env: HydraulicEnv, training: Training) -> None:

@@ -14,6 +14,8 @@ _MASS_FACTORS = (0.9, 1.1)
 
 
 class MaglevEvaluation(EvaluationSpec[MaglevConfig]):
+    """The maglev part of `railloop evaluate`."""
+
     varied = "masses"
     drawn = "The tracking"
 

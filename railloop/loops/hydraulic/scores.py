@@ -34,10 +34,10 @@ class MeasuredScore(Listener):
         if State.STANDBY < state < State.STOPPED and isfinite(sum(values) + sum(valves)):
             circuit = self._circuits[valves]
             load_pa = chambers_pa[circuit.supplied[0]] if circuit.supplied else 0.0
-            moment = HydraulicSample(
+            sample = HydraulicSample(
                 circuit, self._spool_m, position_m, speed_m_per_s, load_pa, supply_pa, other_pa
             )
-            self._score.add(moment, time_s - self._time_s if self._time_s else 0.0)
+            self._score.add(sample, time_s - self._time_s if self._time_s else 0.0)
         self._time_s, self._spool_m = time_s, spool_m  # the next samples show what this command did
 
     def end(self, summary: Summary) -> None:

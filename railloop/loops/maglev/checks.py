@@ -13,6 +13,8 @@ _LONGEST_TRIAL_S = 1800.0
 
 
 class MaglevChecks(PreflightChecks[MaglevConfig]):
+    """The maglev part of `railloop check`."""
+
     def trial_changes(self, age_ticks: int) -> dict[str, Any]:
         config = self.config
         plant = config.vehicle if config.real_devices else config.plant
@@ -25,12 +27,12 @@ class MaglevChecks(PreflightChecks[MaglevConfig]):
     def verdict(self, subject: str, trial: MaglevConfig, summary: Summary) -> Finding:
         facts, metrics = f"{trial.policy} ({summary['engine']})", summary["metrics"]
         harm = "; ".join(summary.get("harms", {}).values())
-        if flaw := summary.get("reason") or summary.get("fallback") or harm:
+        if failure := summary.get("reason") or summary.get("fallback") or harm:
             weak = "force_limit" in summary["overrides"]
             remedy = (
                 "Lower route.acceleration_m_per_s2, or use another policy." if weak else "Use another policy."
             )
-            return Finding(subject, "fail", f"{facts}: fails in simulation ({flaw}). {remedy}")
+            return Finding(subject, "fail", f"{facts}: fails in simulation ({failure}). {remedy}")
         seconds = summary["ticks"] / trial.subject.signals.rate_hz
         return Finding(
             subject,

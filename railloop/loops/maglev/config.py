@@ -1,4 +1,4 @@
-"""Everything that a maglev run can be told. The defaults are the five-car train on a level route."""
+"""The maglev loop's config. The defaults are the five-car train on a level route."""
 
 from collections.abc import Mapping
 from math import ceil, sqrt
@@ -11,7 +11,7 @@ from railloop.config.model import CanConfig, Expectations, overlaid_on
 from railloop.models.maglev.machines import Benchmark, Machine, Train
 from railloop.models.maglev.route import Route
 from railloop.policies.maglev.target import MaglevTarget, Tuning
-from railloop.runtime.loops.maglev.capability import LEAST_M_PER_S2, PLANNED_SHARE, Capability
+from railloop.runtime.loops.maglev.capability import MIN_ACCELERATION_M_PER_S2, PLANNED_SHARE, Capability
 from railloop.runtime.loops.maglev.settings import Limits, Safety
 from railloop.sim_hal.devices import DRIVE_KINDS
 from railloop.sim_hal.faults import STREAM_KINDS
@@ -22,6 +22,8 @@ _REAL_ROLES = {"drive": ("drive",), "position": ("encoder",), "drive_encoder": (
 
 
 class MaglevExpectations(Expectations):
+    """Upper limits on the metrics of a maglev run."""
+
     settling_time_s: float | None = Field(None, ge=0, description="limit on the time to settle")
     max_error_mm: float | None = Field(None, ge=0, description="limit on the tracking error")
     stop_error_mm: float | None = Field(None, ge=0, description="limit on the error at a stop")
@@ -38,14 +40,16 @@ def _machine(keys: Any) -> Machine:
     if not isinstance(kind := keys.get("kind", "train"), str) or kind not in _KINDS:
         raise ValueError("kind must be train or benchmark")
     own, shared = Benchmark.model_fields, Train.model_fields
-    if kind == "benchmark" and (strays := [key for key in keys if key not in own]):
-        raise ValueError(f"the benchmark has no key {strays[0]!r}. Use one of: {', '.join(own)}")
-    if kind == "train" and (strays := [key for key in keys if key in own and key not in shared]):
-        raise ValueError(f"{strays[0]} is a key of the benchmark. Remove it, or set kind to benchmark")
+    if kind == "benchmark" and (foreign := [key for key in keys if key not in own]):
+        raise ValueError(f"the benchmark has no key {foreign[0]!r}. Use one of: {', '.join(own)}")
+    if kind == "train" and (foreign := [key for key in keys if key in own and key not in shared]):
+        raise ValueError(f"{foreign[0]} is a key of the benchmark. Remove it, or set kind to benchmark")
     return _KINDS[kind].model_validate(keys)
 
 
 class MaglevConfig(CanConfig):
+    """The config of a maglev run."""
+
     vehicle_keys = ("vehicle", "plant")
 
     loop: Literal["maglev"] = Field("maglev", description="which machine is controlled")
@@ -137,18 +141,18 @@ class MaglevConfig(CanConfig):
             return
         route, safety, limits = self.route, self.safety, self.limits
         slope = f"on {route.steepest * 1000:g} per mille"
-        least_n = train.mass_kg * (limits.gravity_m_per_s2 + LEAST_M_PER_S2) / PLANNED_SHARE
-        if train.brake_n < least_n:
+        min_n = train.mass_kg * (limits.gravity_m_per_s2 + MIN_ACCELERATION_M_PER_S2) / PLANNED_SHARE
+        if train.brake_n < min_n:
             raise ValueError(
                 f"vehicle.brake_n: it leaves too little to stop the train {slope}. "
-                f"Raise it to {ceil(least_n)}, or ease route.gradients"
+                f"Raise it to {ceil(min_n)}, or ease route.gradients"
             )
         capability, ends_m = Capability(train, route), (0.0, route.length_m)
         spare = min(
             capability.acceleration_m_per_s2(*way, route.speed_limit_m_per_s)
             for way in (ends_m, ends_m[::-1])
         )
-        if (lack := min(LEAST_M_PER_S2, route.acceleration_m_per_s2) - spare) > 0:
+        if (lack := min(MIN_ACCELERATION_M_PER_S2, route.acceleration_m_per_s2) - spare) > 0:
             raise ValueError(
                 f"vehicle.force_limit_n: the motor cannot drive the train at its top speed {slope}. "
                 f"Raise it to {ceil(train.force_limit_n + lack * train.mass_kg / PLANNED_SHARE)}, "

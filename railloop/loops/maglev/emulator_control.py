@@ -1,4 +1,4 @@
-"""What can be done to the emulated train through the side door."""
+"""Commands that the emulated train accepts on its control port."""
 
 from typing import Any
 
@@ -7,6 +7,8 @@ from railloop.sim_hal.maglev.world import MaglevWorld
 
 
 class MaglevEmulatorControl(VehicleEmulatorControl):
+    """Puts the emulated train at a given position."""
+
     world: MaglevWorld
 
     def apply_order(self, action: Any, values: list[float], now_s: float, *, may_touch: bool) -> None:

@@ -47,6 +47,8 @@ class _PlantRepositioner(Listener):
 
 
 class MaglevFactory(LoopFactory[MaglevConfig]):
+    """Builds the logic, the I/O, the simulator and the scores of a maglev run."""
+
     machine = "vehicle"
     fallback = "feedback"
     metrics = {

@@ -34,7 +34,9 @@ class MaglevView(LoopView[MaglevConfig]):
         force = (
             Panel("Motion", "Force", "N", forces)
             if config.benchmark
-            else Panel("Motion", "Force", "kN", forces, 1e-3, {"limit": either_side(limits.force_n / 1e3)})
+            else Panel(
+                "Motion", "Force", "kN", forces, 1e-3, {"limit": either_side(limits.force_limit_n / 1e3)}
+            )
         )
         panels = [
             Panel("Tracking", "Error against the barrier", "mm", errors, 1e3, barrier, framed=True),
@@ -43,7 +45,7 @@ class MaglevView(LoopView[MaglevConfig]):
             force,
             Panel("Motion", "Position", "m", positions),
         ]
-        derive = partial(_derived_columns, limits.age_s)
+        derive = partial(_derived_columns, limits.max_age_s)
         return Plots(panels, derive, None if config.benchmark else "status_position_m")
 
     def drawing(self, header: Mapping[str, Any]) -> dict[str, Any]:
@@ -64,8 +66,8 @@ class MaglevView(LoopView[MaglevConfig]):
         return {name: devices.get(name, speed) for name in self.config.roles}
 
 
-def _derived_columns(age_s: float, ticks: Columns) -> Columns:
-    fresh = ticks["measured_speed_at_s"] >= ticks["clock_s"] - age_s
+def _derived_columns(max_age_s: float, ticks: Columns) -> Columns:
+    fresh = ticks["measured_speed_at_s"] >= ticks["clock_s"] - max_age_s
     speed = {"fresh_speed_m_per_s": np.where(fresh, ticks["measured_speed_m_per_s"], np.nan)}
     if "true_position_m" not in ticks:
         return speed

@@ -9,11 +9,11 @@ from railloop.runtime.loops.maglev.io import Measured
 from railloop.runtime.loops.maglev.settings import SIGMAS, Limits
 
 _SMOOTHING_S = 0.1
-_RECENT_S = 0.5  # noise is learnt, and a leap is remembered, over this time
-_WANDER_SHARE = 1 / 12  # of the barrier: the rms that the speed's noise may add up to
-_NOISIEST = 10  # times the configured noise. A larger surprise is a fault, and is not learnt
-_LEAST_STEP_M = 0.003
-_SURE_SIGMAS = 5
+_RECENT_S = 0.5  # noise is learnt, and a jump is remembered, over this time
+_RANDOM_WALK_SHARE = 1 / 12  # of the barrier: the rms that the speed's noise may add up to
+_MAX_NOISE_FACTOR = 10  # times the configured noise. A larger residual is a fault, and is not learnt
+_MIN_STEP_M = 0.003
+_CERTAIN_SIGMAS = 5
 _HALF_WINDOW_S = 1.0  # the speed's zero is found in two of these
 _REFINING_S = 60.0
 
@@ -22,7 +22,7 @@ _REFINING_S = 60.0
 class SpeedZero(Stateful):
     """What the speed sensor reads at rest, learnt from the mismatch that grows from the very start.
 
-    Most sensors keep a zero of 0: an estimate's own error would add up to more than it takes away.
+    It stays 0 unless an offset is certain, as the estimate's own error would add up over a run.
     """
 
     limits: Limits
@@ -50,7 +50,7 @@ class SpeedZero(Stateful):
             first = -self.area_m_s / _HALF_WINDOW_S**2
             variance = 2 * position_m2 / _HALF_WINDOW_S**2 + 2 / 3 * speed_m2_per_s2
             error = sqrt(variance * gap_s / _HALF_WINDOW_S)
-            found = _SURE_SIGMAS * error < abs(first) <= self.limits.speed_zero_m_per_s
+            found = _CERTAIN_SIGMAS * error < abs(first) <= self.limits.speed_zero_m_per_s
             self.bound_m_per_s = first * (1 + 3 * error / abs(first)) if found else 0.0
         low, high = sorted((0.0, self.bound_m_per_s))
         before = self.value_m_per_s
@@ -60,7 +60,7 @@ class SpeedZero(Stateful):
 
 @dataclass
 class Agreement(Stateful):
-    """The mismatch is how wrong the position is, if the speed is right."""
+    """Keeps the mismatch: the position's error, if the speed is right."""
 
     limits: Limits
     zero: SpeedZero
@@ -74,10 +74,10 @@ class Agreement(Stateful):
     distance_m: float = state_field("distance_m", 0.0)
     position_m2: float = state_field("position_m2", 0.0)  # the variances of the noise, as learnt
     speed_m2_per_s2: float = state_field("speed_m2_per_s2", 0.0)
-    leapt_at_s: float = state_field("leapt_at_s", -inf)
+    jumped_at_s: float = state_field("leapt_at_s", -inf)
 
     @property
-    def doubt_m(self) -> float:
+    def excess_m(self) -> float:
         """The mismatch, less what the two scales are allowed to differ by."""
         return abs(self.smooth_m) - self.limits.scale_tolerance * self.distance_m
 
@@ -87,13 +87,13 @@ class Agreement(Stateful):
         change = speed - self.speed_m_per_s
         if not isnan(gap_s):
             held = braked and max(abs(speed), abs(self.speed_m_per_s)) <= limits.rest_m_per_s
-            surprise_m = travel_m - self.travel_m if held else self._surprise_m(travel_m, speed, gap_s)
-            self.mismatch_m += surprise_m
+            residual_m = travel_m - self.travel_m if held else self._residual_m(travel_m, speed, gap_s)
+            self.mismatch_m += residual_m
             self.distance_m += 0.0 if held else abs(speed * gap_s)
-            if self._leaps(change, gap_s):
-                self.leapt_at_s = measured.speed_at_s
+            if self._jumps(change, gap_s):
+                self.jumped_at_s = measured.speed_at_s
             if gap_s > 0:
-                self._learn_noise(surprise_m, change, gap_s)
+                self._learn_noise(residual_m, change, gap_s)
                 self._smooth(gap_s, braked)
         self.at_s = measured.speed_at_s
         self.travel_m = travel_m
@@ -102,45 +102,45 @@ class Agreement(Stateful):
     def recent_fault(self, measured: Measured) -> Trip | None:
         """Return what has been wrong with the sensors just now. Call it before `update`."""
         _, speed, gap_s = self._read(measured)
-        if self._leaps(speed - self.speed_m_per_s, gap_s) or self.at_s - self.leapt_at_s < _RECENT_S:
+        if self._jumps(speed - self.speed_m_per_s, gap_s) or self.at_s - self.jumped_at_s < _RECENT_S:
             return Trip("jumping_sample", "speed changed faster than the train can")
         if gap_s and speed == self.speed_m_per_s and not self.change_m_per_s:
             return Trip("frozen_sample", "speed repeats one value")
-        if (step_m := abs(self._step_m(measured))) > _LEAST_STEP_M + _SURE_SIGMAS * self._noise_m:
+        if (step_m := abs(self._step_m(measured))) > _MIN_STEP_M + _CERTAIN_SIGMAS * self._noise_m:
             return Trip("jumping_sample", f"position and speed disagree by {step_m * 1e3:.0f} mm")
         return None
 
     def speed_may_mislead(self, measured: Measured, way: float) -> bool:
         """Tell whether the position has just moved less in this direction than the speed says."""
-        return -way * self._step_m(measured) > _LEAST_STEP_M / 3 + self._noise_m
+        return -way * self._step_m(measured) > _MIN_STEP_M / 3 + self._noise_m
 
     @property
     def _noise_m(self) -> float:
         return max(sqrt(self.position_m2), self.limits.position_noise_m)
 
     def _step_m(self, measured: Measured) -> float:
-        return self.mismatch_m + self._surprise_m(*self._read(measured)) - self.earlier_m
+        return self.mismatch_m + self._residual_m(*self._read(measured)) - self.earlier_m
 
     def _read(self, measured: Measured) -> tuple[float, float, float]:
         """The travel is taken at the speed's time stamp: at 50 m/s, 2 ms would be a whole barrier."""
         travel_m, travel_at_s, speed, at_s = measured[:4]
         return travel_m + speed * (at_s - travel_at_s), speed, at_s - self.at_s
 
-    def _surprise_m(self, travel_m: float, speed: float, gap_s: float) -> float:
+    def _residual_m(self, travel_m: float, speed: float, gap_s: float) -> float:
         return travel_m - self.travel_m - gap_s * ((speed + self.speed_m_per_s) / 2 - self.zero.value_m_per_s)
 
-    def _leaps(self, change: float, gap_s: float) -> bool:
+    def _jumps(self, change: float, gap_s: float) -> bool:
         noise = max(sqrt(self.speed_m2_per_s2), self.limits.speed_noise_m_per_s)
         return abs(change) > SIGMAS * sqrt(2) * noise + self.limits.acceleration_m_per_s2 / 2 * abs(gap_s)
 
-    def _learn_noise(self, surprise_m: float, change: float, gap_s: float) -> None:
+    def _learn_noise(self, residual_m: float, change: float, gap_s: float) -> None:
         limits = self.limits
         share = min(1.0, gap_s / _RECENT_S)
-        position_m2 = min(surprise_m**2 / 2, (_NOISIEST * limits.position_noise_m) ** 2)
+        position_m2 = min(residual_m**2 / 2, (_MAX_NOISE_FACTOR * limits.position_noise_m) ** 2)
         self.position_m2 += share * (position_m2 - self.position_m2)
         if change:  # a frozen sensor is no quieter than it was
             variance = (change - self.change_m_per_s) ** 2 / 6
-            variance = min(variance, (_NOISIEST * limits.speed_noise_m_per_s) ** 2)
+            variance = min(variance, (_MAX_NOISE_FACTOR * limits.speed_noise_m_per_s) ** 2)
             self.speed_m2_per_s2 += share * (variance - self.speed_m2_per_s2)
         self.change_m_per_s = change
 
@@ -148,7 +148,9 @@ class Agreement(Stateful):
         if not braked:
             added_m = self.zero.learn(self.mismatch_m, gap_s, self.position_m2, self.speed_m2_per_s2)
             # The sum of the speed's noise grows without end. Forget it just fast enough to bound it.
-            forgotten = self.speed_m2_per_s2 * gap_s**2 / (2 * (_WANDER_SHARE * self.limits.barrier_m) ** 2)
+            forgotten = (
+                self.speed_m2_per_s2 * gap_s**2 / (2 * (_RANDOM_WALK_SHARE * self.limits.barrier_m) ** 2)
+            )
             self.mismatch_m += added_m - min(1.0, forgotten) * self.smooth_m
         self.smooth_m += min(1.0, gap_s / _SMOOTHING_S) * (self.mismatch_m - self.smooth_m)
         self.earlier_m += min(1.0, gap_s / _RECENT_S) * (self.mismatch_m - self.earlier_m)

@@ -8,8 +8,8 @@ from railloop.models.maglev.machines import Train
 from railloop.models.maglev.route import Hop, Route, plan_hop
 from railloop.models.vehicle import GRAVITY_M_PER_S2
 
-HEAVIEST_LOAD = 2.0  # times the configured mass: assumed until the train has been weighed
-LEAST_M_PER_S2 = 0.02  # no reference is gentler, unless the route asks for it
+MAX_LOAD = 2.0  # times the configured mass: assumed until the train has been weighed
+MIN_ACCELERATION_M_PER_S2 = 0.02  # no reference is gentler, unless the route asks for it
 PLANNED_SHARE = 0.9  # of each force. The rest is for the law, and for what the model lacks
 _RATE_SHARE = 0.4  # of the motor's rate: the law needs the rest, and in a stop the force must fade quickly
 _SAMPLES = 32
@@ -76,9 +76,9 @@ class Capability:
             from_m,
             to_m,
             top_m_per_s,
-            min(route.acceleration_m_per_s2, max(LEAST_M_PER_S2, acceleration)),
+            min(route.acceleration_m_per_s2, max(MIN_ACCELERATION_M_PER_S2, acceleration)),
             min(route.jerk_m_per_s3, _RATE_SHARE * train.force_rate_n_per_s / train.mass_kg),
-            min(route.acceleration_m_per_s2, max(LEAST_M_PER_S2, braking)),
+            min(route.acceleration_m_per_s2, max(MIN_ACCELERATION_M_PER_S2, braking)),
         )
 
     def acceleration_m_per_s2(self, from_m: float, to_m: float, top_m_per_s: float) -> float:
@@ -94,17 +94,17 @@ class Capability:
     ) -> float:
         """Return the largest b for which the brake stops the train in time wherever v² ≤ 2 b × distance.
 
-        It is a balance of energy, so a descent counts by its share of the way that is left.
+        It is a balance of energy, so a descent counts by its share of the remaining distance.
         """
         train = self.train
         level = share * (train.brake_n / (load * train.mass_kg) + train.drag_m_per_s2(load))
-        least = level + copysign(1.0, to_m - from_m) * self.gravity_m_per_s2(to_m)
+        lowest = level + copysign(1.0, to_m - from_m) * self.gravity_m_per_s2(to_m)
         end_m = self._mean_height_m(to_m)
         for sample in range(1, _SAMPLES + 1) if abs(to_m - from_m) > 1e-3 else ():
             way_m = (to_m - from_m) * (sample / _SAMPLES) ** 2
             energy = level * abs(way_m) + GRAVITY_M_PER_S2 * (end_m - self._mean_height_m(to_m - way_m))
-            least = min(least, energy / abs(way_m) if 2 * energy < top_m_per_s**2 else inf)
-        return max(LEAST_M_PER_S2, least)
+            lowest = min(lowest, energy / abs(way_m) if 2 * energy < top_m_per_s**2 else inf)
+        return max(MIN_ACCELERATION_M_PER_S2, lowest)
 
     def _reachable_m_per_s(self, from_m: float, to_m: float, top_m_per_s: float) -> float:
         return min(top_m_per_s, sqrt(abs(to_m - from_m) * self._route.acceleration_m_per_s2))
@@ -113,8 +113,8 @@ class Capability:
         return min(from_m, to_m) - self._length_m, max(from_m, to_m)
 
     def _climbs(self, from_m: float, to_m: float) -> list[float]:
-        way = copysign(1.0, to_m - from_m)
-        return [way * slope for slope in self._heights.slopes(*self._covered_m(from_m, to_m))]
+        direction = copysign(1.0, to_m - from_m)
+        return [direction * slope for slope in self._heights.slopes(*self._covered_m(from_m, to_m))]
 
     def _mean_height_m(self, front_m: float) -> float:
         return (self._heights.at(front_m)[1] - self._heights.at(front_m - self._length_m)[1]) / self._length_m

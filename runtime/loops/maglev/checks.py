@@ -12,7 +12,7 @@ from railloop.runtime.loops.maglev.settings import Limits
 
 RULES = ("sensor_mismatch", "overrun")
 _WARNING_SHARE = 0.25  # these are of the barrier
-_SURE_SHARE = 1 / 3  # noise never adds up to this
+_CERTAIN_SHARE = 1 / 3  # noise never adds up to this
 _STOP_SHARE = 0.7
 _UNSEEN_SHARE = 0.25
 _SUSPECT_SHARE = 0.02
@@ -34,7 +34,7 @@ class SensorChecks(Composite):
 
     @property
     def lost_position(self) -> bool:
-        return self._agreement.doubt_m > _STOP_SHARE * self._limits.barrier_m
+        return self._agreement.excess_m > _STOP_SHARE * self._limits.barrier_m
 
     def reset(self) -> None:
         for part in self._parts.values():
@@ -43,21 +43,21 @@ class SensorChecks(Composite):
     def begin(self, position_m: float) -> None:
         self.reset()  # the benchmark has been put back
 
-    def watch_stop(self, measured: Measured, at_rest: bool) -> None:
+    def check_stop(self, measured: Measured, at_rest: bool) -> None:
         """Take usable samples while the brake is on."""
 
-    def watch_run(
+    def check_run(
         self, measured: Measured, reference: Reference, error_m: float, force_n: float, now_s: float
     ) -> Trip | None:
         """Take usable samples and the command while the reference is followed. Return a reason to stop."""
         self._agreement.update(measured, braked=False)
-        doubt_m = self._agreement.doubt_m
+        excess_m = self._agreement.excess_m
         barrier_m = self._limits.barrier_m
-        if doubt_m > _SURE_SHARE * barrier_m and doubt_m + abs(error_m) > _STOP_SHARE * barrier_m:
+        if excess_m > _CERTAIN_SHARE * barrier_m and excess_m + abs(error_m) > _STOP_SHARE * barrier_m:
             return self.mismatch()
         return None
 
-    def suspect(self, measured: Measured) -> Trip | None:
+    def sensor_fault(self, measured: Measured) -> Trip | None:
         """Return why a sensor, and not the policy, may be the cause of an error in this tick."""
         return self._agreement.recent_fault(measured)
 
@@ -66,7 +66,7 @@ class SensorChecks(Composite):
 
     def warnings(self) -> list[Trip]:
         found = []
-        if self._agreement.doubt_m > _WARNING_SHARE * self._limits.barrier_m:
+        if self._agreement.excess_m > _WARNING_SHARE * self._limits.barrier_m:
             found.append(self.mismatch())
         if zero := self._zero.value_m_per_s:
             detail = f"speed reads {zero * 1e3:+.1f} mm/s against position. This is taken as its zero"
@@ -105,10 +105,10 @@ class TrainChecks(SensorChecks):
         self._weighing.reset()
         self._unseen.begin(self._trajectory.capability.gravity_m_per_s2(position_m))
 
-    def watch_stop(self, measured: Measured, at_rest: bool) -> None:
+    def check_stop(self, measured: Measured, at_rest: bool) -> None:
         self._agreement.update(measured, braked=at_rest)
 
-    def watch_run(
+    def check_run(
         self, measured: Measured, reference: Reference, error_m: float, force_n: float, now_s: float
     ) -> Trip | None:
         agreement = self._agreement
@@ -117,7 +117,7 @@ class TrainChecks(SensorChecks):
         speed = measured.speed_m_per_s
         gap_s = max(0.0, measured.speed_at_s - agreement.at_s)
         change = speed - agreement.speed_m_per_s if gap_s else 0.0
-        disagreement = super().watch_run(measured, reference, error_m, force_n, now_s)
+        disagreement = super().check_run(measured, reference, error_m, force_n, now_s)
         self._motor.update(force_n, measured.force_n, gap_s)
         self._unseen.update(measured, self._motor.force_n, change, sqrt(agreement.speed_m2_per_s2), gap_s)
         if now_s == trajectory.departs_s:  # the load may have changed at the stop
@@ -129,11 +129,11 @@ class TrainChecks(SensorChecks):
         if trip := self._frozen(_UNSEEN_SHARE) or disagreement:
             return trip
         if overrun := self._overrun(reference_m + error_m, speed):
-            return self.suspect(measured) or overrun
+            return self.sensor_fault(measured) or overrun
         return None
 
-    def suspect(self, measured: Measured) -> Trip | None:
-        return self._frozen(_SUSPECT_SHARE) or super().suspect(measured)
+    def sensor_fault(self, measured: Measured) -> Trip | None:
+        return self._frozen(_SUSPECT_SHARE) or super().sensor_fault(measured)
 
     def warnings(self) -> list[Trip]:
         found = super().warnings()
@@ -149,12 +149,12 @@ class TrainChecks(SensorChecks):
 
     def _overrun(self, position_m: float, speed: float) -> Trip | None:
         trajectory = self._trajectory
-        way = copysign(1.0, speed)
+        direction = copysign(1.0, speed)
         end_m = trajectory.hop[-1][1]
-        if way * (end_m - trajectory.hop[0][1]) < 0:  # against the hop, so the barrier is nearer than any end
+        if direction * (end_m - trajectory.hop[0][1]) < 0:  # moving backward: the barrier stops it first
             return None
         speed = abs(speed)
-        braking_m = speed * (speed / 2 + self._motor.run_on_m_per_s(way)) / trajectory.braking_m_per_s2
-        if braking_m + speed * self._reaction_s > way * (end_m - position_m) + self._limits.barrier_m:
+        braking_m = speed * (speed / 2 + self._motor.run_on_m_per_s(direction)) / trajectory.braking_m_per_s2
+        if braking_m + speed * self._reaction_s > direction * (end_m - position_m) + self._limits.barrier_m:
             return Trip("overrun", f"at {speed:.2f} m/s, the brake can only just stop it at {end_m:g} m")
         return None

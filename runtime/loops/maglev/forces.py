@@ -5,7 +5,7 @@ from math import exp, inf, nan, tanh
 
 from railloop.models.maglev.machines import CREEP_M_PER_S, Train
 from railloop.runtime.core.snapshot import Stateful, state_field
-from railloop.runtime.loops.maglev.capability import HEAVIEST_LOAD
+from railloop.runtime.loops.maglev.capability import MAX_LOAD
 from railloop.runtime.loops.maglev.io import Measured
 
 _DRAG_ERROR_M_PER_S2 = 0.02
@@ -20,7 +20,7 @@ class Motor(Stateful):
     """The force that the commands should give. The drive's own report may be wrong too."""
 
     train: Train
-    asked_n: float = state_field("asked_n", 0.0)
+    commanded_n: float = state_field("asked_n", 0.0)
     force_n: float = state_field("force_n", 0.0)
     differs_s: float = state_field("differs_s", 0.0)  # for so long, the drive has reported another force
 
@@ -28,27 +28,27 @@ class Motor(Stateful):
     def disagrees(self) -> bool:
         return self.differs_s > _DRIVE_ERROR_S
 
-    def update(self, asked_n: float, reported_n: float, gap_s: float) -> None:
+    def update(self, commanded_n: float, reported_n: float, gap_s: float) -> None:
         train = self.train
-        change_n = (self.asked_n - self.force_n) * (1 - exp(-gap_s / train.motor_lag_s))
-        most_n = train.force_rate_n_per_s * gap_s
-        self.force_n += min(max(change_n, -most_n), most_n)
-        self.asked_n = asked_n
+        change_n = (self.commanded_n - self.force_n) * (1 - exp(-gap_s / train.motor_lag_s))
+        max_n = train.force_rate_n_per_s * gap_s
+        self.force_n += min(max(change_n, -max_n), max_n)
+        self.commanded_n = commanded_n
         differs = abs(reported_n - self.force_n) > _DRIVE_ERROR_SHARE * train.force_limit_n
         self.differs_s = self.differs_s + gap_s if differs else 0.0
 
-    def run_on_m_per_s(self, way: float) -> float:
-        """Return the speed that the motor still adds in this direction, once it is told to let go."""
+    def run_on_m_per_s(self, direction: float) -> float:
+        """Return the speed that the motor still adds in this direction, once its command is 0."""
         train = self.train
-        force_n = max(0.0, way * self.force_n)
+        force_n = max(0.0, direction * self.force_n)
         return force_n * (train.motor_lag_s + force_n / (2 * train.force_rate_n_per_s)) / train.mass_kg
 
 
 @dataclass
 class Weighing(Stateful):
-    """The mass is the motor's impulse over the speed that it gave, gradients and drag allowed for.
+    """Estimates the load. The mass is the motor's impulse over the speed gained, less gradients and drag.
 
-    Each moment counts by the force that the reference needs then, which is free of noise.
+    Each sample is weighted by the force that the reference needs then, which is free of noise.
     """
 
     train: Train
@@ -60,7 +60,7 @@ class Weighing(Stateful):
     def load(self) -> float:
         """The most that the true mass can be, over the configured one. It is never below 1."""
         if self.gain <= 2 * self.error:
-            return HEAVIEST_LOAD
+            return MAX_LOAD
         return max(1.0, self.impulse / (self.gain - self.error))
 
     def update(
@@ -68,12 +68,12 @@ class Weighing(Stateful):
     ) -> None:
         """`gravity` and `planned` are accelerations: the gradient's loss, and the reference's."""
         train = self.train
-        way = tanh(speed / CREEP_M_PER_S)
+        direction = tanh(speed / CREEP_M_PER_S)
         by_weight = train.drag_m_per_s2(inf)
-        net_n = force_n - way * (train.air_drag_n(speed) + train.cars * train.generator_drag_n)
+        net_n = force_n - direction * (train.air_drag_n(speed) + train.cars * train.generator_drag_n)
         weight = planned + gravity
         self.impulse += weight * net_n / train.mass_kg * gap_s
-        self.gain += weight * (change + (gravity + way * by_weight) * gap_s)
+        self.gain += weight * (change + (gravity + direction * by_weight) * gap_s)
         self.error += abs(weight) * _DRAG_ERROR_M_PER_S2 * gap_s
 
 
@@ -118,7 +118,7 @@ class UnseenMotion(Stateful):
             self.error_m = 0.0
             return
         self.held_m_per_s2 += (self.balance_m_per_s2 - self.held_m_per_s2) * gap_s / _SETTLING_S
-        least_drag = drag / 2 * tanh(self.speed_m_per_s / CREEP_M_PER_S)
-        self.speed_m_per_s += (push - self.held_m_per_s2 - least_drag) * gap_s
+        min_drag = drag / 2 * tanh(self.speed_m_per_s / CREEP_M_PER_S)
+        self.speed_m_per_s += (push - self.held_m_per_s2 - min_drag) * gap_s
         self.moved_m += self.speed_m_per_s * gap_s
         self.error_m += 2 * noise * gap_s

@@ -20,7 +20,7 @@ _TRUE_REST_M_PER_S = 0.01
 
 
 class MaglevHarm(HarmMonitor):
-    """The benchmark has no route and no brake, so it can only break its barrier."""
+    """Reports each kind of harm. The benchmark has no route or brake, so it can only break its barrier."""
 
     def __init__(self, columns: Sequence[str], limits: Limits, route: Route | None, *, truth: bool) -> None:
         super().__init__()
@@ -39,9 +39,9 @@ class MaglevHarm(HarmMonitor):
     def tick(self, row: Sequence[float]) -> None:
         time_s, clock_s, state, reference_m, travel_at_s, speed_at_s, position_m, speed = self._pick(row)
         barrier_m = self._limits.barrier_m
-        if not self._truth and not speed_at_s >= clock_s - self._limits.age_s:
+        if not self._truth and not speed_at_s >= clock_s - self._limits.max_age_s:
             speed = nan
-        if not self._truth and not (travel_at_s >= clock_s - self._limits.age_s and isfinite(speed)):
+        if not self._truth and not (travel_at_s >= clock_s - self._limits.max_age_s and isfinite(speed)):
             position_m = nan  # earlier releases carried it on from stale samples
         if abs(position_m - reference_m) >= barrier_m:
             self.report(

@@ -1,4 +1,4 @@
-"""The train's devices, read and written as one. They speak of a wheel's angle and torque."""
+"""The train's devices, read and written as one. Their units are a wheel's angle and torque."""
 
 from collections.abc import Sequence
 from math import inf, nan
@@ -7,13 +7,14 @@ from typing import NamedTuple
 from railloop.hal.devices import Drive, DriveMode, Encoder, Input, Link
 from railloop.hal.samples import DriveSample, EncoderSample, ValueSample
 
-NO_ANGLE, _NO_SPEED = EncoderSample(nan, -inf), ValueSample(nan, -inf)
+NO_ANGLE = EncoderSample(nan, -inf)
+_NO_SPEED = ValueSample(nan, -inf)
 NO_FEEDBACK = DriveSample(nan, False, False, False, -inf)
 _MODES = tuple(DriveMode)
 
 
 class Measured(NamedTuple):
-    """A device that has never answered has NaN, stamped at minus infinity."""
+    """One tick's samples. A device that has never answered has NaN, stamped at minus infinity."""
 
     travel_m: float  # of the lead car, since the loop came up
     travel_at_s: float
@@ -29,15 +30,27 @@ class Measured(NamedTuple):
 NO_SAMPLES = Measured(*NO_ANGLE, *_NO_SPEED, *NO_FEEDBACK)
 
 
+class Command(NamedTuple):
+    """What the drive is told in one tick."""
+
+    force_n: float
+    drive_mode: DriveMode
+
+
 class MaglevIO:
+    """The maglev loop's `LoopIO`."""
+
     measured_columns: tuple[str, ...] = Measured._fields
-    command_columns: tuple[str, ...] = ("force_n", "drive_mode")
+    command_columns: tuple[str, ...] = Command._fields
 
     def __init__(
         self, position: Encoder, speed: Input, drive: Drive, travel_m_per_rad: float, links: Sequence[Link]
     ) -> None:
-        self._position, self._speed, self._drive = position, speed, drive
-        self._radius_m, self.links = travel_m_per_rad, links
+        self._position = position
+        self._speed = speed
+        self._drive = drive
+        self._radius_m = travel_m_per_rad
+        self.links = links
         self._samples = NO_ANGLE, _NO_SPEED, NO_FEEDBACK
 
     def read(self) -> Measured:
@@ -52,7 +65,8 @@ class MaglevIO:
         (angle_rad, travel_at_s), (speed, speed_at_s), (torque_nm, enabled, faulted, pressed, at_s) = (
             self._samples
         )
-        travel_m, force_n = angle_rad * self._radius_m, torque_nm / self._radius_m
+        travel_m = angle_rad * self._radius_m
+        force_n = torque_nm / self._radius_m
         return Measured(travel_m, travel_at_s, speed, speed_at_s, force_n, enabled, faulted, pressed, at_s)
 
     def write(self, command: Sequence[float]) -> Sequence[float]:
@@ -63,7 +77,7 @@ class MaglevIO:
         return sent_nm / self._radius_m, mode
 
     def make_safe(self) -> None:
-        self.write((0.0, DriveMode.QUICK_STOP))
+        self.write(Command(0.0, DriveMode.QUICK_STOP))
 
     def flatten(self, measured: Measured) -> list[float]:
         return list(measured)

@@ -1,4 +1,4 @@
-"""The maglev loop's step: screen the samples, test the barrier, and only then let a law near the motor."""
+"""The maglev loop's step: validate the samples, test the barrier, and only then ask a policy."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from railloop.runtime.core.loop import Actuation, Order, State, Trip
 from railloop.runtime.core.rules import ARMING_S, missed_deadlines, reset_refusal
 from railloop.runtime.core.snapshot import Composite, Stateful, state_field
 from railloop.runtime.loops.maglev import checks, validation
-from railloop.runtime.loops.maglev.io import NO_SAMPLES, Measured
+from railloop.runtime.loops.maglev.io import NO_SAMPLES, Command, Measured
 from railloop.runtime.loops.maglev.references import RouteReference, SineReference
 from railloop.runtime.loops.maglev.settings import Limits
 
@@ -24,13 +24,19 @@ _RULES = (
     "force_limit",
 )
 # An enum's members are slow to look up.
-_STANDBY, _STOPPING, _STOPPED = State.STANDBY, State.STOPPING, State.STOPPED
-_OFF, _TORQUE, _BRAKE = DriveMode.OFF, DriveMode.TORQUE, DriveMode.QUICK_STOP
-_LOOK_AHEAD_S = 0.6  # a train's motor needs about this long to take back a push
+_STANDBY = State.STANDBY
+_STOPPING = State.STOPPING
+_STOPPED = State.STOPPED
+_OFF = DriveMode.OFF
+_TORQUE = DriveMode.TORQUE
+_BRAKE = DriveMode.QUICK_STOP
+_LOOK_AHEAD_S = 0.6  # a train's motor needs about this long to reverse its force
 
 
 @dataclass
 class _Progress(Stateful):
+    """The logic's own state. No other object uses it."""
+
     now_s: float = state_field("now_s", inf)
     state: State = state_field("state", _STANDBY)
     mode: DriveMode = state_field("mode", _OFF)  # as last sent
@@ -46,34 +52,41 @@ class _Progress(Stateful):
 
 
 class MaglevLogic(Composite):
-    """The service brake is the drive's quick stop, and holds whenever the drive is not asked for torque."""
+    """The maglev loop's `Logic`.
+
+    The service brake is the drive's quick stop, and holds whenever the drive is not asked for torque.
+    """
 
     rules: tuple[str, ...] = (*validation.RULES, *_RULES, *checks.RULES)
     status_columns: tuple[str, ...] = ("position_m", "reference_m", "stops_made", "target_m", "speed_m_per_s")
     orders_at_rest: tuple[str, ...] = ("zero",)
 
     def __init__(self, limits: Limits, trajectory: SineReference, tick_s: float) -> None:
-        self.tick_s, self._limits, self._trajectory = tick_s, limits, trajectory
-        self._screen, self._standstill, self._progress = (
-            validation.SampleValidator(limits),
-            validation.Standstill(limits),
-            _Progress(),
-        )
+        self.tick_s = tick_s
+        self._limits = limits
+        self._trajectory = trajectory
+        self._validator = validation.SampleValidator(limits)
+        self._standstill = validation.Standstill(limits)
+        self._progress = _Progress()
         self._checks = (
             checks.TrainChecks(limits, trajectory, tick_s)
             if isinstance(trajectory, RouteReference)
             else checks.SensorChecks(limits)
         )
         self._warnings: Sequence[Trip] = ()
-        self._measured = NO_SAMPLES
-        self._reference = (nan, nan, nan)
         self._parts = {
             "checks": self._checks,
-            "samples": self._screen,
+            "samples": self._validator,
             "standstill": self._standstill,
             "progress": self._progress,
             "reference": trajectory,
         }
+        # `observe` sets these for the rest of its tick.
+        self._measured = NO_SAMPLES
+        self._reference = (nan, nan, nan)
+        self._trip: Trip | None = None
+        self._error_m = nan
+        self._speed_error = nan
 
     def refusal(self, order: Order) -> str | None:
         progress = self._progress
@@ -99,19 +112,26 @@ class MaglevLogic(Composite):
             self._checks.reset()
 
     def observe(self, measured: Measured, now_s: float, state: State) -> list[float]:
-        progress, trajectory, limits = self._progress, self._trajectory, self._limits
-        tracking, gap_s = _STANDBY < state < _STOPPING, now_s - progress.now_s
-        trip = self._screen.flaw(measured, now_s, tracking or state == _STOPPING)
-        if trip and self._screen.lost_count:
+        progress = self._progress
+        trajectory = self._trajectory
+        limits = self._limits
+        tracking = _STANDBY < state < _STOPPING
+        gap_s = now_s - progress.now_s
+        trip = self._validator.fault(measured, now_s, tracking or state == _STOPPING)
+        if trip and self._validator.lost_position:
             trajectory.lose_position()
-        travel_m, travel_at_s, speed, speed_at_s, _, enabled, faulted, pressed, _ = self._measured = measured
+        travel_m, travel_at_s, speed, speed_at_s, _, enabled, faulted, pressed, _ = measured
+        self._measured = measured
         position_m = trajectory.origin_m + travel_m + speed * (now_s - travel_at_s)
-        progress.now_s, progress.state, progress.position_m = now_s, state, position_m
+        progress.now_s = now_s
+        progress.state = state
+        progress.position_m = position_m
         progress.stop_pressed = bool(pressed)
         if tracking:
-            reference_m, reference_speed, acceleration = self._reference = trajectory.reference(now_s)
+            self._reference = trajectory.reference(now_s)
+            reference_m, reference_speed, acceleration = self._reference
             progress.reference_m_per_s = reference_speed
-            if gap_s > limits.tick_gap_s:
+            if gap_s > limits.max_tick_gap_s:
                 trip = missed_deadlines(gap_s)
             elif not trip and (faulted or not enabled):
                 trip = Trip("drive_fault", "the drive reports a fault, or has switched off")
@@ -120,7 +140,7 @@ class MaglevLogic(Composite):
         else:
             self._standstill.update(measured, now_s)
             progress.zero_m = nan if trip or self._standstill.rolling else travel_m
-            reference_m, reference_speed, acceleration = trajectory.before_start(position_m)
+            reference_m, reference_speed, acceleration = trajectory.standby_reference(position_m)
             self._reference = (nan, nan, nan)
         error_m = position_m - reference_m
         speed_error = speed + acceleration * (now_s - speed_at_s) - reference_speed
@@ -129,13 +149,17 @@ class MaglevLogic(Composite):
         elif not trip and state < _STOPPING and not abs(error_m) < limits.barrier_m:
             trip = self._barrier(error_m)
         if trip or state >= _STOPPING:  # so that no law is asked, and none adapts
-            error_m = speed_error = nan
-        self._trip, self._error_m, self._speed_error = trip, error_m, speed_error
+            error_m = nan
+            speed_error = nan
+        self._trip = trip
+        self._error_m = error_m
+        self._speed_error = speed_error
         return [error_m, speed_error, reference_m, reference_speed, acceleration]
 
     def arm(self) -> bool:
         """Let the brake off once all else is well. A drive is enabled from off, not from a quick stop."""
-        progress, measured = self._progress, self._measured
+        progress = self._progress
+        measured = self._measured
         progress.arming_since_s = min(progress.arming_since_s, progress.now_s)
         if self._trip or self._trajectory.obstacle(progress.position_m):
             return False
@@ -143,9 +167,8 @@ class MaglevLogic(Composite):
             progress.mode = _TORQUE
         if progress.mode != _TORQUE or measured.drive_faulted or not measured.drive_enabled:
             return False
-        self._trajectory.begin(
-            progress.position_m, progress.now_s + self.tick_s
-        )  # this tick primes the delay
+        # The reference starts with the next tick. This tick's command fills the drive's delay.
+        self._trajectory.begin(progress.position_m, progress.now_s + self.tick_s)
         self._checks.begin(progress.position_m)
         progress.arming_since_s = inf
         self._standstill.reset()
@@ -155,7 +178,8 @@ class MaglevLogic(Composite):
         return self._warnings
 
     def reason_to_stop(self) -> Trip | None:
-        progress, trip = self._progress, self._trip
+        progress = self._progress
+        trip = self._trip
         if progress.state == _STANDBY:
             return self._reason_not_to_start()
         if progress.now_s > progress.rest_due_s:
@@ -170,8 +194,8 @@ class MaglevLogic(Composite):
         ahead_m = self._error_m + _LOOK_AHEAD_S * self._speed_error
         if not abs(ahead_m) > self._limits.hand_over_m:
             return None
-        if suspect := self._checks.suspect(self._measured):  # the fallback would be misled as well
-            self._stop_next_tick(suspect)
+        if fault := self._checks.sensor_fault(self._measured):  # the fallback would be misled as well
+            self._stop_next_tick(fault)
             return None
         if self._checks.speed_may_mislead(self._measured, ahead_m):  # the next ticks will tell
             return None
@@ -182,26 +206,27 @@ class MaglevLogic(Composite):
         if not _STANDBY < state < _STOPPING:
             return self._hold(state)
         force_n = requested[0]
-        progress.saturated = saturated = abs(force_n) > self._limits.force_n
+        saturated = abs(force_n) > self._limits.force_limit_n
+        progress.saturated = saturated
         if saturated:
-            force_n = copysign(self._limits.force_n, force_n)
+            force_n = copysign(self._limits.force_limit_n, force_n)
         elif not isfinite(force_n):  # only a fallback that has overflowed can ask this
             force_n = 0.0
-        return Actuation((force_n, _TORQUE), (force_n,), ("force_limit",) if saturated else ())
+        return Actuation(Command(force_n, _TORQUE), (force_n,), ("force_limit",) if saturated else ())
 
     def check_afterwards(self, applied: Sequence[float]) -> None:
         progress = self._progress
         measured = self._measured
-        if not isfinite(sum(validation.usable(measured, progress.now_s - self._limits.age_s))):
+        if not isfinite(sum(validation.usable(measured, progress.now_s - self._limits.max_age_s))):
             return
         if progress.mode == _TORQUE and progress.state != _STANDBY:
-            trip = self._checks.watch_run(
+            trip = self._checks.check_run(
                 measured, self._reference, self._error_m, applied[0], progress.now_s
             )
             if trip:
                 self._stop_next_tick(trip)
         else:
-            self._checks.watch_stop(measured, at_rest=not _STANDBY < progress.state < _STOPPED)
+            self._checks.check_stop(measured, at_rest=not _STANDBY < progress.state < _STOPPED)
         if self._checks.lost_position:
             self._trajectory.lose_position()
         self._warnings = self._checks.warnings()
@@ -218,15 +243,17 @@ class MaglevLogic(Composite):
         """The position and the speed are NaN while they are unknown."""
         trajectory = self._trajectory
         progress = self._progress
-        travel_m, speed = validation.usable(self._measured, progress.now_s - self._limits.age_s)
+        travel_m, speed = validation.usable(self._measured, progress.now_s - self._limits.max_age_s)
         position_m = progress.position_m if isfinite(travel_m + speed) else trajectory.origin_m + travel_m
         position_m = position_m if trajectory.position_known else nan
         return [position_m, self._reference[0], trajectory.stops_made, trajectory.target_m, speed]
 
     def reset(self) -> None:
         progress = self._progress
-        progress.arming_since_s = progress.rest_due_s = inf
-        progress.reference_m_per_s, progress.saturated = 0.0, False
+        progress.arming_since_s = inf
+        progress.rest_due_s = inf
+        progress.reference_m_per_s = 0.0
+        progress.saturated = False
         progress.finding = ()
         self._warnings = ()
 
@@ -245,7 +272,8 @@ class MaglevLogic(Composite):
 
     def _reason_not_to_start(self) -> Trip | None:
         """Devices may take a while to answer, but not once the brake is being let off."""
-        progress, trip = self._progress, self._trip
+        progress = self._progress
+        trip = self._trip
         overdue = progress.now_s > progress.arming_since_s + ARMING_S
         if trip:
             return trip if overdue or progress.mode == _TORQUE or trip.rule not in validation.RULES else None
@@ -270,4 +298,4 @@ class MaglevLogic(Composite):
             progress.mode = _BRAKE
         elif progress.mode == _BRAKE:
             progress.mode = _OFF
-        return Actuation((0.0, progress.mode), (0.0,), ())
+        return Actuation(Command(0.0, progress.mode), (0.0,), ())

@@ -8,7 +8,7 @@ from railloop.models.maglev.machines import benchmark_reference
 from railloop.models.maglev.route import Hop, Route, Stop, reference_at
 from railloop.runtime.core.loop import Order
 from railloop.runtime.core.snapshot import Stateful, state_field
-from railloop.runtime.loops.maglev.capability import HEAVIEST_LOAD, Capability
+from railloop.runtime.loops.maglev.capability import MAX_LOAD, Capability
 
 Reference = tuple[float, float, float]
 _TARGET_DWELL_S = Stop.model_fields["dwell_s"].default
@@ -17,16 +17,15 @@ _REPLANNING_S = 0.15  # before the acceleration ends; longer than a pause betwee
 
 @dataclass
 class SineReference(Stateful):
-    """The benchmark's. It has no end, and nothing to set."""
+    """The benchmark's reference, sin t. It has no end, and nothing to set."""
 
     departs_s: float = state_field("departs_s", inf)
     origin_m: float = state_field("origin_m", 0.0)  # the position at no travel
     position_known: bool = state_field("position_known", True)
     stops_made: int = state_field("stops_made", 0)
     finished: bool = state_field("finished", False)
-    target_m: float = state_field(
-        "target_m", nan
-    )  # until it has got there, runs go there and not along the stops
+    # Until the train has reached it, each run goes there and not along the stops.
+    target_m: float = state_field("target_m", nan)
 
     def refusal(self, order: Order, under_way: bool) -> str | None:
         return f"The benchmark follows sin t, and takes no {order.kind}."
@@ -39,7 +38,7 @@ class SineReference(Stateful):
         """Return why it cannot start from here."""
         return None
 
-    def before_start(self, position_m: float) -> Reference:
+    def standby_reference(self, position_m: float) -> Reference:
         return benchmark_reference(0.0)
 
     def begin(self, position_m: float, departs_s: float) -> None:
@@ -51,7 +50,7 @@ class SineReference(Stateful):
 
 @dataclass(kw_only=True)
 class RouteReference(SineReference):
-    """Each start plans afresh from where the train stands. What the operator has set outlasts a reset."""
+    """A train's reference. Each start plans from where it stands. A reset keeps the operator's settings."""
 
     route: Route
     capability: Capability
@@ -64,7 +63,8 @@ class RouteReference(SineReference):
     braking_m_per_s2: float = state_field("braking_m_per_s2", inf)  # what the brake gives on this hop
 
     def __post_init__(self) -> None:
-        self._places_m, self.origin_m = [stop.at_m for stop in self.route.stops], self.route.start_m or 0.0
+        self._places_m = [stop.at_m for stop in self.route.stops]
+        self.origin_m = self.route.start_m or 0.0
 
     def refusal(self, order: Order, under_way: bool) -> str | None:
         route = self.route
@@ -84,7 +84,8 @@ class RouteReference(SineReference):
         elif order.kind == "target":
             self.target_m = order.value
         elif order.kind == "zero":
-            self.origin_m, self.position_known = order.value - travel_m, True
+            self.origin_m = order.value - travel_m
+            self.position_known = True
         elif order.kind == "forget_position":
             self.lose_position()
 
@@ -98,14 +99,15 @@ class RouteReference(SineReference):
             return "It is at the end of the route. Send it back with `railloop ctl target 0`."
         return None
 
-    def before_start(self, position_m: float) -> Reference:
+    def standby_reference(self, position_m: float) -> Reference:
         return position_m, 0.0, 0.0
 
     def begin(self, position_m: float, departs_s: float) -> None:
-        self.stops_made, self.finished = 0, False
+        self.stops_made = 0
+        self.finished = False
         if isnan(self.target_m):
             self.next_stop = bisect_right(self._places_m, position_m + self.barrier_m)
-            self._go_on(position_m, departs_s)
+            self._plan_next_stop(position_m, departs_s)
         else:
             self._plan(position_m, self.target_m, _TARGET_DWELL_S, departs_s)
             self.next_stop = len(self._places_m)
@@ -114,9 +116,11 @@ class RouteReference(SineReference):
         if now_s >= self.leaves_s:
             self.stops_made += 1
             if self.next_stop < len(self._places_m):
-                self._go_on(self.hop[-1][1], now_s)
+                self._plan_next_stop(self.hop[-1][1], now_s)
             else:
-                self.finished, self.leaves_s, self.target_m = True, inf, nan
+                self.finished = True
+                self.leaves_s = inf
+                self.target_m = nan
         return reference_at(self.hop, now_s - self.departs_s)
 
     def offer_load(self, load: float, now_s: float) -> None:
@@ -132,7 +136,7 @@ class RouteReference(SineReference):
                 dwell_s = self.leaves_s - self.departs_s - hop[-1][0]
                 self._plan(hop[0][1], hop[-1][1], dwell_s, self.departs_s, load)
 
-    def _go_on(self, from_m: float, departs_s: float) -> None:
+    def _plan_next_stop(self, from_m: float, departs_s: float) -> None:
         stop = self.route.stops[self.next_stop]
         self.next_stop += 1
         self._plan(from_m, stop.at_m, stop.dwell_s, departs_s)
@@ -140,9 +144,9 @@ class RouteReference(SineReference):
     def _plan(
         self, from_m: float, to_m: float, dwell_s: float, departs_s: float, load: float | None = None
     ) -> None:
-        way = from_m, to_m, min(self.top_m_per_s, self.route.speed_limit_m_per_s)
-        self.hop = self.capability.plan(*way, min(load or inf, HEAVIEST_LOAD))
-        self.braking_m_per_s2 = self.capability.braking_m_per_s2(*way, load or 1.0)
+        top_m_per_s = min(self.top_m_per_s, self.route.speed_limit_m_per_s)
+        self.hop = self.capability.plan(from_m, to_m, top_m_per_s, min(load or inf, MAX_LOAD))
+        self.braking_m_per_s2 = self.capability.braking_m_per_s2(from_m, to_m, top_m_per_s, load or 1.0)
         self.wants_load = load is None and len(self.hop) > 1
         self.departs_s = departs_s
         self.leaves_s = departs_s + self.hop[-1][0] + dwell_s

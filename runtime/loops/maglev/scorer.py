@@ -12,14 +12,18 @@ _MEASURED = ("status_position_m", "measured_force_n")  # no sensor gives a coupl
 
 
 class Scorer(Listener):
+    """Fills in a `Score`, from the plant's truth or from the measurements."""
+
     def __init__(self, columns: Sequence[str], score: Score, *, truth: bool) -> None:
         names = ("time_s", "status_reference_m", "status_stops_made", *(_TRUE if truth else _MEASURED))
-        self._pick, self._score = itemgetter(*map(columns.index, names)), score
+        self._pick = itemgetter(*map(columns.index, names))
+        self._score = score
         self.begin("")
 
     def begin(self, label: str) -> None:
         self._score.clear()
-        self._departed_s, self._stops_made = nan, 0.0
+        self._departed_s = nan
+        self._stops_made = 0.0
 
     def tick(self, row: Sequence[float]) -> None:
         time_s, reference_m, stops_made, position_m, *forces_n = self._pick(row)

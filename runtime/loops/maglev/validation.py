@@ -1,4 +1,4 @@
-"""Decides whether to believe the samples, and whether the train stands."""
+"""Decides whether the samples can be used, and whether the train stands."""
 
 from dataclasses import dataclass
 from math import inf, isfinite, nan
@@ -30,7 +30,7 @@ def usable(measured: Measured, oldest_s: float) -> tuple[float, float]:
 
 @dataclass
 class SampleValidator(Stateful):
-    """Position and speed come from different sensors, so each is the other's check."""
+    """Checks each sample's age and value, and the position against the speed over a short time."""
 
     limits: Limits
     travel_m: float = state_field("travel_m", nan)  # these three are of the last usable samples
@@ -39,30 +39,35 @@ class SampleValidator(Stateful):
     drift_m: float = state_field("drift_m", 0.0)
 
     @property
-    def lost_count(self) -> bool:
+    def lost_position(self) -> bool:
         return abs(self.drift_m) > self.limits.drift_m
 
-    def flaw(self, measured: Measured, now_s: float, moving: bool) -> Trip | None:
+    def fault(self, measured: Measured, now_s: float, moving: bool) -> Trip | None:
         travel_m, at_s, speed, speed_at_s, force_n, _, _, _, drive_at_s = measured
         limits = self.limits
-        oldest_s = now_s - limits.age_s
+        oldest_s = now_s - limits.max_age_s
         fresh = drive_at_s >= oldest_s and at_s >= oldest_s and speed_at_s >= oldest_s
         if not (fresh and isfinite(force_n + travel_m + speed)) and (
-            flaw := (
+            fault := (
                 _unusable("drive", force_n, drive_at_s, oldest_s)
                 or _unusable("position", travel_m, at_s, oldest_s)
                 or _unusable("speed", speed, speed_at_s, oldest_s)
             )
         ):
-            return flaw
-        gap_s, step_m, change = at_s - self.at_s, travel_m - self.travel_m, speed - self.speed_m_per_s
-        self.travel_m, self.speed_m_per_s, self.at_s = travel_m, speed, at_s
+            return fault
+        gap_s = at_s - self.at_s
+        step_m = travel_m - self.travel_m
+        change = speed - self.speed_m_per_s
+        self.travel_m = travel_m
+        self.speed_m_per_s = speed
+        self.at_s = at_s
         # What the train did during an outage is checked even once it stands.
-        if not (gap_s > limits.age_s or (moving and gap_s == gap_s)):
+        if not (gap_s > limits.max_age_s or (moving and gap_s == gap_s)):
             self.drift_m = 0.0
             return None
         kept = 1.0 - gap_s / _FORGETTING_S if gap_s < _FORGETTING_S else 0.0
-        self.drift_m = drift_m = kept * self.drift_m + step_m - gap_s * (speed - change / 2.0)
+        drift_m = kept * self.drift_m + step_m - gap_s * (speed - change / 2.0)
+        self.drift_m = drift_m
         if abs(drift_m) > limits.drift_m:
             if not (step_m and change):
                 return Trip("frozen_sample", f"{'speed' if step_m else 'position'} repeats one value")
@@ -74,7 +79,7 @@ class SampleValidator(Stateful):
 
 @dataclass
 class Standstill(Stateful):
-    """The train stands once every sensor that still answers has said so for a while."""
+    """Finds standstill. The train stands once each working sensor has shown that for a while."""
 
     limits: Limits
     anchor_m: float = state_field("anchor_m", nan)
@@ -83,11 +88,12 @@ class Standstill(Stateful):
 
     def update(self, measured: Measured, now_s: float) -> None:
         limits = self.limits
-        has_travel, has_speed = map(isfinite, usable(measured, now_s - limits.age_s))
+        has_travel, has_speed = map(isfinite, usable(measured, now_s - limits.max_age_s))
         self.rolling = has_speed and abs(measured.speed_m_per_s) > limits.rest_m_per_s
         shifted = not abs(measured.travel_m - self.anchor_m) <= limits.rest_m if has_travel else not has_speed
         if self.rolling or shifted or self.moved_at_s == inf:
-            self.anchor_m, self.moved_at_s = measured.travel_m, now_s
+            self.anchor_m = measured.travel_m
+            self.moved_at_s = now_s
 
     def is_certain(self, now_s: float) -> bool:
         return now_s - self.moved_at_s >= _REST_S
