@@ -1,6 +1,7 @@
 """The hydraulic loop's safety limits."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from pydantic import Field
 
@@ -87,7 +88,7 @@ class Safety(Settings):
         overrun_m = hydraulics.full_speed_m_per_s * (self.max_sample_age_s + hydraulics.valve_close_s)
         margin_m = max(_END_MARGIN_M, overrun_m)
         scale = max(hydraulics.stroke_m / _USUAL_STROKE_M, 1.0)
-        defaults = {
+        defaults: dict[str, Any] = {
             "min_position_m": margin_m,
             "max_position_m": hydraulics.stroke_m - margin_m,
             "max_pressure_pa": 1.5 * hydraulics.pump_limit_pa,
