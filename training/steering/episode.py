@@ -35,7 +35,7 @@ class Episode:
         self.applied_nm: Sequence[float] = (0.0, 0.0)
         self._tachometer, self._observer = Tachometer(), Observer(config.vehicle)
         self.tick_s = config.tick_s
-        self._steering = SteeringTorque(config.limits, config.tick_s)
+        self._steering = SteeringTorque(config.limits)
         self._traction = Traction(config.vehicle, config.acceleration_m_per_s2, config.tick_s)
         self._count_rad = 2 * math.pi / vehicle.encoder_counts_per_turn
         self._noise_m: list[list[float]] = []
@@ -49,7 +49,7 @@ class Episode:
         """Apply the steering torques, and leave the next observation in `inputs`."""
         self.applied_nm = front_nm, rear_nm = self._steering.follow(requested_nm, [])
         common_nm = self._traction.cruise_nm(self.config.speed_m_per_s, self.inputs[SPEED])
-        most_nm = self._steering.limits.torque_nm
+        most_nm = self._steering.limits.torque_limit_nm
         self.plant.tick(share(front_nm, common_nm, most_nm) + share(rear_nm, common_nm, most_nm))
         self.ticks += 1
         self.inputs = self._observe()

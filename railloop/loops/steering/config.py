@@ -125,7 +125,7 @@ class SteeringConfig(CanConfig):
 
     @model_validator(mode="after")
     def _check(self) -> "SteeringConfig":
-        limit = self.limits.speed_m_per_s
+        limit = self.limits.max_speed_m_per_s
         if self._run_speed_m_per_s > limit:
             raise ValueError(
                 f"speed_m_per_s: {self.speed_m_per_s:g} is above the speed limit of {limit:g}; "
@@ -149,17 +149,17 @@ class SteeringConfig(CanConfig):
         vehicle = self.vehicle
         for name, device in self.devices.items():
             if isinstance(device, Cia402):
-                most_nm = device.rated_torque_nm * device.peak_ratio * device.gear_ratio
-                if vehicle.torque_limit_nm > most_nm * 1.001:
+                max_nm = device.rated_torque_nm * device.peak_ratio * device.gear_ratio
+                if vehicle.torque_limit_nm > max_nm * 1.001:
                     raise ValueError(
                         f"vehicle.torque_limit_nm: {vehicle.torque_limit_nm:g} is above the "
-                        f"{most_nm:.4g} N·m that {name} gives at its wheel. Lower it, or raise "
+                        f"{max_nm:.4g} N·m that {name} gives at its wheel. Lower it, or raise "
                         f"devices.{name}.peak_ratio if the motor allows that"
                     )
-        lateral_m = self.limits.hand_over_y_m
+        lateral_m = self.limits.lateral_limit_m
         usual_m = Limits.of(
             Safety(), vehicle, self.track, self.tick_s, centreline=self.centreline
-        ).hand_over_y_m
+        ).lateral_limit_m
         if lateral_m >= vehicle.flange_clearance_m and lateral_m > usual_m:
             raise ValueError(
                 f"safety.lateral_limit_m: {lateral_m:g} cannot protect a flange that is "
@@ -169,11 +169,11 @@ class SteeringConfig(CanConfig):
         for index, section in enumerate(self.track.sections):
             needed_nm = vehicle.curve_torque_nm(abs(section.curvature_per_m))
             if section.radius_m and needed_nm > vehicle.torque_limit_nm and not self.passive:
-                least_m = section.radius_m * needed_nm / vehicle.torque_limit_nm
+                min_m = section.radius_m * needed_nm / vehicle.torque_limit_nm
                 raise ValueError(
                     f"track.sections.{index}.radius_m: steering through {section.radius_m:g} m takes "
                     f"{needed_nm:.4g} N·m, and vehicle.torque_limit_nm is {vehicle.torque_limit_nm:g}. "
-                    f"Use a radius above {least_m:.3g} m, or `policy: passive` to run on the flanges"
+                    f"Use a radius above {min_m:.3g} m, or `policy: passive` to run on the flanges"
                 )
 
     def resolved(self, changes: Mapping[str, Any]) -> "SteeringConfig":
@@ -200,7 +200,7 @@ class SteeringConfig(CanConfig):
         return SteeringTarget(
             rate_hz=self.rate_hz,
             vehicle=vehicle,
-            top_speed_m_per_s=self.limits.speed_m_per_s,
+            top_speed_m_per_s=self.limits.max_speed_m_per_s,
             course=self.course,
         )
 

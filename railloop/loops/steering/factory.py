@@ -88,7 +88,6 @@ class SteeringFactory(LoopFactory[SteeringConfig]):
             CurvatureMap(pieces, config.track.lap_m if config.track.closed else None),
             acceleration_m_per_s2=config.acceleration_m_per_s2,
             point_sensors=config.point_sensors,
-            tick_s=config.tick_s,
             probing=config.probe,
             sweeping=config.sweep,
         )
@@ -163,7 +162,7 @@ class SteeringFactory(LoopFactory[SteeringConfig]):
 
     @property
     def stopping_s(self) -> float:
-        return self.config.limits.speed_m_per_s / self.config.limits.braking_m_per_s2
+        return self.config.limits.max_speed_m_per_s / self.config.limits.braking_m_per_s2
 
     def logged_calibration(self, log: "Log") -> Calibration | None:
         record = log.header.get("calibration")

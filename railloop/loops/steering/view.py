@@ -29,7 +29,7 @@ class SteeringView(LoopView[SteeringConfig]):
         config = self.config
         limits = config.limits
         flange = {"flange": either_side(config.vehicle.flange_clearance_m * 1e3)}
-        torque = {"limit": either_side(limits.torque_nm)}
+        torque = {"limit": either_side(limits.torque_limit_nm)}
         panels = []
         for axle, group in zip(AXLES, ("Front wheelset (the paper's Fig. 15)", "Rear wheelset"), strict=True):
             torques = {role: f"{role}_{axle}_torque_nm" for role in ("applied", "requested", "shadow")}
@@ -42,7 +42,7 @@ class SteeringView(LoopView[SteeringConfig]):
         speeds = {"measured": "input_speed_m_per_s", "true": "true_speed_m_per_s"}
         panels += [
             Panel("Sensors", "Rail offsets", "mm", offsets, 1e3),
-            Panel("Sensors", "Speed", "m/s", speeds, limits={"limit": [limits.speed_m_per_s]}),
+            Panel("Sensors", "Speed", "m/s", speeds, limits={"limit": [limits.max_speed_m_per_s]}),
             Panel("Slip guard", "Wheel slip", "1 = slipping", {"flag": "status_slip"}, steps=True),
             Panel("Slip guard", "Torque allowed", "N·m", {"allowed": "status_torque_limit_nm"}),
         ]

@@ -14,7 +14,7 @@ _LEARNING_WHEELBASES = 5.0
 _TOLERANCE_M_PER_S = 0.008
 # These three are shares of the speed.
 _TOLERANCE_SHARE = 0.003
-_MOST_ZERO = 0.005  # of unequal radii
+_MAX_ZERO = 0.005  # of unequal radii
 _CREEP_SHARE = 0.02  # of one axle against the other, if their traction differs
 _SLIDE_M_PER_S = 0.1  # of slides that the slip guard may not see
 # An error above both, for this long, spoils the speed itself.
@@ -76,7 +76,7 @@ class EncoderCheck(Stateful):
         self._learn(speed_m_per_s, gap_s)
         error_m_per_s = abs(self.error_m_per_s - self.zero_share * speed_m_per_s)
         error_m_per_s -= _NOISE_MARGIN * self.noise_m_per_s + _SLIDE_M_PER_S * slippery
-        share = _TOLERANCE_SHARE + _CREEP_SHARE * uneven + _MOST_ZERO * (self.travel_m < self._learning_m)
+        share = _TOLERANCE_SHARE + _CREEP_SHARE * uneven + _MAX_ZERO * (self.travel_m < self._learning_m)
         self.suspect = error_m_per_s > _TOLERANCE_M_PER_S + share * abs(speed_m_per_s)
         gross = error_m_per_s > max(_GROSS_M_PER_S, _GROSS_SHARE * abs(speed_m_per_s))
         self.gross_s = self.gross_s + gap_s if gross else 0.0
@@ -124,7 +124,7 @@ class EncoderCheck(Stateful):
         if self.travel_m < self._learning_m:
             self.travel_m += abs(speed_m_per_s) * gap_s
             gained = self.latest_m_per_s * gap_s / self._learning_m * (1 if speed_m_per_s > 0 else -1)
-            self.zero_share = min(max(self.zero_share + gained, -_MOST_ZERO), _MOST_ZERO)
+            self.zero_share = min(max(self.zero_share + gained, -_MAX_ZERO), _MAX_ZERO)
 
 
 @dataclass

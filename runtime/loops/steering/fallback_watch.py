@@ -42,16 +42,16 @@ class FallbackWatch(Stateful):
     def watch_offset(self, offsets_m: Sequence[float], headings_m: Sequence[float], step_m: float) -> None:
         limits = self.limits
         heading_m = max(headings_m)
-        self.astray_m = _tally(self.astray_m, step_m, heading_m > limits.hand_over_y_m)
+        self.astray_m = _tally(self.astray_m, step_m, heading_m > limits.lateral_limit_m)
         # Just after the hand-over, a wheelset may point at the flange and still be caught.
         reach = _NEAR_FLANGE if self.steering_s <= _RECOVERY_S else 0.0
         leaving = any(
-            now_m >= reach * limits.stop_y_m
-            and ahead_m > max(now_m, _NEAR_FLANGE * limits.stop_y_m, limits.hand_over_y_m)
+            now_m >= reach * limits.flange_clearance_m
+            and ahead_m > max(now_m, _NEAR_FLANGE * limits.flange_clearance_m, limits.lateral_limit_m)
             for now_m, ahead_m in zip(offsets_m, headings_m, strict=True)
         )
         lingers = self.astray_m > _RETURN_WHEELBASES * 2 * limits.look_ahead_m
-        if lingers or leaving or max(offsets_m) > limits.stop_y_m:
+        if lingers or leaving or max(offsets_m) > limits.flange_clearance_m:
             self._fail(f"under lqg too, a wheelset is going {heading_m * 1e3:.1f} mm off centre")
 
     def _fail(self, failure: str) -> None:

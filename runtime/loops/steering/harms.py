@@ -22,7 +22,7 @@ class SteeringHarms(HarmMonitor):
         self, columns: Sequence[str], limits: Limits, *, end_m: float, simulated: bool, passive: bool
     ) -> None:
         super().__init__()
-        self._limit_m_per_s = limits.speed_m_per_s
+        self._limit_m_per_s = limits.max_speed_m_per_s
         self._end_m = end_m
         self._smoothing_s = 0.0 if simulated else _SPEED_SMOOTHING_S
         self._passive = passive

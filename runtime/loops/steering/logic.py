@@ -72,24 +72,24 @@ class SteeringLogic(Composite):
         *,
         acceleration_m_per_s2: float,
         point_sensors: Sequence[str],
-        tick_s: float,
         probing: bool = False,
         sweeping: bool = False,
     ) -> None:
-        self.tick_s, self._limits, self._motion_request = tick_s, limits, motion_request
+        self.tick_s = tick_s = limits.tick_s
+        self._limits, self._motion_request = limits, motion_request
         repeats_s = [validation.allowed_repeat_s(vehicle, name in point_sensors) for name in PROFILERS]
-        self._profilers = validation.ProfilerValidator(limits, tick_s, repeats_s=repeats_s)
-        self._encoders = validation.EncoderValidator(limits, tick_s, wheel_radius_m=vehicle.wheel_radius_m)
+        self._profilers = validation.ProfilerValidator(limits, repeats_s=repeats_s)
+        self._encoders = validation.EncoderValidator(limits, wheel_radius_m=vehicle.wheel_radius_m)
         self._drives = validation.DriveValidator(
-            limits, tick_s, lag_s=vehicle.delay_ticks * tick_s + 3 * vehicle.motor_lag_s
+            limits, lag_s=vehicle.delay_ticks * tick_s + 3 * vehicle.motor_lag_s
         )
         self._tachometer, self._observer, self._motion = Tachometer(), Observer(vehicle), Motion(limits)
-        self._watchdog, self._readiness = PolicyWatchdog(limits, tick_s), _Readiness()
-        self._steering = steering_torque.SteeringTorque(limits, tick_s)
+        self._watchdog, self._readiness = PolicyWatchdog(limits), _Readiness()
+        self._steering = steering_torque.SteeringTorque(limits)
         self._traction = Traction(vehicle, acceleration_m_per_s2, tick_s)
         self._guard = slip.SlipGuard(vehicle, limits.sharpest_curvature_per_m)
         self._probe = Probe(vehicle.wheel_load_n * vehicle.wheel_radius_m, always=probing)
-        self._sweep = Sweep(vehicle, limits, tick_s, enabled=sweeping)
+        self._sweep = Sweep(vehicle, limits, enabled=sweeping)
         self._checks = sensor_checks.SensorChecks(vehicle, limits)
         self._fallback = fallback_watch.FallbackWatch(limits)
         self._stop_distance = StopDistance(limits)
@@ -255,7 +255,7 @@ class SteeringLogic(Composite):
 
     def status(self) -> list[float]:
         guard, probe = self._guard, self._probe
-        limit_nm = self._limits.torque_nm - guard.cut_nm
+        limit_nm = self._limits.torque_limit_nm - guard.cut_nm
         motion_request = self._motion_request
         return [
             motion_request.known_position_m,
@@ -309,15 +309,15 @@ class SteeringLogic(Composite):
                 return trip
         return None
 
-    def _least_braking_nm(self, most_nm: float) -> float:
+    def _min_braking_nm(self, max_nm: float) -> float:
         motion = self._motion
-        late_nm = self._limits.braking_nm * (most_nm / self._limits.torque_nm) if motion.stop_is_late else 0.0
+        late_nm = (
+            self._limits.braking_nm * (max_nm / self._limits.torque_limit_nm) if motion.stop_is_late else 0.0
+        )
         if motion.slippery_s:  # no torque can keep such a stop to its distance
             return late_nm
         one_axle = any(self._drives.flaws)
-        return max(
-            late_nm, self._stop_distance.least_braking_nm(motion.speed_m_per_s, motion.gap_s, one_axle)
-        )
+        return max(late_nm, self._stop_distance.min_braking_nm(motion.speed_m_per_s, motion.gap_s, one_axle))
 
     def _drive(self, requested: Sequence[float], stopping: bool) -> Actuation:
         motion, steering, traction = self._motion, self._steering, self._traction
@@ -329,7 +329,7 @@ class SteeringLogic(Composite):
             front_nm, rear_nm = steering.hold()
             overrides.append("blind_hold")
         cut_nm = self._guard.cut_nm
-        most_nm = self._limits.torque_nm - cut_nm
+        max_nm = self._limits.torque_limit_nm - cut_nm
         if self._probe.tick >= 0:
             stray = self._watchdog.stray(self._inputs) if self._sighted else inf
             self._probe.watch(self._spins_rad_per_s, stray, slipped=cut_nm > 0)
@@ -337,12 +337,12 @@ class SteeringLogic(Composite):
             if self._probe.skid_ticks:  # steering would only spin the wheels apart, to kick as they grip
                 front_nm, rear_nm = steering.clamp(0.0, [])
             overrides.append(slip.RULE)
-            self._guard.steering_starved = max(abs(front_nm), abs(rear_nm)) > most_nm
-            front_nm, rear_nm = steering.clamp(most_nm, [])
+            self._guard.steering_starved = max(abs(front_nm), abs(rear_nm)) > max_nm
+            front_nm, rear_nm = steering.clamp(max_nm, [])
         if stopping:
             common_nm = traction.brake_nm(motion.speed_m_per_s)
-            if braking_nm := min(self._least_braking_nm(most_nm), abs(common_nm)):
-                front_nm, rear_nm = steering.clamp(most_nm - braking_nm, overrides)
+            if braking_nm := min(self._min_braking_nm(max_nm), abs(common_nm)):
+                front_nm, rear_nm = steering.clamp(max_nm - braking_nm, overrides)
         else:
             target_m_per_s = self._sweep.speed_m_per_s(self._motion_request.target_m_per_s)
             common_nm = traction.cruise_nm(target_m_per_s, motion.speed_m_per_s)
@@ -356,9 +356,9 @@ class SteeringLogic(Composite):
             front_nm, rear_nm = steering.spare(dead, overrides)
             front_common_nm, rear_common_nm = (0.0 if is_dead else common_nm for is_dead in dead)
         if self._probe.tick >= 0:
-            probe_nm = self._probe.torque_nm(max(abs(front_nm), abs(rear_nm)) + abs(common_nm), most_nm)
+            probe_nm = self._probe.torque_nm(max(abs(front_nm), abs(rear_nm)) + abs(common_nm), max_nm)
             front_common_nm, rear_common_nm = front_common_nm + probe_nm, rear_common_nm - probe_nm
-        front, rear = share(front_nm, front_common_nm, most_nm), share(rear_nm, rear_common_nm, most_nm)
+        front, rear = share(front_nm, front_common_nm, max_nm), share(rear_nm, rear_common_nm, max_nm)
         command = [*front, *rear, DriveMode.TORQUE]
         self._drives.expect(command)
         return Actuation(command, (front_nm, rear_nm), overrides)

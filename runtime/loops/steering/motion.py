@@ -52,7 +52,7 @@ class Motion(Stateful):
                 self.speed_at_s = now_s
         if self.speed_at_s < now_s or abs(speed_m_per_s) > _REST_M_PER_S or self.moved_at_s == inf:
             self.moved_at_s = now_s
-        self.speed_lost = now_s - self.speed_at_s >= self.limits.outage_s
+        self.speed_lost = now_s - self.speed_at_s >= self.limits.max_sample_gap_s
         return 0.0 if self.speed_lost else self.speed_m_per_s * self.gap_s
 
     def add_unseen(self, gain_m_per_s: float) -> None:
@@ -60,7 +60,7 @@ class Motion(Stateful):
 
     @property
     def may_be_moving(self) -> bool:
-        return self._most_m_per_s > _REST_M_PER_S
+        return self._max_m_per_s > _REST_M_PER_S
 
     @property
     def stop_is_late(self) -> bool:
@@ -76,7 +76,7 @@ class Motion(Stateful):
     @property
     def may_be_skidding(self) -> bool:
         """A quick stop locks the wheels on a slippery rail, and then takes far longer."""
-        return 0 <= self.now_s - self.quick_stop_at_s < self.limits.speed_m_per_s / _LOCKED_M_PER_S2
+        return 0 <= self.now_s - self.quick_stop_at_s < self.limits.max_speed_m_per_s / _LOCKED_M_PER_S2
 
     @property
     def quick_stop_overdue(self) -> bool:
@@ -97,9 +97,9 @@ class Motion(Stateful):
             self.quick_stop_from_m_per_s = abs(self.speed_m_per_s)
 
     @property
-    def _most_m_per_s(self) -> float:
+    def _max_m_per_s(self) -> float:
         return abs(self.speed_m_per_s or self.unseen_m_per_s)
 
     @property
     def _braking_s(self) -> float:
-        return self._most_m_per_s / self.limits.braking_m_per_s2
+        return self._max_m_per_s / self.limits.braking_m_per_s2

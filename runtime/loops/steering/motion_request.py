@@ -73,10 +73,9 @@ class MotionRequest(Stateful):
         return self.jog_m_per_s < 0
 
     def refusal(self, order: Order) -> str | None:
-        if order.kind == "speed" and not 0 <= order.value <= self.limits.speed_m_per_s:
-            return (
-                f"The speed must be from 0 to {self.limits.speed_m_per_s:g} m/s (safety.max_speed_m_per_s)."
-            )
+        if order.kind == "speed" and not 0 <= order.value <= self.limits.max_speed_m_per_s:
+            max_m_per_s = self.limits.max_speed_m_per_s
+            return f"The speed must be from 0 to {max_m_per_s:g} m/s (safety.max_speed_m_per_s)."
         if order.kind == "zero" and not 0 <= order.value <= self.length_m:
             return f"The position must be from 0 to {self.length_m:g} m."
         if order.kind == "start" and not (self.position_known or self.length_m == inf):
@@ -102,7 +101,7 @@ class MotionRequest(Stateful):
         elif order.kind in ("start", "reset"):
             self.jog_m_per_s = 0.0
         elif order.kind == "jog":
-            self.jog_m_per_s = copysign(min(JOG_M_PER_S, self.limits.speed_m_per_s), order.value)
+            self.jog_m_per_s = copysign(min(JOG_M_PER_S, self.limits.max_speed_m_per_s), order.value)
             floor_m = rules.stopping_distance_m(self.jog_m_per_s, self.limits)
             self.jog_floor_m = floor_m if self.position_known and self.position_m > floor_m else -inf
         elif order.kind == "policy":
@@ -112,7 +111,7 @@ class MotionRequest(Stateful):
         limits = self.limits
         if self.backward:
             return (
-                rules.speed_limit(-speed_m_per_s, min(_MAX_BACKWARD_M_PER_S, limits.speed_m_per_s))
+                rules.speed_limit(-speed_m_per_s, min(_MAX_BACKWARD_M_PER_S, limits.max_speed_m_per_s))
                 or rules.wrong_way(-speed_m_per_s)
                 or rules.start_of_track(self.position_m - self.jog_floor_m)
             )
@@ -122,7 +121,7 @@ class MotionRequest(Stateful):
             ahead_m += run_out_m  # it slows down on the run-out
             run_out_m = 0.0
         return (
-            rules.speed_limit(speed_m_per_s, limits.speed_m_per_s)
+            rules.speed_limit(speed_m_per_s, limits.max_speed_m_per_s)
             or rules.wrong_way(speed_m_per_s)
             or rules.end_of_track(ahead_m, run_out_m, speed_m_per_s, limits)
         )

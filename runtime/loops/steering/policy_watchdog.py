@@ -28,7 +28,6 @@ class Imperfections(NamedTuple):
 @dataclass
 class PolicyWatchdog(Stateful):
     limits: Limits
-    tick_s: float
     nearest_m: tuple[float, float] = state_field(
         "nearest_m", (inf, inf)
     )  # each wheelset's least offset on this run
@@ -43,7 +42,7 @@ class PolicyWatchdog(Stateful):
     def update(self, inputs: Sequence[float], moving: bool) -> None:
         front_m, rear_m = self.nearest_m if moving else (inf, inf)
         # No policy is to blame for how the vehicle was put down. Once it has come in, that no longer matters.
-        if max(front_m, rear_m) > self.limits.hand_over_y_m / 2:
+        if max(front_m, rear_m) > self.limits.lateral_limit_m / 2:
             now_front_m, now_rear_m = map(max, self.offsets_m(inputs), self.headings_m(inputs))
             self.nearest_m = min(front_m, now_front_m), min(rear_m, now_rear_m)
 
@@ -84,21 +83,21 @@ class PolicyWatchdog(Stateful):
 
     def flange_reached(self, inputs: Sequence[float]) -> Trip | None:
         return rules.off_centre(
-            "flange_reached", self.offsets_m(inputs), self.nearest_m, self.limits.stop_y_m
+            "flange_reached", self.offsets_m(inputs), self.nearest_m, self.limits.flange_clearance_m
         )
 
     def lateral_limit(self, inputs: Sequence[float]) -> Trip | None:
         y_m = self.headings_m(inputs)
-        return rules.off_centre("lateral_limit", y_m, self.nearest_m, self.limits.hand_over_y_m)
+        return rules.off_centre("lateral_limit", y_m, self.nearest_m, self.limits.lateral_limit_m)
 
     def stray(self, inputs: Sequence[float]) -> float:
         """Return the worse wheelset's share of the lateral limit."""
-        return max(self.headings_m(inputs)) / self.limits.hand_over_y_m
+        return max(self.headings_m(inputs)) / self.limits.lateral_limit_m
 
     def oscillation(self, requested_nm: Sequence[float]) -> Trip | None:
         front_nm, rear_nm = self.requested_nm or requested_nm
         change_nm = max(abs(requested_nm[0] - front_nm), abs(requested_nm[1] - rear_nm))
-        change_nm = min(change_nm, self.limits.torque_nm)  # one wild request is for the torque limit
-        self.mean_change_nm += (change_nm - self.mean_change_nm) * self.tick_s / _OSCILLATION_MEMORY_S
+        change_nm = min(change_nm, self.limits.torque_limit_nm)  # one wild request is for the torque limit
+        self.mean_change_nm += (change_nm - self.mean_change_nm) * self.limits.tick_s / _OSCILLATION_MEMORY_S
         self.requested_nm = requested_nm
         return rules.policy_oscillates(self.mean_change_nm, self.limits, self.noise_allowance)

@@ -14,10 +14,10 @@ from railloop.runtime.core.snapshot import Stateful, state_field
 
 MIN_SPEED_M_PER_S = 0.9  # any slower, a dry rail's creep is under one encoder count a tick
 _WANTED_CREEP = 0.0012  # every level carries about a quarter of its friction there
-_MOST_CREEP = 0.003
-_MOST_STRAY = 0.4  # of the way to the lateral limit
+_MAX_CREEP = 0.003
+_MAX_STRAY = 0.4  # of the way to the lateral limit
 # These four are shares of the wheel load.
-_MOST_LOAD = 0.17  # on top of steering and traction, it stays short of what a low rail holds
+_MAX_LOAD = 0.17  # on top of steering and traction, it stays short of what a low rail holds
 _BUSY = 0.02  # steering and traction take more only in a curve, or while the speed changes
 _BUSY_DEMAND = 0.04
 _TIGHT = 0.08  # a curve that takes this much has nothing to spare if a low rail comes
@@ -76,10 +76,10 @@ class Probe(Stateful):
         if not self.tick:
             self.first_creep = creep
         creep, strong = creep - self.first_creep, self.size > _BUSY_DEMAND
-        self.skid_ticks = max(self.skid_ticks - 1, 0) if stray < _MOST_STRAY else 0
-        if strong and abs(creep) > _MOST_CREEP and creep * self.demand > 0:
+        self.skid_ticks = max(self.skid_ticks - 1, 0) if stray < _MAX_STRAY else 0
+        if strong and abs(creep) > _MAX_CREEP and creep * self.demand > 0:
             self.skid_ticks, self.demand = _SKID_TICKS, -self.demand
-        calm = stray < _MOST_STRAY and abs(creep) <= _MOST_CREEP
+        calm = stray < _MAX_STRAY and abs(creep) <= _MAX_CREEP
         if slipped or not calm or self.used > (_BUSY if strong else _TIGHT):
             self.size, self.creep_wave = 0.0, (0.0, 0.0)
         else:
@@ -87,11 +87,11 @@ class Probe(Stateful):
             turn = tau * self.tick / PROBE_TICKS
             self.creep_wave = sine + share * PROBE_WAVE[self.tick], cosine + share * cos(turn)
 
-    def torque_nm(self, used_nm: float, most_nm: float) -> float:
+    def torque_nm(self, used_nm: float, max_nm: float) -> float:
         """Return what each front wheel adds and each rear wheel takes away, within what both can spare."""
         used = used_nm / self.load_nm
         self.used += (used - self.used) / _BUSY_MEMORY_TICKS
-        most = max(min(most_nm / self.load_nm, _MOST_LOAD) - used, 0.0)
+        most = max(min(max_nm / self.load_nm, _MAX_LOAD) - used, 0.0)
         recoiling = self.skid_ticks > _SKID_TICKS - _RECOIL_TICKS  # takes back the spin that it gave
         self.demand = min(max(self.demand if recoiling else self.size * PROBE_WAVE[self.tick], -most), most)
         return self.demand * self.load_nm

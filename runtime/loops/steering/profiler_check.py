@@ -21,7 +21,7 @@ _LONGEST_STEP = 0.7  # of the filter's length; a longer one would make it unstab
 _SMOOTHING_S = 0.03
 _NOISE_MEMORY_S = 0.5
 _NOISE_MARGIN = 4.0  # standard deviations
-_MOST_NOISE = 4.0  # times the configured; any more is an error
+_MAX_NOISE = 4.0  # times the configured; any more is an error
 _CREEP_MARGIN = 2.0  # on the lateral creep, as load and creep stiffness are known only roughly
 _SKID_S = 0.03  # a wheelset that is turned hard takes this long to follow its yaw
 
@@ -81,8 +81,8 @@ class ProfilerCheck(Stateful):
         self._widen(abs(step_m), speed_m_per_s, turn_rad, curve, sliding)
         self.travel_m += abs(step_m)
         if self.travel_m < _LEARNING_LENGTH * self._spacing_m:
-            most_rad = self.limits.profiler_tolerance_m / self._spacing_m
-            self.zero_rad = min(max(self.false_yaw_rad, -most_rad), most_rad)
+            max_rad = self.limits.profiler_tolerance_m / self._spacing_m
+            self.zero_rad = min(max(self.false_yaw_rad, -max_rad), max_rad)
 
     def _follow(self, y_m: float, yaw_rad: float, step_m: float, gap_s: float) -> None:
         length_m = max(_FILTER_LENGTH * self._spacing_m, abs(step_m) / _LONGEST_STEP)
@@ -92,9 +92,9 @@ class ProfilerCheck(Stateful):
         self.false_yaw_rad -= surprise_m * step_m / length_m**2
         self.surprise_m += (surprise_m - self.surprise_m) * gap_s / (gap_s + _SMOOTHING_S)
         # True motion is no surprise, so a change of surprise is noise. Its mean size is 0.8 of the rms.
-        ratio = min(abs(surprise_m - self.latest_m) / (0.8 * self._usual_noise_m), 3 * _MOST_NOISE)
+        ratio = min(abs(surprise_m - self.latest_m) / (0.8 * self._usual_noise_m), 3 * _MAX_NOISE)
         self.noise_ratio = min(
-            self.noise_ratio + (ratio - self.noise_ratio) * gap_s / (gap_s + _NOISE_MEMORY_S), _MOST_NOISE
+            self.noise_ratio + (ratio - self.noise_ratio) * gap_s / (gap_s + _NOISE_MEMORY_S), _MAX_NOISE
         )
         self.latest_m = surprise_m
 
@@ -109,5 +109,5 @@ class ProfilerCheck(Stateful):
         chord_m = (
             curve.spread_per_m * spacing_m**2 / 4
         )  # where the curvature changes, so does the chord offset
-        slide_m = self.limits.stop_y_m / 2 if sliding else 0.0
+        slide_m = self.limits.flange_clearance_m / 2 if sliding else 0.0
         self.widening_m = max(self.widening_m * kept, abs(self.skid_m) + creep_m + chord_m + slide_m)

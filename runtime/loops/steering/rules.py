@@ -23,7 +23,7 @@ _ROLLING_BACK_M_PER_S = 0.05
 # From the last sample to full braking, with room for the ease-off near rest.
 _REACTION_S = 0.1
 _END_MARGIN_M = 0.05
-_MOST_GRACE_M = 1e-3
+_MAX_GRACE_M = 1e-3
 
 
 def emergency_stop(measured: Measured) -> Trip | None:
@@ -45,7 +45,7 @@ def drive_not_enabled(measured: Measured, waited_s: float) -> Trip | None:
 
 
 def missed_deadlines(gap_s: float, limits: Limits) -> Trip | None:
-    if gap_s > limits.tick_gap_s + 1e-6:
+    if gap_s > limits.max_tick_gap_s + 1e-6:
         return shared.missed_deadlines(gap_s)
     return None
 
@@ -83,7 +83,7 @@ def off_centre(
 ) -> Trip | None:
     """A wheelset that was put down off centre may come in, but not go much further out."""
     for axle in (0, 1):
-        if abs(y_m[axle]) > limit_m and abs(y_m[axle]) > nearest_m[axle] + min(_MOST_GRACE_M, limit_m / 2):
+        if abs(y_m[axle]) > limit_m and abs(y_m[axle]) > nearest_m[axle] + min(_MAX_GRACE_M, limit_m / 2):
             return Trip(rule, f"the {AXLES[axle]} wheelset is going {abs(y_m[axle]) * 1e3:.1f} mm off centre")
     return None
 

@@ -50,7 +50,7 @@ class SensorChecks(Composite):
     """It works after the command is out, so its findings are one tick old."""
 
     def __init__(self, vehicle: Vehicle, limits: Limits) -> None:
-        self._clearance_m = limits.stop_y_m
+        self._clearance_m = limits.flange_clearance_m
         self._profilers = ProfilerCheck(vehicle, limits), ProfilerCheck(vehicle, limits)
         self._encoders = EncoderCheck(vehicle)
         self._motion = MotionCheck(vehicle)

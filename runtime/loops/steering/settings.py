@@ -1,6 +1,7 @@
 """The steering loop's safety limits."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from math import inf
 
 from pydantic import Field
@@ -43,15 +44,16 @@ class Safety(Settings):
 class Limits:
     """The settings with their defaults worked out for a vehicle and track."""
 
-    torque_nm: float
-    torque_step_nm: float
-    speed_m_per_s: float
-    hand_over_y_m: float  # from the centre, as is the next but one
+    tick_s: float
+    torque_limit_nm: float
+    max_torque_step_nm: float
+    max_speed_m_per_s: float
+    lateral_limit_m: float  # from the centre, as is the next but one
     oscillation_nm: float  # the mean change of requested torque in a tick
-    stop_y_m: float
+    flange_clearance_m: float
     offset_jump_m: float
-    outage_s: float
-    tick_gap_s: float
+    max_dropout_s: float
+    max_tick_gap_s: float
     look_ahead_m: float
     braking_nm: float  # at each wheel of one axle: what a stop can count on
     braking_m_per_s2: float
@@ -63,6 +65,11 @@ class Limits:
     chord_m2: float  # times the curvature, what a centred wheelset's profilers read (Eq. 30)
     cant_m_per_s2: float  # the most that cant pulls sideways
     profiler_tolerance_m: float
+
+    @cached_property
+    def max_sample_gap_s(self) -> float:
+        """The longest dropout, and the time until the next good sample is due."""
+        return self.max_dropout_s + 0.999 * self.tick_s
 
     @classmethod
     def of(
@@ -92,16 +99,16 @@ class Limits:
             _PROFILER_TOLERANCE_RAD * vehicle.profiler_spacing_m, clearance_m / (2 if rough else 4)
         )
         return cls(
-            torque_nm=vehicle.torque_limit_nm,
-            torque_step_nm=safety.max_torque_step_nm or vehicle.torque_limit_nm / 3,
-            speed_m_per_s=safety.max_speed_m_per_s or (34.0 if full_size else 2.0),
-            hand_over_y_m=safety.lateral_limit_m or lateral_m,
+            tick_s=tick_s,
+            torque_limit_nm=vehicle.torque_limit_nm,
+            max_torque_step_nm=safety.max_torque_step_nm or vehicle.torque_limit_nm / 3,
+            max_speed_m_per_s=safety.max_speed_m_per_s or (34.0 if full_size else 2.0),
+            lateral_limit_m=safety.lateral_limit_m or lateral_m,
             oscillation_nm=vehicle.torque_limit_nm * (0.25 if rough else 0.15),
-            stop_y_m=clearance_m,
+            flange_clearance_m=clearance_m,
             offset_jump_m=0.8e-3 + 10 * vehicle.profiler_noise_m,
-            # The longest dropout, then the tick on which the next good sample is due.
-            outage_s=safety.max_dropout_s + 0.999 * tick_s,
-            tick_gap_s=safety.max_tick_gap_s,
+            max_dropout_s=safety.max_dropout_s,
+            max_tick_gap_s=safety.max_tick_gap_s,
             look_ahead_m=vehicle.half_wheelbase_m,
             braking_nm=spare_nm,
             braking_m_per_s2=braking_m_per_s2,

@@ -28,7 +28,7 @@ _MODEL_MARGIN = 1.4  # for the masses, and the torque between its samples
 _CURVE_MARGIN = 1.3
 _BLIND_M_PER_S = 0.15  # what steering may add to a wheel's speed, unseen
 # These three are shares of the wheel load.
-_LEAST_GRIP = 0.015
+_MIN_GRIP = 0.015
 _RESTORE_PER_S = 0.1
 _STEERING_RESTORE_PER_S = 1.0  # starved for long in a curve, a wheelset reaches the flange
 _KEPT_SHARE = 0.7  # of the force that a slipping wheel still carries
@@ -62,11 +62,11 @@ class SlipGuard(Stateful):
         self._radius_m, self._load_nm = vehicle.wheel_radius_m, vehicle.wheel_load_n * vehicle.wheel_radius_m
         self._nm_per_acceleration = vehicle.rolling_mass_kg * self._radius_m
         self._nm_per_rim_acceleration = vehicle.wheel_spin_inertia_kg_m2 / self._radius_m
-        self._least_nm = _LEAST_GRIP * self._load_nm
+        self._min_nm = _MIN_GRIP * self._load_nm
 
     def could_skid(self, torques_nm: Iterable[float]) -> bool:
         """Tell whether any of these is as much as a locked wheel takes, on the worst of rails."""
-        return any(abs(torque_nm) > self._least_nm for torque_nm in torques_nm)
+        return any(abs(torque_nm) > self._min_nm for torque_nm in torques_nm)
 
     def watch(
         self, measured: Measured, speeds_rad_per_s: Sequence[float], offsets_m: Sequence[float], patient: bool
@@ -194,7 +194,7 @@ class SlipGuard(Stateful):
         torques_nm: Sequence[float],
         least: float,
         gap_s: float,
-        most_ticks: float,
+        max_ticks: float,
     ) -> None:
         """Only a slide that the wheel's own torque can have made is a slip. Any other is the sensor's."""
         slip_ticks = [0.0] * 4
@@ -202,12 +202,12 @@ class SlipGuard(Stateful):
             way = copysign(1.0, slide)
             ticks = self.slip_ticks[wheel] if way * self.slides_m_per_s[wheel] > 0 else 0.0
             growth = abs(slide) - max(way * self.slides_m_per_s[wheel], 0.0)
-            most_nm = max(
+            max_nm = max(
                 way * torques_nm[wheel], way * self.torques_nm[wheel], way * self.earlier_nm[wheel], 0.0
             )
-            possible = growth <= _MODEL_MARGIN * most_nm / self._nm_per_rim_acceleration * gap_s + least
-            driven = growth > _GROWTH_M_PER_S2 * gap_s and most_nm > self._least_nm
-            if abs(slide) > least and possible and (driven or ticks >= _FLAG_TICKS) and ticks < most_ticks:
+            possible = growth <= _MODEL_MARGIN * max_nm / self._nm_per_rim_acceleration * gap_s + least
+            driven = growth > _GROWTH_M_PER_S2 * gap_s and max_nm > self._min_nm
+            if abs(slide) > least and possible and (driven or ticks >= _FLAG_TICKS) and ticks < max_ticks:
                 slip_ticks[wheel] = ticks + 1
         self.slip_ticks, self.slides_m_per_s = slip_ticks, slides
         self.slipping = max(slip_ticks) >= _FLAG_TICKS
@@ -221,5 +221,5 @@ class SlipGuard(Stateful):
                 # Two speeds span two ticks, and the torque between them counts most.
                 mean_nm = (3 * torques_nm[wheel] + 6 * self.torques_nm[wheel] + self.earlier_nm[wheel]) / 10
                 carried_nm = way * mean_nm - self._nm_per_rim_acceleration * gain / gap_s
-                limit_nm = max(_KEPT_SHARE * carried_nm, self._least_nm)
+                limit_nm = max(_KEPT_SHARE * carried_nm, self._min_nm)
                 self.cut_nm = max(self.cut_nm, self.vehicle.torque_limit_nm - limit_nm)

@@ -15,7 +15,6 @@ _RETURN_FADE_S = 0.04  # short, as the vehicle has been drifting
 @dataclass
 class SteeringTorque(Stateful):
     limits: Limits
-    tick_s: float
     last_nm: Sequence[float] = state_field("last_nm", (0.0, 0.0))
     # The torque blends from a held value into the request, so that control resumes with no kick.
     held_nm: Sequence[float] = state_field("held_nm", (0.0, 0.0))
@@ -33,17 +32,19 @@ class SteeringTorque(Stateful):
 
     def fade_out(self) -> Sequence[float]:
         """Return a request that takes the torque to zero, from the limit within a start's fade."""
-        return _nearest((0.0, 0.0), self.last_nm, self.limits.torque_nm * self.tick_s / _START_FADE_S)
+        return _nearest(
+            (0.0, 0.0), self.last_nm, self.limits.torque_limit_nm * self.limits.tick_s / _START_FADE_S
+        )
 
     def follow(self, requested_nm: Sequence[float], overrides: list[str]) -> Sequence[float]:
         """Return the nearest allowed torques, and add the rules that acted to `overrides`."""
-        most_nm, step_nm = self.limits.torque_nm, self.limits.torque_step_nm
+        max_nm, step_nm = self.limits.torque_limit_nm, self.limits.max_torque_step_nm
         front_nm, rear_nm = requested_nm
-        if abs(front_nm) > most_nm or abs(rear_nm) > most_nm:
+        if abs(front_nm) > max_nm or abs(rear_nm) > max_nm:
             overrides.append("torque_limit")
-            front_nm, rear_nm = _nearest(requested_nm, (0.0, 0.0), most_nm)
+            front_nm, rear_nm = _nearest(requested_nm, (0.0, 0.0), max_nm)
         if self.held_share:
-            self.held_share = held = max(0.0, self.held_share - self.tick_s / self.fade_s)
+            self.held_share = held = max(0.0, self.held_share - self.limits.tick_s / self.fade_s)
             front_nm += held * (self.held_nm[0] - front_nm)
             rear_nm += held * (self.held_nm[1] - rear_nm)
         if abs(front_nm - self.last_nm[0]) > step_nm or abs(rear_nm - self.last_nm[1]) > step_nm:
@@ -52,36 +53,36 @@ class SteeringTorque(Stateful):
         self.last_nm = front_nm, rear_nm
         return self.last_nm
 
-    def clamp(self, most_nm: float, overrides: list[str]) -> Sequence[float]:
+    def clamp(self, max_nm: float, overrides: list[str]) -> Sequence[float]:
         """Cut this tick's torques to leave room for braking: the flange is better than the track's end."""
-        if max(map(abs, self.last_nm)) > most_nm:
+        if max(map(abs, self.last_nm)) > max_nm:
             overrides.append("braking_first")
-            self.last_nm = _nearest(self.last_nm, (0.0, 0.0), most_nm)
+            self.last_nm = _nearest(self.last_nm, (0.0, 0.0), max_nm)
         return self.last_nm
 
     def spare(self, dead: Sequence[bool], overrides: list[str]) -> Sequence[float]:
         """Give a dead axle nothing, and bring it back at the allowed rate."""
-        most_nm = self.limits.torque_nm
+        max_nm = self.limits.torque_limit_nm
         caps_nm = [
-            0.0 if is_dead else cap_nm + self.limits.torque_step_nm
-            for is_dead, cap_nm in zip(dead, self.caps_nm or (most_nm, most_nm), strict=True)
+            0.0 if is_dead else cap_nm + self.limits.max_torque_step_nm
+            for is_dead, cap_nm in zip(dead, self.caps_nm or (max_nm, max_nm), strict=True)
         ]
-        self.caps_nm = caps_nm if min(caps_nm) < most_nm else ()
+        self.caps_nm = caps_nm if min(caps_nm) < max_nm else ()
         allowed_nm = [min(max(nm, -cap_nm), cap_nm) for nm, cap_nm in zip(self.last_nm, caps_nm, strict=True)]
         if any(dead) or allowed_nm != list(self.last_nm):
             overrides.append("dead_axle")
         return allowed_nm
 
 
-def share(steering_nm: float, common_nm: float, most_nm: float) -> tuple[float, float]:
+def share(steering_nm: float, common_nm: float, max_nm: float) -> tuple[float, float]:
     """Return an axle's left and right torque. Steering comes first, and traction gets the rest."""
-    spare_nm = most_nm - abs(steering_nm)
+    spare_nm = max_nm - abs(steering_nm)
     if abs(common_nm) < spare_nm:
         return common_nm + steering_nm, common_nm - steering_nm
     common_nm = copysign(spare_nm, common_nm)
     left_nm, right_nm = common_nm + steering_nm, common_nm - steering_nm
     # The sums may round up.
-    return min(max(left_nm, -most_nm), most_nm), min(max(right_nm, -most_nm), most_nm)
+    return min(max(left_nm, -max_nm), max_nm), min(max(right_nm, -max_nm), max_nm)
 
 
 def _nearest(wanted: Sequence[float], centres: Sequence[float], reach: float) -> list[float]:

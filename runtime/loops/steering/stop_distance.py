@@ -24,7 +24,7 @@ class StopDistance(Stateful):
     gone_m: float = state_field("gone_m", 0.0)
     braking_first: bool = state_field("braking_first", False)
 
-    def least_braking_nm(self, speed_m_per_s: float, gap_s: float, one_axle: bool) -> float:
+    def min_braking_nm(self, speed_m_per_s: float, gap_s: float, one_axle: bool) -> float:
         """Call on each tick of a stop. Return the torque that steering must leave to each wheel's brake."""
         speed_m_per_s = abs(speed_m_per_s)
         full_m_per_s2 = self.limits.full_braking_m_per_s2

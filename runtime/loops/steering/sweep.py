@@ -21,10 +21,10 @@ _RISE_S, _GIVE_WAY_S = 1.0, 0.03
 # The amplitude, as a share of the torque that the drives and the rail allow.
 _AT_REST, _UNDER_LAW = 0.25, 0.2
 # It gives way beyond any of these.
-_MOST_TORQUE = 0.6  # of that torque
-_MOST_OFFSET = 0.6  # of that at which the fallback takes over
-_MOST_CHANGE = 0.6  # of the change in a tick that counts as oscillation
-_MOST_YAW_RAD = 0.01
+_MAX_TORQUE = 0.6  # of that torque
+_MAX_OFFSET = 0.6  # of that at which the fallback takes over
+_MAX_CHANGE = 0.6  # of the change in a tick that counts as oscillation
+_MAX_YAW_RAD = 0.01
 
 
 def sweep_speed_m_per_s(vehicle: Vehicle) -> float:
@@ -60,7 +60,6 @@ def _chirp(time_s: float, period_s: float) -> float:
 class Sweep(Stateful):
     vehicle: Vehicle
     limits: Limits
-    tick_s: float
     enabled: bool
     ordered: bool = state_field("ordered", False)  # by a start: a jog is no sweep
     began_s: float = state_field("began_s", inf)
@@ -72,7 +71,7 @@ class Sweep(Stateful):
     def __post_init__(self) -> None:
         vehicle = self.vehicle
         grip_nm = vehicle.friction * vehicle.wheel_load_n * vehicle.wheel_radius_m
-        self._usable_nm, self._slowness = min(grip_nm, self.limits.torque_nm), _slowness(vehicle)
+        self._usable_nm, self._slowness = min(grip_nm, self.limits.torque_limit_nm), _slowness(vehicle)
 
     @property
     def at_rest(self) -> bool:
@@ -132,21 +131,21 @@ class Sweep(Stateful):
         """Return the response over the most allowed. At rest it counts from where the vehicle stood."""
         if self.at_rest:
             inputs = [now - then for now, then in zip(inputs, self.standing, strict=True)]
-        most_m, ahead_m = _MOST_OFFSET * self.limits.hand_over_y_m, 0.1 * inputs[SPEED]
+        max_m, ahead_m = _MAX_OFFSET * self.limits.lateral_limit_m, 0.1 * inputs[SPEED]
         return max(
-            max(hypot(inputs[y], ahead_m * inputs[yaw]) / most_m, abs(inputs[yaw]) / _MOST_YAW_RAD)
+            max(hypot(inputs[y], ahead_m * inputs[yaw]) / max_m, abs(inputs[yaw]) / _MAX_YAW_RAD)
             for y, yaw in ((FRONT_Y, FRONT_YAW), (REAR_Y, REAR_YAW))
         )
 
     def _effort(self, requested_nm: Sequence[float], change_nm: float) -> float:
-        most_nm = _MOST_TORQUE * self._usable_nm
+        max_nm = _MAX_TORQUE * self._usable_nm
         return max(
-            max(map(abs, requested_nm)) / most_nm, change_nm / (_MOST_CHANGE * self.limits.oscillation_nm)
+            max(map(abs, requested_nm)) / max_nm, change_nm / (_MAX_CHANGE * self.limits.oscillation_nm)
         )
 
     def _govern(self, response: float) -> None:
         """Grow slowly from nothing, and give way at once."""
-        step_s = self.tick_s / self._slowness
+        step_s = self.limits.tick_s / self._slowness
         if response > 1:
             self.gain /= response ** (step_s / _GIVE_WAY_S) * (1 + step_s / _FADE_S)
         else:

@@ -46,7 +46,6 @@ def allowed_repeat_s(vehicle: Vehicle, is_point_sensor: bool) -> float:
 class _SampleValidator(Stateful):
     names: ClassVar[tuple[str, ...]]
     limits: Limits
-    tick_s: float
     good_at_s: Sequence[float] = state_field("good_at_s", (inf,) * 4)
     flaws: Sequence[str | None] = state_field(
         "flaws", _NO_FLAWS
@@ -60,7 +59,7 @@ class _SampleValidator(Stateful):
 
     def _lasting_flaws(self, now_s: float) -> list[str | None]:
         return [
-            flaw if now_s - good_at_s >= self.limits.outage_s or flaw in _LATCHED else None
+            flaw if now_s - good_at_s >= self.limits.max_sample_gap_s or flaw in _LATCHED else None
             for flaw, good_at_s in zip(self.flaws, self.good_at_s, strict=True)
         ]
 
@@ -90,7 +89,7 @@ class ProfilerValidator(_SampleValidator):
         changed_at_s, rolling = list(self.changed_at_s), abs(speed_m_per_s) > MOVING_M_PER_S
         believed_m, good_m, rates = list(offsets_m), list(self.good_m), list(self.rates_m_per_s)
         flaws: list[str | None] = [None] * 4
-        oldest_s = now_s - MAX_AGE_TICKS * self.tick_s
+        oldest_s = now_s - MAX_AGE_TICKS * self.limits.tick_s
         for index in range(4):
             offset_m, stamp_s = offsets_m[index], stamps_s[index]
             step_m, gap_s = offset_m - good_m[index], stamp_s - self.good_at_s[index]
@@ -112,7 +111,7 @@ class ProfilerValidator(_SampleValidator):
             else:
                 good_m[index] = offset_m
                 if gap_s > 0 and step_m == step_m:
-                    rates[index] = step_m / max(gap_s, self.tick_s)
+                    rates[index] = step_m / max(gap_s, self.limits.tick_s)
                 continue
             believed_m[index] = nan
         self.seen_m, self.changed_at_s, self.good_m, self.rates_m_per_s = (
@@ -126,7 +125,7 @@ class ProfilerValidator(_SampleValidator):
 
     def _jumps(self, step_m: float, rate_m_per_s: float, gap_s: float) -> bool:
         """Tell whether a step is far outside standing still and going on as before."""
-        gap_s = min(gap_s, self.limits.outage_s)  # or a lasting offset would come to be believed
+        gap_s = min(gap_s, self.limits.max_sample_gap_s)  # or a lasting offset would come to be believed
         reach_m, onward_m = self.limits.offset_jump_m + _DRIFT_M_PER_S * gap_s, rate_m_per_s * gap_s
         return not min(onward_m, 0.0) - reach_m <= step_m <= max(onward_m, 0.0) + reach_m
 
@@ -148,7 +147,7 @@ class EncoderValidator(_SampleValidator):
         """Return the wheel speeds, judged against the vehicle's last speed unless it is NaN or they slip."""
         stamps_s, believed = measured.angle_at_s, list(speeds)
         flaws: list[str | None] = [None] * 4
-        oldest_s = now_s - MAX_AGE_TICKS * self.tick_s
+        oldest_s = now_s - MAX_AGE_TICKS * self.limits.tick_s
         expected = last_m_per_s / self.wheel_radius_m
         tolerance = _WHEEL_JUMP_M_PER_S / self.wheel_radius_m + _WHEEL_SPREAD * abs(expected)
         for index in range(4):
@@ -178,7 +177,7 @@ class DriveValidator(_SampleValidator):
     names = WHEELS
 
     def __post_init__(self) -> None:
-        self._commands_kept = round(self.lag_s / self.tick_s + MAX_AGE_TICKS) + 1
+        self._commands_kept = round(self.lag_s / self.limits.tick_s + MAX_AGE_TICKS) + 1
 
     def flawed_axles(self) -> tuple[bool, bool]:
         return any(self.flaws[:2]), any(self.flaws[2:])
@@ -194,7 +193,10 @@ class DriveValidator(_SampleValidator):
         """A drive that has faulted in use stays out for the rest of the run."""
         stamps_s, torques_nm, matched_at_s = measured.drive_at_s, measured.torque_nm, [now_s] * 4
         flaws: list[str | None] = [None] * 4
-        oldest_s, tolerance_nm = now_s - MAX_AGE_TICKS * self.tick_s, _MISMATCH_SHARE * self.limits.torque_nm
+        oldest_s, tolerance_nm = (
+            now_s - MAX_AGE_TICKS * self.limits.tick_s,
+            _MISMATCH_SHARE * self.limits.torque_limit_nm,
+        )
         for index in range(4):
             if self.flaws[index] in _LATCHED:
                 flaws[index] = self.flaws[index]
@@ -208,7 +210,7 @@ class DriveValidator(_SampleValidator):
                 asked_nm = [command[index] for command in self.commands]
                 if not min(asked_nm) - tolerance_nm <= torques_nm[index] <= max(asked_nm) + tolerance_nm:
                     matched_at_s[index] = min(self.matched_at_s[index], now_s)
-                    if now_s - matched_at_s[index] >= self.limits.outage_s:
+                    if now_s - matched_at_s[index] >= self.limits.max_sample_gap_s:
                         flaws[index] = "drive_mismatch"
         self.matched_at_s = matched_at_s
         self._judge(flaws, stamps_s, now_s)

@@ -7,15 +7,16 @@ from railloop.runtime.loops.steering.settings import Limits
 
 TICK_S = 0.01
 LIMITS = Limits(
-    torque_nm=6.0,
-    torque_step_nm=2.0,
-    speed_m_per_s=2.0,
-    hand_over_y_m=2e-3,
+    torque_limit_nm=6.0,
+    max_torque_step_nm=2.0,
+    max_speed_m_per_s=2.0,
+    lateral_limit_m=2e-3,
     oscillation_nm=0.9,
-    stop_y_m=9e-3,
+    flange_clearance_m=9e-3,
     offset_jump_m=1e-3,
-    outage_s=0.059,
-    tick_gap_s=0.1,
+    tick_s=TICK_S,
+    max_dropout_s=0.049,
+    max_tick_gap_s=0.1,
     look_ahead_m=0.15,
     braking_nm=4.0,
     braking_m_per_s2=0.8,

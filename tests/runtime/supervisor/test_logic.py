@@ -33,7 +33,6 @@ class Stand:
             CurvatureMap([(0.0, 0.0, 0.0)]),
             acceleration_m_per_s2=0.5,
             point_sensors=point_sensors,
-            tick_s=TICK_S,
             **modes,
         )
         self.speed, self.now_s, self.angle_rad, self.torques_nm = speed, now_s, 0.0, [0.0] * 4

@@ -63,7 +63,7 @@ def test_a_jog_is_at_walking_pace_and_leaves_the_speed_set(way, end):
 
 
 def test_a_jog_keeps_to_a_lower_speed_limit():
-    motion_request = after(Order("jog", -1), limits=replace(LIMITS, speed_m_per_s=0.1))
+    motion_request = after(Order("jog", -1), limits=replace(LIMITS, max_speed_m_per_s=0.1))
     assert (motion_request.target_m_per_s, rule_of(motion_request.reason_to_stop(-0.14))) == (
         -0.1,
         "speed_limit",

@@ -2,7 +2,7 @@ import pytest
 
 from railloop.runtime.loops.steering.policy_watchdog import PolicyWatchdog
 
-from .steering_stand import LIMITS, TICK_S, rule_of
+from .steering_stand import LIMITS, rule_of
 
 
 def inputs(axle=0, y_m=0.0, yaw_rad=0.0, speed=1.0):
@@ -12,7 +12,7 @@ def inputs(axle=0, y_m=0.0, yaw_rad=0.0, speed=1.0):
 
 
 def centred():
-    watchdog = PolicyWatchdog(LIMITS, TICK_S)
+    watchdog = PolicyWatchdog(LIMITS)
     watchdog.update(inputs(), moving=False)
     return watchdog
 

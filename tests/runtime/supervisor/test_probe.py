@@ -57,11 +57,11 @@ def test_a_skid_is_taken_back_and_holds_the_steering_briefly_and_never_astray():
     assert (push(probe, 1, stray=0.4), probe.skid_ticks) == ([0], 0)
 
 
-@pytest.mark.parametrize(("used_nm", "most_nm", "probe_nm"), [(0, 6, 3), (2, 6, 1.4), (1, 2, 1), (3, 2, 0)])
-def test_the_probe_takes_only_what_is_left(used_nm, most_nm, probe_nm):
+@pytest.mark.parametrize(("used_nm", "max_nm", "probe_nm"), [(0, 6, 3), (2, 6, 1.4), (1, 2, 1), (3, 2, 0)])
+def test_the_probe_takes_only_what_is_left(used_nm, max_nm, probe_nm):
     probe = Probe(20.0, always=True)
     push(probe, 63 + 17)
-    assert probe.torque_nm(used_nm, most_nm) == pytest.approx(probe_nm, abs=1e-2)
+    assert probe.torque_nm(used_nm, max_nm) == pytest.approx(probe_nm, abs=1e-2)
     assert probe.demand == pytest.approx(probe_nm / 20, abs=1e-3)
 
 

@@ -19,10 +19,10 @@ def test_the_defaults_at_scale():
         {
             "sharpest_curvature_per_m": 1 / 15,
             "slip_guard": True,
-            "torque_nm": 6,
-            "torque_step_nm": 2,
-            "speed_m_per_s": 2,
-            "hand_over_y_m": 2e-3,
+            "torque_limit_nm": 6,
+            "max_torque_step_nm": 2,
+            "max_speed_m_per_s": 2,
+            "lateral_limit_m": 2e-3,
             "chord_m2": 0.25**2 / 8,
             "full_braking_nm": 6,
             "full_braking_m_per_s2": 4 * 6 / 0.086 / 111.29,
@@ -30,10 +30,11 @@ def test_the_defaults_at_scale():
             "cant_m_per_s2": 0,
             "profiler_tolerance_m": 1e-3,
             "oscillation_nm": 0.9,
-            "stop_y_m": 9.2e-3,
+            "flange_clearance_m": 9.2e-3,
             "offset_jump_m": 1e-3,
-            "outage_s": 0.05999,
-            "tick_gap_s": 0.1,
+            "max_dropout_s": 0.05,
+            "tick_s": 0.01,
+            "max_tick_gap_s": 0.1,
             "look_ahead_m": 0.2,
             "braking_nm": spare_nm,
             "braking_m_per_s2": 2 * spare_nm / 0.086 / 111.29,
@@ -44,7 +45,7 @@ def test_the_defaults_at_scale():
 
 def test_the_defaults_at_full_size():
     full = limits(None, size="full")
-    assert (full.speed_m_per_s, full.hand_over_y_m) == (34, 4.6e-3)
+    assert (full.max_speed_m_per_s, full.lateral_limit_m) == (34, 4.6e-3)
 
 
 @pytest.mark.parametrize(
@@ -61,14 +62,14 @@ def test_only_a_full_size_law_that_follows_a_misaligned_rail_gets_more_room(
 ):
     track = Track(sections=[{"length_m": 10, "radius_m": 70}], irregularity=irregularity)
     own = Limits.of(Safety(), Vehicle(size=size), track, 0.01, centreline=centreline)
-    assert (1e3 * own.hand_over_y_m, own.oscillation_nm) == pytest.approx(
+    assert (1e3 * own.lateral_limit_m, own.oscillation_nm) == pytest.approx(
         (hand_over_mm, oscillation_nm), 1e-4
     )
 
 
 def test_settings_replace_the_defaults():
     own = limits(None, {"max_speed_m_per_s": 3, "max_torque_step_nm": 1, "lateral_limit_m": 0.004})
-    assert (own.speed_m_per_s, own.torque_step_nm, own.hand_over_y_m) == (3, 1, 0.004)
+    assert (own.max_speed_m_per_s, own.max_torque_step_nm, own.lateral_limit_m) == (3, 1, 0.004)
 
 
 def test_braking_counts_on_a_quarter_to_three_quarters_of_torque_or_grip():

@@ -2,7 +2,7 @@ import pytest
 
 from railloop.runtime.loops.steering.steering_torque import SteeringTorque, share
 
-from .steering_stand import LIMITS, TICK_S
+from .steering_stand import LIMITS
 
 
 def follow(steering, *requested_nm):
@@ -11,15 +11,15 @@ def follow(steering, *requested_nm):
 
 
 def settled(*torques_nm):
-    steering = SteeringTorque(LIMITS, TICK_S)
+    steering = SteeringTorque(LIMITS)
     for _ in range(12):
         follow(steering, *torques_nm)
     return steering
 
 
 def test_a_start_holds_nothing_and_fades_in_over_100_ms():
-    assert list(SteeringTorque(LIMITS, TICK_S).hold()) == [0, 0]
-    steering = SteeringTorque(LIMITS, TICK_S)
+    assert list(SteeringTorque(LIMITS).hold()) == [0, 0]
+    steering = SteeringTorque(LIMITS)
     for tick in range(1, 13):
         part = min(tick / 10, 1)
         assert follow(steering, 5, -3) == (pytest.approx([5 * part, -3 * part]), [])

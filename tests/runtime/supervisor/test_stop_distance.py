@@ -9,20 +9,20 @@ from railloop.runtime.loops.steering.stop_distance import StopDistance
 from .steering_stand import LIMITS, TICK_S, rule_of
 
 
-@pytest.mark.parametrize(("one_axle", "most_m"), [(False, 1.65), (True, 2.2)])
+@pytest.mark.parametrize(("one_axle", "max_m"), [(False, 1.65), (True, 2.2)])
 @pytest.mark.parametrize("spare_nm", [0, 1, 2.5])
-def test_a_stop_keeps_to_its_distance_whatever_steering_leaves(spare_nm, one_axle, most_m):
+def test_a_stop_keeps_to_its_distance_whatever_steering_leaves(spare_nm, one_axle, max_m):
     plan, speed, gone_m = StopDistance(LIMITS), 2.0, 0.0
     while speed > 0.05:
-        torque_nm = max(spare_nm, plan.least_braking_nm(speed, TICK_S, one_axle))
+        torque_nm = max(spare_nm, plan.min_braking_nm(speed, TICK_S, one_axle))
         gone_m += speed * TICK_S
         speed -= torque_nm / 6 * (1.25 if one_axle else 2.5) * TICK_S
-    assert most_m - 0.1 < gone_m < most_m + 0.02
+    assert max_m - 0.1 < gone_m < max_m + 0.02
 
 
 def test_a_stop_that_keeps_up_takes_nothing_from_steering():
     plan = StopDistance(LIMITS)
-    assert not any(plan.least_braking_nm(2 - 1.6 * tick * TICK_S, TICK_S, False) for tick in range(125))
+    assert not any(plan.min_braking_nm(2 - 1.6 * tick * TICK_S, TICK_S, False) for tick in range(125))
 
 
 def arriving(position_m, run_out_m):

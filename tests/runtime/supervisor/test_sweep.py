@@ -1,5 +1,6 @@
 """The figures are those of "The sweep" in docs/own-vehicle.md."""
 
+from dataclasses import replace
 from math import inf, nan
 
 import numpy as np
@@ -21,16 +22,16 @@ class Run:
     """A sweep on a vehicle that does not answer it, from `from_s` after the start."""
 
     def __init__(self, from_s=0.0, vehicle=DRY, tick_s=TICK_S, standing=None):
-        self.sweep, self.now_s = Sweep(vehicle, LIMITS, tick_s, enabled=True), 100.0
+        self.sweep, self.now_s = Sweep(vehicle, replace(LIMITS, tick_s=tick_s), enabled=True), 100.0
         self.sweep.apply_order(Order("start"))
         self.torques(tick_s, standing)
         self.now_s += from_s
 
     def torques(self, for_s, inputs=None, law=(0.0, 0.0), change_nm=0.0, state=State.RUNNING):
         inputs, rows = [(inputs or {}).get(index, 0.0) for index in range(13)], []
-        for _ in range(round(for_s / self.sweep.tick_s)):
+        for _ in range(round(for_s / self.sweep.limits.tick_s)):
             rows.append(self.sweep.excite(law, inputs, change_nm, state, self.now_s))
-            self.now_s += self.sweep.tick_s
+            self.now_s += self.sweep.limits.tick_s
         return np.array(rows)
 
 

@@ -15,15 +15,15 @@ each_side = pytest.mark.parametrize("side", [1, -1])
 
 
 def profilers(repeat_s=inf):
-    return validation.ProfilerValidator(LIMITS, TICK_S, repeats_s=[repeat_s] * 4)
+    return validation.ProfilerValidator(LIMITS, repeats_s=[repeat_s] * 4)
 
 
 def encoders():
-    return validation.EncoderValidator(LIMITS, TICK_S, wheel_radius_m=0.5)
+    return validation.EncoderValidator(LIMITS, wheel_radius_m=0.5)
 
 
 def drives():
-    return validation.DriveValidator(LIMITS, TICK_S, lag_s=0.02)
+    return validation.DriveValidator(LIMITS, lag_s=0.02)
 
 
 def scan(screen, now_s, offset_m, moving=True, speed=1.0, **changes):
@@ -222,6 +222,6 @@ def test_a_match_restarts_the_time_and_a_mismatch_stays():
 
 
 def test_only_the_wheel_that_slips_is_excused_a_jump():
-    screen = validation.EncoderValidator(LIMITS, TICK_S, wheel_radius_m=0.1)
+    screen = validation.EncoderValidator(LIMITS, wheel_radius_m=0.1)
     screen.screen(reading(), [20.0, 20.0, 10.0, 10.0], 1.0, 0.0, 0.0, slipping=(2, 0, 0, 0))
     assert list(screen.flaws) == [None, "implausible_sample", None, None]

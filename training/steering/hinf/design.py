@@ -26,7 +26,7 @@ _CHECKS = 200
 def design_hinf(config: SteeringConfig, out: Path, *, replace: bool = False) -> dict[str, object]:
     """Write a policy for the config's vehicle, course and speed limit. Return how it was made."""
     vehicle, started_s = config.vehicle, time.monotonic()
-    top_m_per_s = max(config.limits.speed_m_per_s, top_speed_for(vehicle))
+    top_m_per_s = max(config.limits.max_speed_m_per_s, top_speed_for(vehicle))
     try:
         with np.errstate(all="ignore"):
             schedule = synthesise(vehicle, SPEED_HEADROOM * top_m_per_s, config.course)

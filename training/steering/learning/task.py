@@ -122,7 +122,7 @@ def evaluate(
         for seed in range(learning.evaluation_seeds):
             task.steering.randomise = learning.randomise * (seed % 2)
             features, info = task.reset(seed=_EVALUATION_SEED + seed, options={"config": index})
-            rewards, watchdog, oscillates = [], PolicyWatchdog(config.limits, TICK_S), False
+            rewards, watchdog, oscillates = [], PolicyWatchdog(config.limits), False
             while "stop" not in info:
                 action = forward(layers, features)
                 oscillates |= bool(watchdog.oscillation((action * task.steering.output_scales).tolist()))
