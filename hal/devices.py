@@ -57,7 +57,11 @@ class Link(Protocol):
     """An open socket, port or bus. Once open it raises nothing: a lost device's samples just grow old."""
 
     def poll(self) -> None:
-        """Take in what has come and keep the connection up. Called every POLL_PERIOD_S between ticks."""
+        """Take in what has come and keep the connection up. Called every POLL_PERIOD_S between ticks.
+
+        A link may have a longer `poll_period_s` of its own, which saves the loop's wakes. It is
+        still polled shortly before each tick.
+        """
 
     def flush(self) -> None:
         """Send what only a live loop may send. Called once in each tick, after its writes."""

@@ -1,7 +1,7 @@
 """Builds a run from a config. Whatever can be refused is refused here, before anything moves."""
 
 import platform
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from functools import cached_property, partial
 from importlib.metadata import version
@@ -22,7 +22,7 @@ from railloop.runtime.core.controller import Controller
 from railloop.runtime.core.listeners import Listener, Summary
 from railloop.runtime.core.log.recorder import InFolder, Recorder
 from railloop.runtime.core.log.scan_ring import ScanRing
-from railloop.runtime.core.loop import Order
+from railloop.runtime.core.loop import LoopIO, Order
 from railloop.runtime.core.runner import Runner
 from railloop.runtime.core.script import Script
 from railloop.runtime.core.shadow import Shadow
@@ -52,8 +52,8 @@ class _Results(Listener):
             summary["shadow"] = {"policy": self._shadow.policy.name, "failure": self._shadow.failure}
 
 
-class _Verdict(Listener):
-    """Lists what makes a run fail. It comes after the metrics and the harms."""
+class _Expectations(Listener):
+    """Lists what makes a run fail."""
 
     def __init__(self, config: Config) -> None:
         self._expect = config.expect
@@ -73,51 +73,27 @@ class Run:
         self._calibration = factory.load_calibration()
         clock = clock or (SimulatedClock() if fast else MonotonicClock())
         with ExitStack() as stack:
+            # Policies come first: loading takes long, and open drives want their heartbeat.
             self._policies = stack.enter_context(closing(PolicyLoader(config, paced=clock.paced)))
-            policy = self._policies.load(config.policy)
-            controller = Controller(
-                factory.logic(self._calibration), policy, load_here(config, factory.fallback)
-            )
-            if faults := faults_of(config.faults, "policy"):
-                controller.policy = FaultyPolicy(controller.policy, faults, lambda: self.ticker.time_s)
+            controller = self._load_controller()
             shadow = Shadow(self._policies.load(config.shadow, shadow=True)) if config.shadow else None
             remote = stack.enter_context(closing(Remote(config.emulator))) if config.emulator else None
             self.devices = stack.enter_context(factory.open_devices(clock))
             self.world = self.devices.world
-            if self.world and clock.paced:
-                factory.prepare_for_orders(self.world)
-            self.devices.require_calibrated(self._calibration)
-            io = factory.io(self.devices, self._calibration)
-            if remote:  # only now that the devices are ours, and not another loop's
-                remote.send("put_back")
+            io = self._connect_io(clock, remote)
+            self.ticker: Ticker[Any] = Ticker(
+                controller, io, clock, self.world, shadow, inboxes=self._inboxes(controller)
+            )
+            monitors = self._start_monitors(stack)
+            self._priority = Priority(config.realtime, self.ticker)
+            self._listeners = self._own_listeners(remote, monitors)
             self._scans = ScanRing(partial(factory.scans, io), config.log, config.tick_s)
-            self.ticker: Ticker[Any] = Ticker(controller, io, clock, self.world, shadow)
-            self.ticker.inboxes.append(partial(self._policies.ready, controller))
-            if config.orders:
-                self.ticker.inboxes.append(Script(config.orders, config.loop, lambda: self.ticker.time_s))
+            self._live_snapshot = LiveSnapshot(
+                factory, io, self.devices, lambda: monitors.findings if monitors else {}
+            )
             self._runner = Runner(
                 self.ticker, config.duration_s, all_simulated=not config.real_devices, one_job=factory.one_job
             )
-            columns = self.ticker.columns
-            self._listeners = [
-                *factory.listeners(columns, self.world, remote),
-                _Results(config, self.devices, shadow),
-                factory.harm_monitor(columns),
-                _Verdict(config),
-            ]
-            if config.real_devices:
-                self._listeners.insert(0, factory.measured_score(columns))
-            host = None
-            if recipes := factory.monitors():
-                host = (SidecarMonitors if clock.paced else InlineMonitors)(
-                    recipes, columns, self.ticker.notices
-                )
-                self._listeners.append(stack.enter_context(closing(host)))
-            self._live_snapshot = LiveSnapshot(
-                factory, io, self.devices, lambda: host.findings if host else {}
-            )
-            self._priority = Priority(config.realtime, self.ticker)
-            self._listeners.append(self._priority)
             if config.real_devices:
                 self._priority.ask()
             self._open = stack.pop_all()
@@ -159,6 +135,52 @@ class Run:
             self.ticker.orders.extendleft(self.factory.restart_orders())
         with self._open, self._recording(InFolder(), listeners) as recorder:
             self._runner.serve([*self._listeners, recorder, *listeners], label)
+
+    def _load_controller(self) -> Controller[Any]:
+        config, factory = self.config, self.factory
+        policy = self._policies.load(config.policy)
+        controller = Controller(factory.logic(self._calibration), policy, load_here(config, factory.fallback))
+        if faults := faults_of(config.faults, "policy"):
+            controller.policy = FaultyPolicy(policy, faults, lambda: self.ticker.time_s)
+        return controller
+
+    def _connect_io(self, clock: Clock, remote: Remote | None) -> LoopIO[Any]:
+        if self.world and clock.paced:
+            self.factory.prepare_for_orders(self.world)
+        self.devices.require_calibrated(self._calibration)
+        io = self.factory.io(self.devices, self._calibration)
+        if remote:  # only now that the devices are ours, and not another loop's
+            remote.send("put_back")
+        return io
+
+    def _inboxes(self, controller: Controller[Any]) -> list[Callable[[], Iterable[Order]]]:
+        loaded = partial(self._policies.ready, controller)
+        if not self.config.orders:
+            return [loaded]
+        return [loaded, Script(self.config.orders, self.config.loop, lambda: self.ticker.time_s)]
+
+    def _start_monitors(self, stack: ExitStack) -> SidecarMonitors | InlineMonitors | None:
+        if not (specs := self.factory.monitors()):
+            return None
+        host = SidecarMonitors if self.ticker.clock.paced else InlineMonitors
+        return stack.enter_context(closing(host(specs, self.ticker.columns, self.ticker.notices)))
+
+    def _own_listeners(self, remote: Remote | None, monitors: Listener | None) -> list[Listener]:
+        """Return them in the order in which they add to the summary. Each may read what is there by then.
+
+        The recorder comes after these, so that the log has the whole summary. The caller's come last.
+        """
+        config, factory, columns = self.config, self.factory, self.ticker.columns
+        listeners = [
+            factory.measured_score(columns) if config.real_devices else None,  # metrics
+            *factory.listeners(columns, self.world, remote),
+            _Results(config, self.devices, self.ticker.shadow),  # a simulator's metrics
+            factory.harm_monitor(columns),  # reads the metrics
+            _Expectations(config),  # reads the metrics and the harms
+            monitors,
+            self._priority,
+        ]
+        return [listener for listener in listeners if listener]
 
     @contextmanager
     def _recording(self, where: Path | InFolder, listeners: Sequence[Listener]) -> Iterator[Recorder]:

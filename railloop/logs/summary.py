@@ -6,9 +6,9 @@ import numpy as np
 
 from railloop.config.model import Config
 from railloop.plugin.registry import factory_of
-from railloop.runtime.core.histogram import Histogram
 from railloop.runtime.core.listeners import Summary
 from railloop.runtime.core.log_reader import Block, Log
+from railloop.runtime.core.timings import TIMINGS, Timings
 
 
 class _Tally:
@@ -17,7 +17,8 @@ class _Tally:
         self._first_s = self._last_s = 0.0
         self._handed_over = ""
         self._overrides: Counter[str] = Counter()
-        self._timings = {"latency_us": Histogram(), "wake_error_us": Histogram()}
+        self._timed = [name for name in TIMINGS if name in log.columns]  # an older log has fewer
+        self._timings = Timings(self._timed)
         self._summary: Summary = {
             "loop": log.header["loop"],
             "outcome": "unknown",
@@ -37,25 +38,22 @@ class _Tally:
                 self._summary.setdefault("fallback", self._handed_over)
         if not len(block.ticks):
             return
-        times_s, bits, *timings = block.ticks[:, self._log.index(("time_s", "overrides", *self._timings))].T
+        times_s, bits = block.ticks[:, self._log.index(("time_s", "overrides"))].T
         self._first_s, self._last_s = self._first_s if self._ticks else times_s[0], times_s[-1]
         self._ticks += len(times_s)
         for bit, rule in enumerate(self._log.header["rules"]):
             self._overrides += Counter({rule: int(np.sum(bits.astype(np.int64) >> bit & 1))})
-        for histogram, values_us in zip(self._timings.values(), timings, strict=True):
-            for value_us in values_us.tolist():
-                histogram.add(value_us)
+        self._timings.add(block.ticks[:, self._log.index(self._timed)].ravel().tolist())
 
     def summary(self) -> Summary:
         header = self._log.header
         slots = round((self._last_s - self._first_s) / header["tick_s"]) + bool(self._ticks)
-        timing = {name: histogram.summary() for name, histogram in self._timings.items()}
         return {
             **self._summary,
             **({"label": header["label"]} if header.get("label") else {}),
             "ticks": self._ticks,
             "overrides": dict(self._overrides),
-            "timing": {**timing, "overruns": slots - self._ticks, "real_time_factor": None},
+            "timing": {**self._timings.summary(), "overruns": slots - self._ticks, "real_time_factor": None},
         }
 
 

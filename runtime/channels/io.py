@@ -27,14 +27,12 @@ class ChannelIO:
         self._reads = [channel.read for channel in channels.values()]
         self._outputs: list[Output] = [channels[name] for name in outputs]
         self._writes = list(enumerate(output.write for output in self._outputs))
-        self._samples = [_NO_SAMPLE] * len(channels)
 
-    def read(self) -> Measured:
-        self._samples = [read() or _NO_SAMPLE for read in self._reads]
-        return self.reread()
+    def read(self) -> Sequence[ValueSample]:
+        return [read() or _NO_SAMPLE for read in self._reads]
 
-    def reread(self) -> Measured:
-        return Measured(*zip(*self._samples, strict=False))
+    def estimate(self, samples: Sequence[ValueSample]) -> Measured:
+        return Measured(*zip(*samples, strict=False))
 
     def write(self, command: Sequence[float]) -> Sequence[float]:
         sent = [*command]

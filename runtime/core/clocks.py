@@ -4,6 +4,8 @@ import time
 
 
 class MonotonicClock:
+    """Real time."""
+
     paced = True
     now_s = staticmethod(time.monotonic)
 
@@ -18,6 +20,8 @@ class MonotonicClock:
 
 
 class SimulatedClock:
+    """Time that jumps to the end of each wait."""
+
     paced = False
 
     def __init__(self) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import isfinite, nan
-from typing import Any, Generic, NamedTuple
+from typing import Generic, NamedTuple
 
 import numpy as np
 
@@ -18,7 +18,8 @@ from railloop.runtime.core.loop import (
     TimesDecisions,
     Trip,
 )
-from railloop.runtime.core.snapshot import Composite, Stateful, state_field
+from railloop.runtime.core.rules import MISSED_DEADLINES, MissedTicks
+from railloop.runtime.core.snapshot import Checkpoint, Composite, Stateful, state_field
 from railloop.runtime.core.supervisor import Event, Supervisor
 
 _RULES = (
@@ -34,6 +35,8 @@ _MAX_LATE_S = 0.05  # without a break; the fallback covers each such tick
 
 
 class Step(NamedTuple):
+    """What the controller made of one tick's measurements."""
+
     state: State
     inputs: Sequence[float]
     requested: Sequence[float]
@@ -54,15 +57,27 @@ class _Decisions(Stateful):
 
 
 class Controller(Composite, Generic[Measured]):
-    """A snapshot has all state but the policies' own, which only `advance_policies` and orders change."""
+    """Joins a loop's logic, the policy, the fallback and the state machine.
+
+    A snapshot has all state but the policies' own, which only `advance_policies` and orders change.
+    """
 
     def __init__(self, logic: Logic[Measured], policy: Policy, fallback: Policy) -> None:
-        self.logic, self.policy, self.fallback = logic, policy, fallback
+        self.logic = logic
+        self.policy = policy
+        self.fallback = fallback
         self.candidate = policy  # what a `policy` order puts in charge
         self.supervisor = Supervisor()
-        self.rules = (*_RULES, *logic.rules)
+        self.rules = tuple(dict.fromkeys((*_RULES, *logic.rules, MISSED_DEADLINES)))
         self._decisions = _Decisions()
-        self._parts = {"logic": logic, "supervisor": self.supervisor, "decisions": self._decisions}
+        self._missed_ticks = MissedTicks(logic.tick_s)
+        self._parts = {
+            "logic": logic,
+            "supervisor": self.supervisor,
+            "decisions": self._decisions,
+            "missed_ticks": self._missed_ticks,
+        }
+        self._checkpoint = Checkpoint(self)
         self._ticks_per_decision = max(1.0, round(1 / (policy.signals.rate_hz * logic.tick_s), 9))
         self._max_late_ticks = round(_MAX_LATE_S / logic.tick_s)
         self._inputs = np.zeros(len(policy.signals.inputs))
@@ -73,25 +88,29 @@ class Controller(Composite, Generic[Measured]):
 
     def step(self, measured: Measured, now_s: float, orders: Sequence[Order] = ()) -> Step:
         """Turn measurements into a command. Call `advance_policies` once the command is out."""
-        supervisor, logic = self.supervisor, self.logic
-        supervisor.events, self._asked = (), False
+        supervisor = self.supervisor
+        logic = self.logic
+        supervisor.events = ()
+        self._asked = False
+        self._missed_ticks.update(now_s)
         overrides: list[str] = []
         for order in orders:
-            self._take(order, now_s, overrides)
+            self._apply_order(order, now_s, overrides)
         inputs = logic.observe(measured, now_s, supervisor.state)
         if supervisor.start_pending or supervisor.moving:
             ready = supervisor.start_pending and logic.arm()
             if trip := supervisor.lost_link(now_s):
                 self._stop(trip, overrides)
-            for doubt in logic.warnings():
-                supervisor.warn(doubt)
+            for warning in logic.warnings():
+                supervisor.warn(warning)
             if trip := logic.reason_to_stop():
-                self._stop(trip, overrides)
+                self._stop(self._missed_ticks.root_cause(trip), overrides)
             if ready and supervisor.start_pending:
                 supervisor.start()
             if supervisor.state == _STOPPING and logic.is_safe():
                 supervisor.finish()
-        requested = allowed = self._no_request
+        requested = self._no_request
+        allowed = requested
         due = self._decisions.ticks_left < 0.5 or bool(supervisor.fallback_rule)
         if self._wants_decision and (due := self._wants_decision()):
             self._decisions.ticks_left = 0
@@ -110,22 +129,23 @@ class Controller(Composite, Generic[Measured]):
         if self._check_afterwards:
             self._check_afterwards(step.applied)
 
-    def warm_up(self, snapshot: dict[str, Any], measured: Measured, now_s: float) -> None:
-        """Take a past step again from its snapshot, to warm the caches. Nothing is left of it."""
-        present, policy = self.snapshot(), self.policy
-        self.restore(snapshot)
+    def warm_up(self, measured: Measured, now_s: float) -> None:
+        """Take a step to warm the caches, and undo it."""
+        policy = self.policy
+        self._checkpoint.save()
         self.policy = policy if policy.can_warm_up else self.fallback
         self.step(measured, now_s)
         self.policy = policy
-        self.restore(present)
+        self._checkpoint.roll_back()
 
     def refusal(self, order: Order) -> str | None:
         """Return why an order cannot be obeyed now."""
         logic = self.logic
         return order.refused or self.supervisor.refusal(order, logic.orders_at_rest) or logic.refusal(order)
 
-    def _take(self, order: Order, now_s: float, overrides: list[str]) -> None:
-        supervisor, refusal = self.supervisor, self.refusal(order)
+    def _apply_order(self, order: Order, now_s: float, overrides: list[str]) -> None:
+        supervisor = self.supervisor
+        refusal = self.refusal(order)
         supervisor.emit(
             "order", "warning" if refusal else "debug", **order._replace(refused=refusal)._asdict()
         )
@@ -159,7 +179,8 @@ class Controller(Composite, Generic[Measured]):
         self, inputs: Sequence[float], overrides: list[str]
     ) -> tuple[Sequence[float], Sequence[float]]:
         """Return what was requested, and what goes on to the limits."""
-        supervisor, request = self.supervisor, None
+        supervisor = self.supervisor
+        request = None
         if isfinite(sum(inputs)) and not supervisor.fallback_rule:
             request, trip = self._ask_policy(inputs)
             if trip is None:
@@ -177,7 +198,9 @@ class Controller(Composite, Generic[Measured]):
     def _ask_policy(self, inputs: Sequence[float]) -> tuple[Sequence[float], Trip | None]:
         decisions = self._decisions
         if decisions.ticks_left < 0.5:
-            self._asked, late_before, decisions.late = True, decisions.late, 0
+            self._asked = True
+            late_before = decisions.late
+            decisions.late = 0
             self._inputs[:] = inputs
             try:
                 decisions.request = self.policy.act(self._inputs).tolist()

@@ -12,7 +12,7 @@ Summary = dict[str, Any]
 
 
 class Listener:
-    """Called between ticks, so it may not wait on a paced clock. A service also ticks between runs."""
+    """Takes ticks and events. It may not wait on a paced clock. A service also ticks between runs."""
 
     def begin(self, label: str) -> None:
         """A run starts with the next tick."""
@@ -21,7 +21,7 @@ class Listener:
         """Take one of a tick's events. They come before its values."""
 
     def tick(self, row: Sequence[float]) -> str | None:
-        """Take one tick's values. Return a complaint, once, if they can no longer be kept."""
+        """Take one tick's values. Return a problem, once, if they can no longer be kept."""
 
     def end(self, summary: Summary) -> None:
         """The run is over. A listener may add to the summary, for those after it."""
@@ -32,6 +32,8 @@ def _sentence(time_s: float, event: Event) -> str:
 
 
 class EventDispatcher:
+    """Calls the listeners in their order, and keeps what a run's summary tells of its events."""
+
     def __init__(self, listeners: Sequence[Listener], rules: Sequence[str]) -> None:
         self.listeners = listeners
         self._bits = {rule: 1 << index for index, rule in enumerate(rules)}
@@ -60,8 +62,8 @@ class EventDispatcher:
 
     def tick(self, row: Sequence[float]) -> None:
         for listener in self.listeners:
-            if complaint := listener.tick(row):
-                self.emit(row[0], {"event": "listener_failed", "level": "error", "detail": complaint})
+            if problem := listener.tick(row):
+                self.emit(row[0], {"event": "listener_failed", "level": "error", "detail": problem})
 
     def emit(self, time_s: float, event: Event) -> None:
         for listener in self.listeners:

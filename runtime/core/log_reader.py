@@ -100,7 +100,8 @@ class Log:
 
     def blocks(self) -> Iterator[Block]:
         """Yield at least one block, and hold no more than a few megabytes at a time."""
-        block, size = Block(), 0
+        block = Block()
+        size = 0
         rows: list[bytes] = []
         tick_bytes = log.tick_struct(self.columns).size
         try:
@@ -111,7 +112,9 @@ class Log:
                     rows.append(data[len(log.CDR_LITTLE_ENDIAN) :])
                     if (size := size + tick_bytes) >= _BLOCK_BYTES:
                         yield self._filled(block, rows)
-                        block, rows, size = Block(), [], 0
+                        block = Block()
+                        rows = []
+                        size = 0
                 elif topic == log.SCANS_TOPIC:
                     block.scans.append(data)
                     size += len(data)
@@ -128,10 +131,13 @@ class Log:
 
     def _messages(self) -> Iterator[tuple[str, bytes]]:
         topics: dict[int, str] = {}
-        decompressor, message, unpack = zstandard.ZstdDecompressor(), int(Opcode.MESSAGE), _RECORD.unpack_from
+        decompressor = zstandard.ZstdDecompressor()
+        message = int(Opcode.MESSAGE)
+        unpack = _RECORD.unpack_from
         with self._open() as file:
             for _, chunk in _records(file, (Opcode.CHUNK,)):
-                content, end = _unpack_chunk(chunk, decompressor), 0
+                content = _unpack_chunk(chunk, decompressor)
+                end = 0
                 while end < len(content):
                     opcode, size = unpack(content, end)
                     start = end + _RECORD.size
@@ -210,7 +216,8 @@ def _unpack_chunk(chunk: bytes, decompressor: zstandard.ZstdDecompressor) -> byt
 
 def unpack_scans(message: bytes) -> tuple[float, list[tuple[Points, Points]]]:
     """Return a tick's time, and each scanner's x and z. They are empty where it had sent nothing."""
-    arrays, at = [], log.TIME_S.size
+    arrays = []
+    at = log.TIME_S.size
     while at < len(message):
         arrays.append(np.frombuffer(message, "<f4", log.POINTS.unpack_from(message, at)[0], at + 4))
         at += log.POINTS.size + arrays[-1].nbytes

@@ -11,7 +11,7 @@ Measured_in = TypeVar("Measured_in", contravariant=True)
 
 
 class State(IntEnum):
-    """Logs hold these numbers."""
+    """The supervisor's states. Logs hold these numbers."""
 
     STANDBY = 0
     RUNNING = 1
@@ -44,13 +44,15 @@ class Trip(NamedTuple):
 
 
 class Actuation(NamedTuple):
+    """A request after the limits."""
+
     command: Sequence[float]  # for the devices
     applied: Sequence[float]  # the same, in the terms of the policy's outputs
     overrides: Sequence[str]  # the rules that changed the request
 
 
 class Logic(Protocol[Measured_in]):
-    """Each tick takes the orders, then calls `observe` first and `actuate` last."""
+    """A loop's rules. Each tick takes the orders, then calls `observe` first and `actuate` last."""
 
     tick_s: float
     rules: tuple[str, ...]  # every name that a trip or an override can carry
@@ -112,14 +114,15 @@ class ChecksAfterwards(Protocol):
 class LoopIO(Protocol[Measured]):
     """A loop's devices, real or simulated."""
 
-    measured_columns: tuple[str, ...]
+    measured_columns: tuple[str, ...]  # those that end in `_at_s` are the samples' time stamps
     command_columns: tuple[str, ...]
     links: Sequence[Link]
 
-    def read(self) -> Measured: ...
+    def read(self) -> Any:
+        """Return the devices' newest raw samples. A warm-up reads too, so this may change no result."""
 
-    def reread(self) -> Measured:
-        """Work out the last reading again from its raw samples, and touch no device."""
+    def estimate(self, samples: Any) -> Measured:
+        """Work out the measurements from the samples, and touch no device."""
 
     def write(self, command: Sequence[float]) -> Sequence[float]:
         """Send a command, and return it as sent."""

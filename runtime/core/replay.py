@@ -47,8 +47,12 @@ class AsLogged(Policy):
     """
 
     def __init__(self, policy: Policy, failure: Callable[[], type[Exception] | None]) -> None:
-        self.name, self.engine, self.signals, self.source = policy.name, policy.engine, policy.signals, None
-        self._policy, self._failure = policy, failure
+        self.name = policy.name
+        self.engine = policy.engine
+        self.signals = policy.signals
+        self.source = None
+        self._policy = policy
+        self._failure = failure
         self._owed: list[Callable[[], object]] = []
 
     def act(self, inputs: Floats) -> Floats:
@@ -77,17 +81,21 @@ class AsLogged(Policy):
 def _order(event: Message) -> Order:
     order = Order(**{key: event[key] for key in Order._fields if key in event})
     # Strict JSON has null for what is not finite.
-    value, lease_s = event["value"], event["lease_s"]
+    value = event["value"]
+    lease_s = event["lease_s"]
     return order._replace(value=nan if value is None else value, lease_s=inf if lease_s is None else lease_s)
 
 
 class Replay(Generic[Measured]):
     def __init__(self, log: Log, stage: ReplayContext[Measured], playhead: Playhead) -> None:
-        self._log, self._stage, self._playhead = log, stage, playhead
+        self._log = log
+        self._stage = stage
+        self._playhead = playhead
         self._dispatcher = EventDispatcher((), stage.controller.rules)
         self._commands = [name for name in log.columns if name.startswith("computed_")]
         self._request = next(name for name in log.columns if name.startswith("requested_"))
-        self._ticks = self._differing = 0
+        self._ticks = 0
+        self._differing = 0
         self._first_difference_s: float | None = None
         self._largest = np.zeros(len(self._commands))
 
@@ -110,17 +118,21 @@ class Replay(Generic[Measured]):
         }
 
     def _step_through(self, block: Block) -> list[Sequence[float]]:
-        controller, playhead = self._stage.controller, self._playhead
-        orders, states = defaultdict(list), defaultdict(list)
+        controller = self._stage.controller
+        playhead = self._playhead
+        orders = defaultdict(list)
+        states = defaultdict(list)
         for index, event in block.events:
             if event["event"] == "order":
                 orders[index].append(_order(event))
         for index, state in block.states:
             states[index].append(state)
         times = block.ticks[:, self._log.index(("time_s", "clock_s"))].tolist()
-        failures, commands = self._failures(block), []
+        failures = self._failures(block)
+        commands = []
         for index, measured in enumerate(self._stage.measurements(block)):
-            (playhead.time_s, now_s), playhead.failure = times[index], failures.get(index)
+            (playhead.time_s, now_s) = times[index]
+            playhead.failure = failures.get(index)
             for state in states.get(index, ()):
                 self._take(state)
             step = controller.step(measured, now_s, orders.get(index, ()))

@@ -6,21 +6,26 @@ from collections.abc import Sequence
 from math import inf
 from typing import Any
 
-from railloop.runtime.core.histogram import Histogram
 from railloop.runtime.core.listeners import EventDispatcher, Listener, Summary
 from railloop.runtime.core.loop import STARTS, Order, State
 from railloop.runtime.core.ticker import Ticker
+from railloop.runtime.core.timings import Timings
 
 
 class Runner:
-    """With `one_job`, the duration and an operator's stop end all episodes, and a service takes them all."""
+    """Takes a ticker through runs and their episodes, and sums each run up.
+
+    With `one_job`, a run's episodes belong together: the duration or an operator's stop ends them all.
+    """
 
     def __init__(
         self, ticker: Ticker[Any], duration_s: float | None, *, all_simulated: bool, one_job: bool = False
     ) -> None:
-        self._ticker, self._supervisor = ticker, ticker.controller.supervisor
+        self._ticker = ticker
+        self._supervisor = ticker.controller.supervisor
         self._episode_ticks = inf if duration_s is None else max(1, round(duration_s / ticker.tick_s))
-        self._all_simulated, self._one_job = all_simulated, one_job
+        self._all_simulated = all_simulated
+        self._one_job = one_job
         self._quitting = False
 
     def quit(self, source: str) -> None:
@@ -33,11 +38,12 @@ class Runner:
         dispatcher = EventDispatcher(listeners, self._ticker.controller.rules)
         self._start_if_simulated(label)
         with self._ticker.ticking():
-            return self._run(dispatcher, label, alone=True)
+            return self._run(dispatcher, label, single_run=True)
 
     def serve(self, listeners: Sequence[Listener], label: str = "") -> None:
         """Stay up until `quit`. After a fault, only an operator's reset leads back to standby."""
-        ticker, supervisor = self._ticker, self._supervisor
+        ticker = self._ticker
+        supervisor = self._supervisor
         dispatcher = EventDispatcher(listeners, ticker.controller.rules)
         self._start_if_simulated(label)
         with ticker.ticking():
@@ -50,28 +56,32 @@ class Runner:
                         ticker.orders[0] = first._replace(refused=refusal)
                         ticker.tick(dispatcher)
                     elif not self._quitting:
-                        self._run(dispatcher, first.label, alone=False)
+                        self._run(dispatcher, first.label, single_run=False)
 
     def _start_if_simulated(self, label: str) -> None:
         if self._all_simulated and not any(order.kind == "start" for order in self._ticker.orders):
             self._ticker.orders.appendleft(Order("start", source="simulation", label=label))
 
-    def _run(self, dispatcher: EventDispatcher, label: str, *, alone: bool) -> Summary:
-        ticker, supervisor = self._ticker, self._supervisor
-        ticker.latency_us, ticker.wake_error_us = Histogram(), Histogram()
+    def _run(self, dispatcher: EventDispatcher, label: str, *, single_run: bool) -> Summary:
+        ticker = self._ticker
+        supervisor = self._supervisor
+        ticker.timings = Timings()
         dispatcher.overrides = Counter()
         dispatcher.fallback = None
         dispatcher.warnings = {}
-        first_tick, ticks_before, started_s = ticker.next_tick, ticker.ticks, time.monotonic()
+        first_tick = ticker.next_tick
+        ticks_before = ticker.ticks
+        started_s = time.monotonic()
         for listener in dispatcher.listeners:
             listener.begin(label)
         while True:
             since = first_tick if self._one_job else ticker.next_tick
-            called_off = self._episode(dispatcher, since, cut_short=alone and self._all_simulated)
-            goes_on = not called_off if self._one_job and not supervisor.jogging else alone
-            if not goes_on or supervisor.fault or self._quitting or not self._go_on():
+            interrupted = self._episode(dispatcher, since, cut_short=single_run and self._all_simulated)
+            continues = not interrupted if self._one_job and not supervisor.jogging else single_run
+            if not continues or supervisor.fault or self._quitting or not self._queue_next_episode():
                 break
-        ticks, slots = ticker.ticks - ticks_before, ticker.next_tick - first_tick
+        ticks = ticker.ticks - ticks_before
+        slots = ticker.next_tick - first_tick
         policy = ticker.controller.policy
         summary = {
             "loop": policy.signals.loop,
@@ -85,8 +95,7 @@ class Runner:
             "engine": policy.engine,
             "overrides": dict(dispatcher.overrides),
             "timing": {
-                "latency_us": ticker.latency_us.summary(),
-                "wake_error_us": ticker.wake_error_us.summary(),
+                **ticker.timings.summary(),
                 "overruns": slots - ticks,
                 "real_time_factor": round(slots * ticker.tick_s / (time.monotonic() - started_s), 4),
             },
@@ -95,7 +104,7 @@ class Runner:
             listener.end(summary)
         return summary
 
-    def _go_on(self) -> bool:
+    def _queue_next_episode(self) -> bool:
         """Queue the orders that lead into the next episode, if there is one. A jog is no episode."""
         ticker = self._ticker
         if self._supervisor.jogging:
@@ -112,14 +121,17 @@ class Runner:
         With `cut_short`, the duration ends it with no braking, though a stop under way is seen through.
         """
         ticker = self._ticker
-        last_tick, waiting, told = since + self._episode_ticks, not self._all_simulated, False
+        last_tick = since + self._episode_ticks
+        waiting = not self._all_simulated
+        stop_ordered = False
         while True:
             if (step := ticker.tick(dispatcher)).events:
-                told = told or any(event.get("kind") == "stop" for event in step.events)
+                stop_ordered = stop_ordered or any(event.get("kind") == "stop" for event in step.events)
             if (state := step.state) == State.STOPPED:
-                return told or ticker.next_tick >= last_tick
+                return stop_ordered or ticker.next_tick >= last_tick
             if waiting and state != State.STANDBY:  # the wait for an operator is no part of the duration
-                last_tick, waiting = ticker.next_tick + self._episode_ticks, False
+                last_tick = ticker.next_tick + self._episode_ticks
+                waiting = False
             if ticker.next_tick >= last_tick and state != State.STOPPING:
                 if cut_short and not self._supervisor.jogging:
                     return True

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from time import thread_time
 
 from railloop.hal.clock import Clock
 from railloop.hal.devices import POLL_PERIOD_S, Link, SamplingLink
@@ -10,6 +11,8 @@ _MIN_LEAD_S = 500e-6
 _MAX_LEAD_SHARE = 0.12  # of the period; this bounds the processor time spent spinning
 _REQUEST_SPIN_S = 150e-6  # a sleep ends up to this late, and requests must be evenly spaced
 _COLLECT_PERIOD_S = 50e-6
+_SMOOTHING = 0.05  # of an average over the last ticks
+_MAX_BUSY_SHARE = 0.5  # of the period; above it, optional work is dropped
 
 
 def _on_grid(time_s: float) -> float:
@@ -23,11 +26,28 @@ class Scheduler:
     def __init__(self, clock: Clock, period_s: float, links: Sequence[Link] = ()) -> None:
         self._clock = clock
         self._period_s = period_s
-        self._links = links
-        self._sampling_links: list[SamplingLink] = [link for link in links if isinstance(link, SamplingLink)]
+        self._sampling_links = [link for link in links if isinstance(link, SamplingLink)]
+        # Each wake costs processor time, so only the links that need it are polled between ticks.
+        self._poll_period_s = period_s
+        self._frequent_links: list[Link] = []
+        self._other_links: list[Link] = []
+        for link in links:
+            poll_period_s = getattr(link, "poll_period_s", POLL_PERIOD_S)
+            self._poll_period_s = min(self._poll_period_s, poll_period_s)
+            (self._frequent_links if poll_period_s < period_s else self._other_links).append(link)
         self._origin_s = _on_grid(clock.now_s() + period_s)
         self._lead_s = _MIN_LEAD_S
+        self._max_lead_s = max(_MIN_LEAD_S, _MAX_LEAD_SHARE * period_s)
+        self._warm_up_s = 0.0  # how long one usually takes
+        self._usual_busy_s = 0.0
+        self._idle_mark_s = thread_time()  # the thread's processor time, less the work since the last tick
+        self.busy_s = 0.0  # processor time from the last tick's deadline to this one's, less the spins
         self.overruns = 0
+
+    @property
+    def short_of_time(self) -> bool:
+        """Tell whether work that control does not need should be left out."""
+        return self._usual_busy_s > _MAX_BUSY_SHARE * self._period_s
 
     def deadline_s(self, tick: int) -> float:
         return self._origin_s + _on_grid(tick * self._period_s)
@@ -39,51 +59,68 @@ class Scheduler:
         """
         while True:
             deadline_s = self.deadline_s(tick)
-            asked = self._request_samples(deadline_s)
+            asked = self._request_samples(deadline_s) if self._sampling_links else ()
             self._sleep_until(deadline_s - self._lead_s)
+            for link in self._other_links:
+                link.poll()
             prepare(tick)
             if self._clock.paced:
                 self._warm_up(deadline_s, warm_up)
             if asked:
                 self._collect_samples(asked, deadline_s)
-            late_s = self._clock.spin_until(deadline_s) - deadline_s
+            late_s = self._spin_until(deadline_s) - deadline_s
             # A tick later than this would crowd the next one.
             if late_s < self._period_s / 2:
+                self.busy_s = self._spun_at_s - self._idle_mark_s
+                self._idle_mark_s = self._spun_at_s
                 return tick
             missed = math.floor(late_s / self._period_s + 0.5)
             self.overruns += missed
             tick += missed
 
-    def _request_samples(self, deadline_s: float) -> list[SamplingLink]:
+    def _request_samples(self, deadline_s: float) -> Sequence[SamplingLink]:
         """Let each link ask for its samples at its own time. Return those that did."""
         links = [link for link in self._sampling_links if link.sample_lead_s]
         links.sort(key=lambda link: -link.sample_lead_s)
         for link in links:
             request_s = deadline_s - link.sample_lead_s
             self._sleep_until(request_s - _REQUEST_SPIN_S)
-            if self._clock.spin_until(request_s) - deadline_s >= self._period_s / 2:
+            if self._spin_until(request_s) - deadline_s >= self._period_s / 2:
                 return []  # this tick is missed
             link.request_samples()
         return links
 
-    def _collect_samples(self, links: list[SamplingLink], deadline_s: float) -> None:
+    def _collect_samples(self, links: Sequence[SamplingLink], deadline_s: float) -> None:
         for link in links:
             while not link.collect_samples() and (now_s := self._clock.now_s()) < deadline_s:
-                self._clock.spin_until(min(now_s + _COLLECT_PERIOD_S, deadline_s))
+                self._spin_until(min(now_s + _COLLECT_PERIOD_S, deadline_s))
 
     def _sleep_until(self, wake_s: float) -> None:
-        polls = int((wake_s - self._clock.now_s()) / POLL_PERIOD_S) if self._links else 0
+        polls = int((wake_s - self._clock.now_s()) / self._poll_period_s) if self._frequent_links else 0
         for polls_left in range(max(polls, 0), -1, -1):
-            self._clock.sleep_until(wake_s - polls_left * POLL_PERIOD_S)
-            for link in self._links:
+            self._clock.sleep_until(wake_s - polls_left * self._poll_period_s)
+            for link in self._frequent_links:
                 link.poll()
 
+    def _spin_until(self, time_s: float) -> float:
+        before_s = thread_time()
+        now_s = self._clock.spin_until(time_s)
+        self._spun_at_s = thread_time()
+        self._idle_mark_s += self._spun_at_s - before_s
+        return now_s
+
     def _warm_up(self, deadline_s: float, warm_up: Callable[[], None]) -> None:
-        # The first pass fills the caches, and the second trains the branch predictor.
-        for spare in (0.25, 0.4):
-            if self._clock.now_s() < deadline_s - spare * self._lead_s:
-                warm_up()
-        # The lead settles where about one tick in 200 has less than a fifth of it to spare.
-        tight = self._clock.now_s() > deadline_s - self._lead_s / 5
-        lead_s = self._lead_s * (1.2 if tight else 0.999)
-        self._lead_s = min(max(lead_s, _MIN_LEAD_S), _MAX_LEAD_SHARE * self._period_s)
+        """Warm up if it will be over by the deadline, and adapt the lead."""
+        self._usual_busy_s += _SMOOTHING * (self.busy_s - self._usual_busy_s)
+        now_s = self._clock.now_s()
+        if now_s + self._warm_up_s < deadline_s and not self.short_of_time:
+            warm_up()
+            took_s = min(self._clock.now_s() - now_s, self._max_lead_s)  # more is a stall, and not its cost
+            self._warm_up_s += _SMOOTHING * (took_s - self._warm_up_s)
+            spare_s = deadline_s - now_s - took_s
+        else:
+            self._warm_up_s *= 1 - _SMOOTHING**2  # so that it is tried again
+            spare_s = 0.0
+        # The lead settles where about one tick in 200 has less than a tenth of it to spare.
+        lead_s = self._lead_s * (1.2 if spare_s < self._lead_s / 10 else 0.999)
+        self._lead_s = min(max(lead_s, _MIN_LEAD_S), self._max_lead_s)

@@ -33,7 +33,8 @@ class ScriptedOrder(Settings):
 
     def problem(self, loop: str) -> str | None:
         """Return the key that is wrong for this loop, and the remedy."""
-        commands, given = scripted_commands(loop), self._given()
+        commands = scripted_commands(loop)
+        given = self._given()
         if self.kind not in (kinds := (*STOPS, *commands)):
             return f"kind: the {loop} loop has no {self.kind} here. Use one of: {', '.join(kinds)}"
         command = commands.get(self.kind)

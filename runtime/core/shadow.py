@@ -14,13 +14,15 @@ _MAX_LATE_S = 1.0  # without a break
 
 
 class Shadow:
+    """Runs a second policy beside the one in charge, so that the log holds what it would have done."""
+
     def __init__(self, policy: Policy) -> None:
         self.policy = policy
         self.failure: str | None = None
         self._late = 0
         self._max_late = _MAX_LATE_S * max(policy.signals.rate_hz, DEFAULT_RATE_HZ)
-        self._nothing = (nan,) * len(policy.signals.outputs)
-        self._held: Sequence[float] = self._nothing
+        self._no_answer = (nan,) * len(policy.signals.outputs)
+        self._held: Sequence[float] = self._no_answer
 
     def answer(self, step: Step) -> Sequence[float]:
         """Return what it would have requested, or NaN. Between decisions, its last answer holds."""
@@ -45,4 +47,4 @@ class Shadow:
                 self.failure = str(error) or type(error).__name__
             finally:
                 self.policy.advance(inputs, step.applied)
-        return self._nothing
+        return self._no_answer

@@ -42,7 +42,8 @@ class Sidecar:
     def __init__(self, module: str, pass_fds: Sequence[int] = ()) -> None:
         self._process = _ahead.pop(module) if module in _ahead else _start(module, pass_fds)
         assert self._process.stdin and self._process.stdout
-        self._pipe, self._answers = self._process.stdin.fileno(), self._process.stdout.fileno()
+        self._pipe = self._process.stdin.fileno()
+        self._answers = self._process.stdout.fileno()
         os.set_blocking(self._pipe, False)
         os.set_blocking(self._answers, False)
         with contextlib.suppress(OSError, AttributeError):
@@ -102,7 +103,9 @@ class Sidecar:
             self.alive = bool(heard)
 
     def _write_once(self) -> None:
-        backlog, pieces, room = self._backlog, [], _WRITE_BYTES
+        backlog = self._backlog
+        pieces = []
+        room = _WRITE_BYTES
         for piece in islice(backlog, _WRITE_PIECES):
             pieces.append(piece if len(piece) <= room else memoryview(piece)[:room])
             if (room := room - len(piece)) <= 0:

@@ -1,9 +1,10 @@
-"""State that can be saved and put back, for rehearsals and replay.
+"""State that can be saved and put back, for warm-ups and replay.
 
 Logs store these snapshots. So each field and each part has a stored name, which a rename in Python leaves
 alone. To change a stored name or its meaning, add a step to the loop's `migrations.py`.
 """
 
+from collections import deque
 from collections.abc import Collection, Mapping
 from dataclasses import field, fields
 from functools import cache
@@ -55,6 +56,8 @@ class Stateful:
 
 
 class Part(Protocol):
+    """Anything with state."""
+
     def snapshot(self) -> Any: ...
 
     def restore(self, snapshot: Any) -> None: ...
@@ -78,3 +81,34 @@ class Composite:
                 part.restore(snapshot[name])
             else:
                 part.reset()
+
+
+class Checkpoint:
+    """Saves a part's state and rolls it back, several times faster than through a snapshot."""
+
+    def __init__(self, root: Composite) -> None:
+        self._owners: list[Stateful] = []
+        self._attributes: list[str] = []
+        self._others: list[Part] = []  # with a `snapshot` of their own
+        self._add(root)
+
+    def save(self) -> None:
+        self._values = list(map(getattr, self._owners, self._attributes))
+        self._snapshots = [part.snapshot() for part in self._others]
+
+    def roll_back(self) -> None:
+        deque(map(setattr, self._owners, self._attributes, self._values), maxlen=0)  # a loop in C
+        for index, part in enumerate(self._others):
+            part.restore(self._snapshots[index])
+
+    def _add(self, part: Any) -> None:
+        snapshot = getattr(type(part), "snapshot", None)
+        if isinstance(part, Composite) and snapshot is Composite.snapshot:
+            for inner in part._parts.values():
+                self._add(inner)
+        elif isinstance(part, Stateful) and snapshot is Stateful.snapshot:
+            for attribute in part._attributes().values():
+                self._owners.append(part)
+                self._attributes.append(attribute)
+        else:
+            self._others.append(part)

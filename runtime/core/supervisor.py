@@ -15,7 +15,7 @@ _MOVING = frozenset((State.RUNNING, State.DEGRADED, State.STOPPING))
 
 @dataclass
 class Supervisor(Stateful):
-    """standby -> running <-> degraded -> stopping -> stopped. It starts at rest and latches faults."""
+    """The state machine: standby -> running <-> degraded -> stopping -> stopped. It latches faults."""
 
     state: State = state_field("state", State.STANDBY)
     start_pending: bool = state_field("start_pending", False)
@@ -44,7 +44,8 @@ class Supervisor(Stateful):
         return None
 
     def ask_to_start(self, jog: bool) -> None:
-        self.start_pending, self.jogging = True, jog
+        self.start_pending = True
+        self.jogging = jog
 
     def start(self) -> None:
         self.start_pending = False
@@ -77,9 +78,9 @@ class Supervisor(Stateful):
             self._enter(State.RUNNING)
 
     def stop(self, trip: Trip) -> bool:
-        """Begin a stop, or record the first fault in one under way. Return whether the trip is news."""
-        under_way = self.state >= State.STOPPING
-        if under_way and (self.fault or not trip.is_fault):
+        """Begin a stop, or record the first fault in one under way. Return whether the trip was recorded."""
+        stopping = self.state >= State.STOPPING
+        if stopping and (self.fault or not trip.is_fault):
             return False
         self.start_pending = False
         if trip.is_fault:
@@ -87,7 +88,7 @@ class Supervisor(Stateful):
             self.emit("safe_stop", "error", rule=trip.rule, detail=trip.detail)
         else:
             self.emit("stop", "info", rule=trip.rule, detail=trip.detail)
-        if not under_way:
+        if not stopping:
             self._enter(State.STOPPING)
         return True
 

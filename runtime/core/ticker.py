@@ -1,46 +1,57 @@
-"""One tick after another: wait, read, step, write, and then everything that can wait."""
+"""One tick after another."""
 
 import gc
-import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from typing import Any, Generic
+from dataclasses import dataclass, field
+from time import perf_counter
+from typing import Generic
 
 from railloop.hal.clock import Clock
 from railloop.hal.world import World
 from railloop.runtime.core.controller import Controller, Step
-from railloop.runtime.core.histogram import Histogram
 from railloop.runtime.core.listeners import EventDispatcher
 from railloop.runtime.core.loop import STARTS, LoopIO, Measured, Order
 from railloop.runtime.core.scheduler import Scheduler
 from railloop.runtime.core.shadow import Shadow
 from railloop.runtime.core.supervisor import Event
+from railloop.runtime.core.timings import TIMINGS, Timings, oldest_stamp
 
 _TICKS_PER_COLLECTION = 500
 
 
+@dataclass(eq=False)
 class Ticker(Generic[Measured]):
-    def __init__(
-        self,
-        controller: Controller[Measured],
-        io: LoopIO[Measured],
-        clock: Clock,
-        world: World | None,
-        shadow: Shadow | None = None,
-    ) -> None:
-        self.controller, self.io, self.clock, self.world, self.shadow = controller, io, clock, world, shadow
-        self.orders: deque[Order] = deque()  # safe to append to from a signal handler or a thread
-        self.inboxes: list[Callable[[], Iterable[Order]]] = []  # each is emptied at the start of a tick
-        self.notices: deque[Event] = deque()  # events from outside the controller, told with the next tick
-        self.priority: AbstractContextManager[object] = nullcontext()  # held for as long as it ticks
-        self.latency_us, self.wake_error_us = Histogram(), Histogram()
-        self.tick_s = controller.logic.tick_s
-        self.ticks = 0  # that ran
-        self.next_tick = 0  # counts the missed ones too
-        self.time_s = 0.0
-        self._before_next: dict[str, Any] | None = None
-        self._last_step: tuple[dict[str, Any], float] | None = None
+    """Runs a controller on its devices, one tick at each deadline."""
+
+    controller: Controller[Measured]
+    io: LoopIO[Measured]
+    clock: Clock
+    world: World | None
+    shadow: Shadow | None = None
+    orders: deque[Order] = field(default_factory=deque)  # a signal handler or a thread may append
+    inboxes: list[Callable[[], Iterable[Order]]] = field(default_factory=list)  # emptied before each tick
+    notices: deque[Event] = field(default_factory=deque)  # events from outside the controller
+    priority: AbstractContextManager[object] = field(default_factory=nullcontext)  # held while it ticks
+    timings: Timings = field(default_factory=Timings)
+    ticks: int = 0  # that ran
+    next_tick: int = 0  # counts the missed ones too
+    time_s: float = 0.0
+
+    def tick(self, dispatcher: EventDispatcher, *, hold_starts: bool = False) -> Step:
+        """With `hold_starts`, a start and the orders behind it stay in the queue."""
+        now_s, orders = self._wait(hold_starts)
+        samples = self.io.read()
+        measured = self.io.estimate(samples)
+        step = self.controller.step(measured, now_s, orders)
+        sent = self.io.write(step.command)
+        self._record(dispatcher, measured, step, sent)
+        return step
+
+    @property
+    def tick_s(self) -> float:
+        return self.controller.logic.tick_s
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -57,18 +68,19 @@ class Ticker(Generic[Measured]):
             "true": self.world.truth_columns if self.world else (),
             "shadow": signals.outputs if self.shadow else (),
         }
-        own = ("time_s", "clock_s", "state", "overrides", "latency_us", "wake_error_us")
+        own = ("time_s", "clock_s", "state", "overrides", *TIMINGS)
         return (*own, *(f"{group}_{name}" for group, names in groups.items() for name in names))
 
     @contextmanager
     def ticking(self) -> Iterator[None]:
         """Start the deadlines. If anything goes wrong within, the devices are left to stop by themselves."""
+        self._oldest_stamp = oldest_stamp(self.io.measured_columns)
         collecting = gc.isenabled()
         gc.disable()
         gc.freeze()  # so that the collections between ticks have little to look at
         try:
             with self.priority:
-                self._scheduler = Scheduler(self.clock, self.tick_s, self.io.links)
+                self.scheduler = Scheduler(self.clock, self.tick_s, self.io.links)
                 yield
         except BaseException:
             self.io.make_safe()
@@ -78,32 +90,47 @@ class Ticker(Generic[Measured]):
             if collecting:
                 gc.enable()
 
-    def tick(self, dispatcher: EventDispatcher, *, hold_starts: bool = False) -> Step:
-        """With `hold_starts`, a start and the orders behind it stay in the queue."""
-        tick = self._scheduler.wait(self.next_tick, self._prepare, self._warm_up)
-        now_s, self.time_s = self._scheduler.deadline_s(tick), tick * self.tick_s
-        for inbox in self.inboxes:
-            self.orders.extend(inbox())
+    def _wait(self, hold_starts: bool) -> tuple[float, list[Order]]:
+        """Wait for the next deadline. Return it, and the orders for that tick."""
+        self.next_tick = self.scheduler.wait(self.next_tick, self._prepare, self._warm_up) + 1
         orders = []
         while self.orders and not (hold_starts and self.orders[0].kind in STARTS):
             orders.append(self.orders.popleft())
+        self._woke_s = self.clock.now_s()
+        self._started_s = perf_counter()  # the loop's clock may be a simulated one
+        return self._deadline_s, orders
 
-        late_us = (self.clock.now_s() - now_s) * 1e6
-        sensed_ns = time.perf_counter_ns()
-        measured = self.io.read()
-        step = self.controller.step(measured, now_s, orders)
-        sent = self.io.write(step.command)
-        latency_us = (time.perf_counter_ns() - sensed_ns) / 1e3
+    def _prepare(self, tick: int) -> None:
+        """Do shortly before the deadline what need not add to the latency."""
+        self.time_s = tick * self.tick_s
+        self._deadline_s = self.scheduler.deadline_s(tick)
+        if self.world:
+            self.world.advance_to(tick, self._deadline_s)
+        for inbox in self.inboxes:
+            self.orders.extend(inbox())
 
+    def _warm_up(self) -> None:
+        """Fill the caches: take the coming tick as far as the write, and throw its result away."""
+        self.controller.warm_up(self.io.estimate(self.io.read()), self._deadline_s)
+
+    def _record(
+        self, dispatcher: EventDispatcher, measured: Measured, step: Step, sent: Iterable[float]
+    ) -> None:
+        """Do all that can wait until the command is out."""
+        latency_s = perf_counter() - self._started_s
+        written_s = self.clock.now_s()
         self.controller.advance_policies(step)
-        if self._before_next:
-            self._last_step = self._before_next, now_s
-        self.next_tick, self.ticks = tick + 1, self.ticks + 1
-        self.latency_us.add(latency_us)
-        self.wake_error_us.add(late_us)
-        row = [self.time_s, now_s, step.state, dispatcher.note(self.time_s, step), latency_us, late_us]
-        row += self.io.flatten(measured)
-        row += (*step.inputs, *step.requested, *step.applied, *sent, *step.command)
+        self.ticks += 1
+        values = self.io.flatten(measured)
+        timings_us = (
+            latency_s * 1e6,
+            (self._woke_s - self._deadline_s) * 1e6,
+            (written_s - self._oldest_stamp(values)) * 1e6,
+            self.scheduler.busy_s * 1e6,
+        )
+        self.timings.add(timings_us)
+        row = [self.time_s, self._deadline_s, step.state, dispatcher.note(self.time_s, step), *timings_us]
+        row += (*values, *step.inputs, *step.requested, *step.applied, *sent, *step.command)
         row += self.controller.logic.status()
         if self.world:
             row += self.world.truth()
@@ -114,14 +141,3 @@ class Ticker(Generic[Measured]):
         dispatcher.tick(row)
         if self.ticks % _TICKS_PER_COLLECTION == 0:
             gc.collect()
-        return step
-
-    def _prepare(self, tick: int) -> None:
-        if self.clock.paced:
-            self._before_next = self.controller.snapshot()
-        if self.world:
-            self.world.advance_to(tick, self._scheduler.deadline_s(tick))
-
-    def _warm_up(self) -> None:
-        if self._last_step:
-            self.controller.warm_up(self._last_step[0], self.io.reread(), self._last_step[1])

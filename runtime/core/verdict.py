@@ -16,7 +16,8 @@ class Verdict(NamedTuple):
 
 
 def verdict_of(summary: Mapping[str, Any]) -> Verdict:
-    unmet, harms = summary["unmet"], summary.get("harms", {})
+    unmet = summary["unmet"]
+    harms = summary.get("harms", {})
     failures = [f"{each}: {harms[each]}" if each in harms else each for each in unmet]
     permitted = [f"{harm}: {sentence}" for harm, sentence in harms.items() if harm not in unmet]
     ending = _ending(summary)

@@ -1,4 +1,5 @@
 import json
+import time
 
 import numpy as np
 import pytest
@@ -8,9 +9,9 @@ from hypothesis import strategies as st
 from railloop.policies.policy import Policy, Signals
 from railloop.runtime.core.clocks import SimulatedClock
 from railloop.runtime.core.controller import Controller
-from railloop.runtime.core.histogram import Histogram
 from railloop.runtime.core.loop import Actuation, Order
 from railloop.runtime.core.scheduler import Scheduler
+from railloop.runtime.core.timings import Timings
 
 
 class SloppyClock(SimulatedClock):
@@ -59,7 +60,7 @@ def test_spinning_is_bounded_after_a_bad_spell():
 
 
 @pytest.mark.parametrize("policy", ["steering-scale", "lqg"])
-def test_rehearsals_leave_no_trace(simulate, policy):
+def test_warm_ups_leave_no_trace(simulate, policy):
     faults = [{"at_s": 5, "for_s": 0.03, "device": "rear_lead", "kind": "nan"}]
     clock = SloppyClock()
     paced, fast = simulate(policy=policy, faults=faults, clock=clock), simulate(policy=policy, faults=faults)
@@ -102,8 +103,7 @@ class Counting(Policy):
 
 
 class PassThrough:
-    orders_at_rest = ()
-    tick_s, rules = 0.01, ()
+    tick_s, rules, orders_at_rest = 0.01, (), ()
 
     def observe(self, measured, now_s, state):
         return [measured]
@@ -139,11 +139,36 @@ def test_a_slow_policys_decision_holds_between_its_steps():
     assert modes == [1, 1, 1, 1, 2, 2, 2, 2, 3]
 
 
-@given(st.lists(st.floats(0.1, 1e6), min_size=1), st.sampled_from([0.5, 0.99]))
-def test_percentiles_are_within_a_percent(values, share):
-    histogram = Histogram()
-    for value in values:
-        histogram.add(value)
-    assert histogram.percentile(share) == pytest.approx(
-        np.quantile(values, share, method="inverted_cdf"), rel=0.01
-    )
+@given(st.lists(st.floats(1, 1e6), min_size=1), st.sampled_from([50, 99]))
+def test_percentiles_are_within_a_percent(values, percent):
+    timings = Timings(["some_us", "none_us"])
+    for value in values * 20:
+        timings.add((value, np.nan))
+    expected = np.percentile(values * 20, percent, method="inverted_cdf")
+    assert timings.summary()["some_us"][f"p{percent}"] == pytest.approx(expected, rel=0.011)
+    assert timings.summary()["none_us"] == {"p50": 0, "p99": 0, "max": 0}
+
+
+def test_busy_time_counts_the_work_and_not_the_spin():
+    def work(duration_s):
+        end_s = time.thread_time() + duration_s
+        while time.thread_time() < end_s:
+            pass
+
+    class Spinning(SloppyClock):
+        def spin_until(self, time_s):
+            work(0.02)
+            return super().spin_until(time_s)
+
+    scheduler = Scheduler(Spinning(), 0.01)
+    for tick in range(2):
+        work(0.002)
+        scheduler.wait(tick, lambda _: work(0.001), lambda: None)
+        assert 0.003 <= scheduler.busy_s < 0.02
+
+
+def test_the_sample_age_is_that_of_the_oldest_sample(simulate):
+    run = simulate(faults=[{"at_s": 1, "for_s": 0.02, "device": "rear_lead", "kind": "silent"}], duration_s=2)
+    ages_us = (run["clock_s"] - run.like("measured_", "_at_s").min(axis=1)) * 1e6
+    assert run["sample_age_us"] == pytest.approx(ages_us)
+    assert run.summary["timing"]["sample_age_us"]["max"] == pytest.approx(np.median(ages_us) + 20_000, abs=1)

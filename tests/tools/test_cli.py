@@ -20,7 +20,14 @@ def test_run_prints_the_documented_object(railloop, tmp_path):
         300,
         "native",
     ]
-    assert set(summary["timing"]) == {"latency_us", "wake_error_us", "overruns", "real_time_factor"}
+    assert set(summary["timing"]) == {
+        "latency_us",
+        "wake_error_us",
+        "sample_age_us",
+        "busy_us",
+        "overruns",
+        "real_time_factor",
+    }
     assert summary["metrics"]["curve_max_y_mm"] is None
     assert (tmp_path / summary["log"]).parent == tmp_path / "runs"
     assert (tmp_path / summary["log"]).is_file()

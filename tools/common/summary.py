@@ -41,14 +41,17 @@ def print_summary(summary: dict[str, Any], config: Config) -> None:
     console.print("\n".join(factory.notes))
 
     timing = summary["timing"]
-    latency = timing["latency_us"]
+    spreads = "".join(
+        f"{title:11}{each['p50']:.0f} µs median, {each['p99']:.0f} at 99%, {each['max']:.0f} worst\n"
+        for title, key in (("Latency", "latency_us"), ("Sample age", "sample_age_us"), ("Busy", "busy_us"))
+        if (each := timing.get(key))  # an older log has fewer
+    )
     pace = f"{timing['real_time_factor']:.2f}x real time, " if timing["real_time_factor"] else ""
     overrides = ", ".join(
         f"{rule} ({ticks} tick{'s' * (ticks != 1)})" for rule, ticks in summary["overrides"].items()
     )
     console.print(
-        f"\nLatency    {latency['p50']:.0f} µs median, {latency['p99']:.0f} at 99%, "
-        f"{latency['max']:.0f} worst\n"
+        f"\n{spreads}"
         f"Pace       {pace}{timing['overruns']} ticks missed\n"
         f"Overrides  {printable(overrides) or 'none'}\n"
         f"Log        {printable(summary['log'] or 'none')}"

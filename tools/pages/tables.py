@@ -138,10 +138,10 @@ def overrides_table(runs: Sequence[ReportRun]) -> Table:
 
 def timing_table(runs: Sequence[ReportRun]) -> Table:
     rows = [
-        [run.name, title, *map(run.summary["timing"][key].get, ("p50", "p99", "max"))]
+        [run.name, key.removesuffix("_us").replace("_", " "), each["p50"], each["p99"], each["max"]]
         for run in runs
-        for title, key in (("latency", "latency_us"), ("wake error", "wake_error_us"))
-        if run.summary["timing"][key]["max"]
+        for key, each in run.summary["timing"].items()
+        if key.endswith("_us") and each["max"]
     ]
     return _by_run("Timing, µs", ["", "median", "99%", "worst"], runs, rows)._replace(decimals=0)
 

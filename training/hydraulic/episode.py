@@ -116,7 +116,8 @@ class Episode:
 
     def _step(self) -> Step:
         orders = () if self.ticks else (Order("start"),)
-        return self._controller.step(self._io.read(), self.ticks * self.tick_s, orders)
+        measured = self._io.estimate(self._io.read())
+        return self._controller.step(measured, self.ticks * self.tick_s, orders)
 
     def _finish_tick(self, step: Step) -> None:
         self._io.write(step.command)

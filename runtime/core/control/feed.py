@@ -34,7 +34,8 @@ class Feed:
         unique = header | {"began_s": time.monotonic()}  # tells a restarted loop from the same one
         packed = as_text(zlib.compress(to_json(unique).encode(), 1))
         self.header = packed if len(packed) <= _MAX_HEADER_CHARS else None
-        self._live_snapshot, self._pack = live_snapshot, Struct(f"{len(header['columns'])}d").pack
+        self._live_snapshot = live_snapshot
+        self._pack = Struct(f"{len(header['columns'])}d").pack
         self._ticks: deque[bytes] = deque(maxlen=MAX_HELD_TICKS)
         self._overrides: deque[Event] = deque(maxlen=_MAX_HELD_OVERRIDES)
         self._frame_ticks: int = ceil(FRAME_S / header["tick_s"])
@@ -55,7 +56,8 @@ class Feed:
         return len(self._ticks) >= self._frame_ticks
 
     def frame(self, status: Message, *, fault: bool) -> Message:
-        ticks, overrides = as_text(b"".join(self._ticks)), list(self._overrides)
+        ticks = as_text(b"".join(self._ticks))
+        overrides = list(self._overrides)
         self._ticks.clear()
         self._overrides.clear()
         return {

@@ -24,9 +24,11 @@ _NO_LEASE_LEFT_S = 1e-6
 
 class Gateway:
     def __init__(self, loop: JsonLineSocket, server: socket.socket) -> None:
-        self._loop, self._server = loop, server
+        self._loop = loop
+        self._server = server
         self._callers: list[Caller] = []  # the oldest first
-        self._tickets, self._allowance = count(1), TokenBucket(_ORDERS_PER_S)
+        self._tickets = count(1)
+        self._allowance = TokenBucket(_ORDERS_PER_S)
         self._waiting: dict[int, set[Caller]] = {}  # for an order's event, by ticket
         self._unanswered: dict[str, int] = {}  # the last ticket of each kind, until its event comes
         self._polling: set[Caller] = set()
@@ -121,7 +123,8 @@ class Gateway:
 
     def _order(self, caller: Caller, order: Message) -> str | None:
         """Pass an order on, or return why not."""
-        kind, folder = order["kind"], order.pop("folder")
+        kind = order["kind"]
+        folder = order.pop("folder")
         if kind == "renew" and caller is not self._holder:
             return "Only the connection that started the motion can keep it going."
         if kind == "policy" and kind in self._unanswered:
@@ -165,14 +168,16 @@ class Gateway:
                 self._follower = None
 
     def _answer(self, event: Message) -> None:
-        kind, refused = event["kind"], event["refused"]
+        kind = event["kind"]
+        refused = event["refused"]
         if self._unanswered.get(kind) == event["ticket"]:
             del self._unanswered[kind]
         callers = self._waiting.pop(event["ticket"], set())
         for caller in callers:
             caller.send({"answer": event | {"bad_input": kind == "policy" and bool(refused)}})
         if kind in ("start", "jog") and not refused:
-            self._holder = self._follower = callers.pop() if callers and event["lease_s"] else None
+            self._holder = callers.pop() if callers and event["lease_s"] else None
+            self._follower = self._holder
             if event["lease_s"] and not self._holder:
                 self._end_lease()
 

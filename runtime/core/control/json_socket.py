@@ -17,8 +17,10 @@ class JsonLineSocket:
 
     def __init__(self, connection: socket.socket, max_message_bytes: int = 1 << 20) -> None:
         connection.setblocking(False)
-        self.socket, self._max_message_bytes = connection, max_message_bytes
-        self._partial, self.backlog = b"", bytearray()
+        self.socket = connection
+        self._max_message_bytes = max_message_bytes
+        self._partial = b""
+        self.backlog = bytearray()
         self.broken = False
 
     def fileno(self) -> int:
@@ -31,7 +33,8 @@ class JsonLineSocket:
             return []
         except OSError:
             data = b""
-        *whole, self._partial = parts = (self._partial + data).split(b"\n")
+        parts = (self._partial + data).split(b"\n")
+        *whole, self._partial = parts
         try:
             messages = [json.loads(text) for text in whole]
         except (ValueError, RecursionError):

@@ -34,7 +34,9 @@ class ControlPort(Listener):
         *,
         real_devices: bool,
     ) -> None:
-        self._ticker, self._hand_in, self._feed = ticker, hand_in, feed
+        self._ticker = ticker
+        self._hand_in = hand_in
+        self._feed = feed
         self._figures = {name: ticker.columns.index(column) for name, column in figures.items()}
         self._loop = ticker.controller.fallback.signals.loop
         self._shipped = shipped_names(self._loop)
@@ -90,14 +92,16 @@ class ControlPort(Listener):
     def end(self, summary: Summary) -> None:
         if summary.get("log"):  # a client works in another folder
             summary = summary | {"log": str(Path(summary["log"]).absolute())}
-        self._label, self._last_run = "", summary
+        self._label = ""
+        self._last_run = summary
         self._in_run = False
         self._line.send({"end": summary})
         if self._feed.watched:  # no tick need follow
             self._send_frame()
 
     def status(self) -> Message:
-        ticker, controller = self._ticker, self._ticker.controller
+        ticker = self._ticker
+        controller = self._ticker.controller
         supervisor = controller.supervisor
         return {
             "state": supervisor.state.name.lower(),
@@ -109,11 +113,7 @@ class ControlPort(Listener):
             "engine": controller.policy.engine,
             "fallback": controller.fallback.name if supervisor.fallback_rule else None,
             **{name: self._row[index] if self._row else None for name, index in self._figures.items()},
-            "timing": {
-                "latency_us": ticker.latency_us.summary(),
-                "wake_error_us": ticker.wake_error_us.summary(),
-                "overruns": ticker.next_tick - ticker.ticks,
-            },
+            "timing": {**ticker.timings.summary(), "overruns": ticker.next_tick - ticker.ticks},
             "in_run": self._in_run,
             "last_run": self._last_run,
             "log": self._last_run and self._last_run.get("log"),

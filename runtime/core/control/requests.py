@@ -24,12 +24,14 @@ class TokenBucket:
     """A token bucket that holds one second's worth."""
 
     def __init__(self, per_s: float) -> None:
-        self._per_s = self._left = per_s
+        self._per_s = per_s
+        self._left = per_s
         self._at_s = time.monotonic()
 
     def take(self) -> bool:
         now_s = time.monotonic()
-        self._left, self._at_s = min(self._per_s, self._left + (now_s - self._at_s) * self._per_s), now_s
+        self._left = min(self._per_s, self._left + (now_s - self._at_s) * self._per_s)
+        self._at_s = now_s
         granted = self._left >= 1
         self._left -= granted
         return granted
@@ -58,8 +60,10 @@ class Caller(JsonLineSocket):
 
 def checked(request: Message, kinds: Sequence[str]) -> dict[str, Any]:
     """Return an order's kind, value, label and folder, or raise InputError."""
-    kind, value = request.get("kind"), request.get("value", 0.0)
-    label, folder = request.get("label", ""), request.get("folder", "/")
+    kind = request.get("kind")
+    value = request.get("value", 0.0)
+    label = request.get("label", "")
+    folder = request.get("folder", "/")
     if kind not in kinds:
         raise InputError(f"The kind must be one of status, watch, {', '.join(kinds)}.")
     if type(value) not in (int, float) or not abs(value) <= _MAX_VALUE:

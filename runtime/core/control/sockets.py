@@ -23,7 +23,8 @@ def listen() -> tuple[socket.socket, Path]:
                 probe.connect(str(old))
             except ConnectionRefusedError:
                 old.unlink()
-    path, server = folder / f"{os.getpid()}.sock", socket.socket(socket.AF_UNIX)
+    path = folder / f"{os.getpid()}.sock"
+    server = socket.socket(socket.AF_UNIX)
     draft = path.with_suffix(".anew")  # under its real name, it would look dead until it listens
     try:
         draft.unlink(missing_ok=True)
@@ -82,7 +83,8 @@ def _sockets_in(folder: Path) -> list[Path]:
 
 
 def _dial(path: Path) -> socket.socket:
-    connection, deadline_s = socket.socket(socket.AF_UNIX), time.monotonic() + _PATIENCE_S
+    connection = socket.socket(socket.AF_UNIX)
+    deadline_s = time.monotonic() + _PATIENCE_S
     connection.setblocking(False)
     while True:
         try:

@@ -80,7 +80,9 @@ class Budget:
     """
 
     def __init__(self, current: Path, limit_bytes: float, on_delete: Callable[[Path], None]) -> None:
-        self._current, self._limit_bytes, self._on_delete = current, limit_bytes, on_delete
+        self._current = current
+        self._limit_bytes = limit_bytes
+        self._on_delete = on_delete
         # An upper bound that opens no log. Most folders never come near their budget.
         self._others_bytes = sum(size for _, _, size in self._candidates())
 
@@ -107,7 +109,8 @@ class Budget:
             with suppress(OSError):  # another loop may just have deleted it
                 named = _NAME.fullmatch(entry.name) and entry.name != self._current.name
                 if named and entry.is_file(follow_symlinks=False):
-                    path, status = Path(entry.path), entry.stat()
+                    path = Path(entry.path)
+                    status = entry.stat()
                     size = status.st_size + _page_bytes(path.with_suffix(".html"))
                     found.append((status.st_mtime_ns, path, size))
         return found

@@ -7,18 +7,29 @@ from collections.abc import Sequence
 from typing import Any
 
 FORMAT_VERSION = 2
-TICK_TOPIC, EVENT_TOPIC = "/railloop/tick", "/railloop/event"
-STATE_TOPIC, SCANS_TOPIC = "/railloop/state", "/railloop/scans"
-OWNER_RECORD, HEADER_RECORD = "railloop.owner", "railloop.header"
-SUMMARY_RECORD, NEXT_PART_RECORD = "railloop.summary", "railloop.next_part"
+TICK_TOPIC = "/railloop/tick"
+EVENT_TOPIC = "/railloop/event"
+STATE_TOPIC = "/railloop/state"
+SCANS_TOPIC = "/railloop/scans"
+OWNER_RECORD = "railloop.owner"
+HEADER_RECORD = "railloop.header"
+SUMMARY_RECORD = "railloop.summary"
+NEXT_PART_RECORD = "railloop.next_part"
 # A tick is a ROS 2 message of doubles: Foxglove and PlotJuggler read it, and one `pack` writes it.
 CDR_LITTLE_ENDIAN = b"\x00\x01\x00\x00"
 TIME_S = struct.Struct("<4xd")  # how a message of ticks or scans begins
 POINTS = struct.Struct("<I")  # before each array of a scan
 
 # The frames that the loop sends to the recorder's process.
-SETUP, OPEN, ATTACHMENT_NAME, ATTACHMENT, CLOSE = b"H", b"O", b"N", b"A", b"C"
-TICK, EVENT, STATE, SCANS = b"T", b"E", b"S", b"R"
+SETUP = b"H"
+OPEN = b"O"
+ATTACHMENT_NAME = b"N"
+ATTACHMENT = b"A"
+CLOSE = b"C"
+TICK = b"T"
+EVENT = b"E"
+STATE = b"S"
+SCANS = b"R"
 
 
 def tick_struct(columns: Sequence[str]) -> struct.Struct:

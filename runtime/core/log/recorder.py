@@ -52,7 +52,9 @@ class Recorder(Listener):
         ticker: Ticker[Any],
         scans: ScanRing,
     ) -> None:
-        self._where, self._ticker, self._scans = where, ticker, scans
+        self._where = where
+        self._ticker = ticker
+        self._scans = scans
         self._folder = Path(os.path.expanduser(settings.folder))  # noqa: PTH111 - Path's raises for ~nobody
         self._paced = ticker.clock.paced
         named = isinstance(where, Path)
@@ -66,7 +68,8 @@ class Recorder(Listener):
         self._pack = log.tick_struct(ticker.columns).pack
         self._first_policy = ticker.controller.policy
         self._paths: list[str] = []  # this run's parts
-        self._running = self._writing = False
+        self._running = False
+        self._writing = False
         self._ticks_to_flush = 1
         self.error: str | None = None  # why this run's log is incomplete
         self._start_writer()
@@ -78,7 +81,9 @@ class Recorder(Listener):
         self._hear()
         if not self._writer.alive:
             self._start_writer()  # this takes a moment, but nothing moves yet
-        self._running, self._paths, self.error = True, [], None
+        self._running = True
+        self._paths = []
+        self.error = None
         self._stem = new_stem(label or (self._where.name if isinstance(self._where, InFolder) else ""))
         self._run = {"label": label, "started_unix_ns": time.time_ns(), "start_time_s": self._next_time_s()}
         self._scans.begin()
@@ -114,7 +119,8 @@ class Recorder(Listener):
             summary["log_error"] = self.error
         if self._paths:
             self._close_file({log.SUMMARY_RECORD: summary})
-        self._running = self._writing = False
+        self._running = False
+        self._writing = False
         self._scans.rest()
 
     def close(self) -> None:
@@ -168,7 +174,8 @@ class Recorder(Listener):
 
     def _policy(self) -> dict[str, Any]:
         """Describe the policy in charge, and attach its file unless this log has it."""
-        policy, attachment = self._ticker.controller.policy, None
+        policy = self._ticker.controller.policy
+        attachment = None
         if policy.source:
             if not (self._attached and self._attached[-1] is policy.source):
                 self._attached.append(policy.source)

@@ -21,7 +21,8 @@ class ScanRing:
     def __init__(
         self, scans: Callable[[], Sequence[Scan | None]], settings: LogSettings, tick_s: float
     ) -> None:
-        self._scans, self._settings = scans, settings
+        self._scans = scans
+        self._settings = settings
         self._recent: deque[bytes] = deque(maxlen=round(settings.scans_before_s / tick_s) + 1)
         self._due: deque[bytes] = deque()
         self._keep_until_s = -inf
@@ -47,10 +48,8 @@ class ScanRing:
             if scan is None:
                 pieces.append(_NO_SCAN)
             else:
-                x_m, z_m = (
-                    np.ascontiguousarray(scan[0], np.float32),
-                    np.ascontiguousarray(scan[1], np.float32),
-                )
+                x_m = np.ascontiguousarray(scan[0], np.float32)
+                z_m = np.ascontiguousarray(scan[1], np.float32)
                 pieces += (log.POINTS.pack(len(x_m)), x_m, log.POINTS.pack(len(z_m)), z_m)
         due = self._due
         (due if time_s <= self._keep_until_s else self._recent).append(b"".join(pieces))  # type: ignore[arg-type]
@@ -58,5 +57,6 @@ class ScanRing:
 
     def rest(self) -> Sequence[bytes]:
         """Return all that are still to be logged."""
-        due, self._due = self._due, deque()
+        due = self._due
+        self._due = deque()
         return due

@@ -35,12 +35,14 @@ def _sync_folder(folder: Path) -> None:
 
 class LogFile:
     def __init__(self, path: Path, file: BinaryIO, header: dict[str, Any], budget_mb: float | None) -> None:
-        self._file, self._header = file, header
+        self._file = file
+        self._header = header
         self._time_s: float = header["start_time_s"]
         self._flushed_s = -_FLUSH_PERIOD_S
         self._attachment_name = ""
         self._sync = _syncs.submit(_sync_folder, path.parent)
-        self._writer = writer = Writer(file)
+        writer = Writer(file)
+        self._writer = writer
         self._budget = None
         writer.start(library=f"railloop {header['versions']['railloop']}")
         if budget_mb:
@@ -96,7 +98,8 @@ class LogFile:
         _say(event="log_deleted", level="warning", detail=detail, path=str(path))
 
     def _add(self, kind: bytes, time_s: float, payload: bytes) -> None:
-        self._time_s, stamp_ns = time_s, self._stamp_ns(time_s)
+        self._time_s = time_s
+        stamp_ns = self._stamp_ns(time_s)
         self._writer.add_message(self._channels[kind], stamp_ns, payload, stamp_ns)
 
     def _stamp_ns(self, time_s: float) -> int:
@@ -128,7 +131,8 @@ def _write_file(stream: Any, path: Path, header: dict[str, Any], budget_mb: floa
 
 def main() -> None:
     _say()  # ready
-    stream, setup = frames(), {}
+    stream = frames()
+    setup = {}
     for kind, payload in stream:  # after a failure, this passes over the rest of that file
         if kind == log.SETUP:
             setup = json.loads(payload)

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from railloop.hal.devices import Link
+from railloop.hal.samples import ValueSample
 from railloop.models.hydraulic.devices import HYDRAULIC_INPUTS
 from railloop.runtime.channels.io import ChannelIO, Measured
 
@@ -39,9 +40,9 @@ class HydraulicIO(ChannelIO):
         self._extra_overlap_m = extra_overlap_m
         self._corrections = [(list(channels).index(name), *it) for name, it in (corrections or {}).items()]
 
-    def reread(self) -> Measured:
+    def estimate(self, samples: Sequence[ValueSample]) -> Measured:
         values: Any
-        values, at_s = zip(*self._samples)  # noqa: B905  # a keyword makes this call slower
+        values, at_s = zip(*samples)  # noqa: B905  # a keyword makes this call slower
         if self._corrections:
             values = list(values)
             for index, zero, span in self._corrections:

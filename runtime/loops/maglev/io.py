@@ -51,20 +51,16 @@ class MaglevIO:
         self._drive = drive
         self._radius_m = travel_m_per_rad
         self.links = links
-        self._samples = NO_ANGLE, _NO_SPEED, NO_FEEDBACK
 
-    def read(self) -> Measured:
-        self._samples = (
+    def read(self) -> tuple[EncoderSample, ValueSample, DriveSample]:
+        return (
             self._position.read() or NO_ANGLE,
             self._speed.read() or _NO_SPEED,
             self._drive.read() or NO_FEEDBACK,
         )
-        return self.reread()
 
-    def reread(self) -> Measured:
-        (angle_rad, travel_at_s), (speed, speed_at_s), (torque_nm, enabled, faulted, pressed, at_s) = (
-            self._samples
-        )
+    def estimate(self, samples: tuple[EncoderSample, ValueSample, DriveSample]) -> Measured:
+        (angle_rad, travel_at_s), (speed, speed_at_s), (torque_nm, enabled, faulted, pressed, at_s) = samples
         travel_m = angle_rad * self._radius_m
         force_n = torque_nm / self._radius_m
         return Measured(travel_m, travel_at_s, speed, speed_at_s, force_n, enabled, faulted, pressed, at_s)

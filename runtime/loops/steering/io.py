@@ -16,6 +16,8 @@ _NO_ANGLE = EncoderSample(nan, -inf)
 _NO_FEEDBACK = DriveSample(nan, False, False, False, -inf)
 _MODES = tuple(DriveMode)
 
+Samples = tuple[Sequence[Scan | None], Sequence[EncoderSample], Sequence[DriveSample]]
+
 
 class Corrections(NamedTuple):
     """Factors from each device's own sign and scale to the vehicle's."""
@@ -26,6 +28,8 @@ class Corrections(NamedTuple):
 
 
 class SteeringIO:
+    """The steering loop's `LoopIO`: four profilers, four encoders and four drives."""
+
     measured_columns = COLUMNS
     command_columns = (*(f"{wheel}_torque_nm" for wheel in WHEELS), "drive_mode")
 
@@ -38,27 +42,34 @@ class SteeringIO:
         corrections: Corrections,
         links: Sequence[Link],
     ) -> None:
-        self._profilers, self._rail_fits, self._encoders = profilers, rail_fits, encoders
-        self._drives, self._corrections, self.links = drives, corrections, links
+        self._profilers = profilers
+        self._rail_fits = rail_fits
+        self._encoders = encoders
+        self._drives = drives
+        self._corrections = corrections
+        self.links = links
         self.scans: list[Scan | None] = [None] * 4
-        self._angles, self._feedback = [_NO_ANGLE] * 4, [_NO_FEEDBACK] * 4
 
-    def read(self) -> Measured:
+    def read(self) -> Samples:
         self.scans = [profiler.read() for profiler in self._profilers]
-        self._angles = [encoder.read() or _NO_ANGLE for encoder in self._encoders]
-        self._feedback = [drive.read() or _NO_FEEDBACK for drive in self._drives]
-        return self.reread()
+        angles = [encoder.read() or _NO_ANGLE for encoder in self._encoders]
+        return self.scans, angles, [drive.read() or _NO_FEEDBACK for drive in self._drives]
 
-    def reread(self) -> Measured:
+    def estimate(self, samples: Samples) -> Measured:
+        """Fit the rail in each scan, and apply the calibration."""
+        scans, angles, feedback = samples
         offset_scales, angle_scales, torque_signs = self._corrections
-        offsets_m, qualities, stamps_s = [nan] * 4, [0.0] * 4, [-inf] * 4
-        for index, scan in enumerate(self.scans):
+        offsets_m = [nan] * 4
+        qualities = [0.0] * 4
+        stamps_s = [-inf] * 4
+        for index, scan in enumerate(scans):
             if scan is not None:
                 x_m, z_m, stamps_s[index] = scan
                 if fit := self._rail_fits[index](x_m, z_m):
-                    offsets_m[index], qualities[index] = fit.offset_m * offset_scales[index], fit.quality
-        angles_rad, angles_at_s = zip(*self._angles, strict=False)
-        torques_nm, *status = zip(*self._feedback, strict=False)
+                    offsets_m[index] = fit.offset_m * offset_scales[index]
+                    qualities[index] = fit.quality
+        angles_rad, angles_at_s = zip(*angles, strict=False)
+        torques_nm, *status = zip(*feedback, strict=False)
         return Measured(
             offsets_m,
             qualities,
@@ -74,7 +85,8 @@ class SteeringIO:
         return [scan and fit(*scan[:2]) for scan, fit in zip(self.scans, self._rail_fits, strict=True)]
 
     def write(self, command: Sequence[float]) -> Sequence[float]:
-        mode, sent = _MODES[int(command[4])], list(command)
+        mode = _MODES[int(command[4])]
+        sent = list(command)
         for wheel, sign in enumerate(self._corrections.torque_signs):
             sent[wheel] = sign * self._drives[wheel].write(sign * command[wheel], mode)
         for link in self.links:

@@ -73,7 +73,7 @@ class Bench:
     def tick(self, *orders):
         now_s = self.ticks * 0.01
         self.world.advance_to(self.ticks, now_s)
-        step = self.controller.step(self.rig.read(), now_s, [*self.orders, *orders])
+        step = self.controller.step(self.rig.estimate(self.rig.read()), now_s, [*self.orders, *orders])
         self.rig.write(step.command)
         self.controller.advance_policies(step)
         self.orders, self.ticks = [], self.ticks + 1

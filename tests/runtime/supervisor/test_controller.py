@@ -120,7 +120,7 @@ def in_state(name):
 def test_a_warning_is_told_once_in_an_episode_and_stops_nothing():
     desk, dispatcher = Desk("start"), EventDispatcher((), ())
     desk.logic.doubts = (Trip("drifting", "a little"),)
-    desk.warm_up(desk.snapshot(), 5.0, 0.0)
+    desk.warm_up(5.0, 0.0)
     step = desk.tick()
     assert (step.state, told(step)) == (RUNNING, [("sensor_warning", "warning", "drifting")])
     assert not desk.tick().events
@@ -328,16 +328,46 @@ def test_the_fallback_acts_and_learns_on_this_ticks_inputs():
 
 
 @pytest.mark.parametrize("can_warm_up", [True, False])
-def test_a_rehearsal_leaves_nothing_behind(can_warm_up):
+def test_a_warm_up_leaves_nothing_behind(can_warm_up):
     desk = Desk("start")
-    policy, past = desk.policy, desk.snapshot()
+    policy = desk.policy
     policy.can_warm_up = can_warm_up
-    desk.logic.safe = True
-    desk.tick("stop")
+    desk.logic.trip = FAULT
     present = desk.snapshot()
-    desk.warm_up(past, 6.0, 0.0)
+    desk.warm_up(6.0, 1.0)
     assert (desk.snapshot(), desk.policy) == (present, policy)
     assert (policy.seen, desk.fallback.seen) == (([5, 6], []) if can_warm_up else ([5], [6]))
+
+
+@pytest.mark.parametrize(
+    ("times_s", "lost_ms"),
+    [
+        ([0.01, 0.02], None),
+        ([0.014, 0.028, 0.042, 0.056, 0.07, 0.084, 0.098, 0.112], None),  # uneven, but none is missed
+        ([0.03], None),
+        ([0.04], 30),
+        ([0.016, 0.032, 0.048, 0.064, 0.08], 30),
+        ([0.02, 0.03, 0.06], 30),
+        ([0.06 + tick / 100 for tick in range(20)], 50),
+        ([0.06 + tick / 100 for tick in range(22)], None),
+    ],
+)
+@pytest.mark.parametrize(
+    "rule",
+    ["stale_sample", "drive_fault", "drive_mismatch", "outputs_not_confirmed", "actuator_fault", "broken"],
+)
+def test_a_time_out_just_after_the_loops_own_gaps_is_blamed_on_the_computer(times_s, lost_ms, rule):
+    desk = Desk("start")
+    for now_s in times_s[:-1]:
+        desk.tick(now_s=now_s)
+    desk.logic.trip = Trip(rule, "front_left")
+    step = desk.step(5.0, times_s[-1])
+    if lost_ms and rule != "broken":
+        slow = f"this computer is too slow or too busy: the loop lost {lost_ms} ms, and a device timed out"
+        assert desk.supervisor.fault == f"missed_deadlines: {slow}"
+        assert step.overrides == ["missed_deadlines"] == [desk.rules[-1]]
+    else:
+        assert (desk.supervisor.fault, step.overrides) == (f"{rule}: front_left", [rule])
 
 
 def watch(shadow, state=RUNNING, x=5.0, **due):

@@ -168,7 +168,7 @@ def test_the_rig_applies_a_calibration_and_arms_only_when_told():
     spool = Channel()
     channels = {"position": Channel(), "spool": spool}
     rig = HydraulicIO(channels, [spool], {"position": Correction(1.0, 0.1)}, (0.5, 0.25))
-    assert rig.flatten(rig.read()) == [0.2, 3.0, 0.0, 0.0]
+    assert rig.flatten(rig.estimate(rig.read())) == [0.2, 3.0, 0.0, 0.0]
     for command in ((0.0, 1.0), (3.0, 0.0), (-3.0, 0.0)):
         rig.write(command)
     rig.make_safe()
