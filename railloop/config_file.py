@@ -9,12 +9,7 @@ from railloop.config.changes import Model, Tree, checked_settings, merged
 from railloop.config.model import Config, LoggedDevices, is_section
 from railloop.formats.yaml_text import MAX_BYTES, parse_yaml
 from railloop.hal.errors import InputError
-from railloop.hal.plugins import (
-    DEFAULT_LOOP,
-    every_part,
-    installed,
-    loop_spec,
-)
+from railloop.hal.plugins import DEFAULT_LOOP, every_part, installed, loop_spec
 from railloop.plugin.registry import config_model
 from railloop.policies.naming import looks_like_a_path
 
@@ -28,11 +23,6 @@ def presets() -> dict[str, Path]:
 
 def default_preset(loop: str = DEFAULT_LOOP) -> str:
     return loop_spec(loop).default_preset
-
-
-def no_such_preset() -> str:
-    """Return the choices, and why a plug-in's presets may be missing from them."""
-    return " ".join([f"{', '.join(presets())}.", *installed().problems.values()])
 
 
 def load_config(source: str | Path | None = None, changes: Mapping[str, Any] | None = None) -> Config:
@@ -80,6 +70,9 @@ def read_tree(source: str, folder: Path = Path(), depth: int = 0) -> Tree:
                 f"{path}: extends: more than {_MAX_EXTENDS} files deep. Does a file extend itself?"
             )
         base = read_tree(name, path.parent, depth + 1)
+    elif source in presets():
+        owner = next(loop for loop, spec in installed().loops.items() if spec.folder == path.parents[1])
+        base = {} if owner == DEFAULT_LOOP else {"loop": owner}
     model = _model(base | tree, str(path))
     _anchor_files(tree, model.file_keys, path.parent, preset=source in presets())
     for key in model.vehicle_keys:
@@ -143,7 +136,11 @@ def _read_mapping(path: Path) -> Tree:
             tree = parse_yaml(file.read(MAX_BYTES + 1), str(path))
     except (OSError, ValueError) as error:
         cause = getattr(error, "strerror", error)
-        raise InputError(f"{path}: {cause}. Give a YAML file or a preset: {no_such_preset()}") from error
+        message = f"{path}: {cause}. Give a YAML file or a preset: {', '.join(presets())}."
+        # A bare name may be a preset of a loop that did not load.
+        raise InputError(
+            " ".join([*([] if path.suffix else installed().problems.values()), message])
+        ) from error
     if not isinstance(tree, dict):
         found = "empty" if tree is None else "not a set of `key: value` lines"
         raise InputError(

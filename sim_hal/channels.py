@@ -1,17 +1,18 @@
 """Simulated scalar channels with scripted faults, and a world that joins them to a plant."""
 
-from collections.abc import Callable, Mapping, Sequence
-from math import isnan
+from collections.abc import Callable, Collection, Mapping, Sequence
+from math import ceil, isnan
 from typing import Any
 
 import numpy as np
 
-from railloop.hal.channels import Actuator, Plant, Sensor
+from railloop.hal.channels import Actuator, Plant, Sensor, Values
+from railloop.hal.errors import InputError, call_user_code
 from railloop.hal.samples import ValueSample
 from railloop.hal.world import Metrics
 from railloop.sim_hal.faults import Fault, FaultyStream, faults_of
 
-PLANT_STEP_S = 0.001
+_MAX_PLANT_STEP_S = 0.001
 # Both are shares of a channel's range.
 _DEFAULT_NOISE = 1e-4
 _DEFAULT_FAULT_SIZE = 0.1
@@ -72,8 +73,9 @@ class ChannelWorld:
         step_s: float,
     ) -> None:
         self._make_plant, self._step_s = make_plant, step_s
-        self.plant = make_plant()
-        self._true_values = self.plant.read()
+        self._plant_steps = ceil(round(step_s / _MAX_PLANT_STEP_S, 6))
+        self.put_back()
+        self._true_values = true_values(self.plant, sensors)
         self.truth_columns = tuple(self._true_values)
         self.script_origin_s = 0.0
         self._tick: int | None = None
@@ -83,11 +85,11 @@ class ChannelWorld:
             for name, it in sensors.items()
         }
         self._outputs = {
-            name: SimulatedOutput(faults_of(faults, name), step_s, _fault_size(it), it.safe)
+            name: SimulatedOutput(faults_of(faults, name), step_s, default_fault_size(it), it.safe)
             for name, it in actuators.items()
         }
         self.devices: dict[str, Any] = {
-            name: SimulatedInput(faults_of(faults, name), step_s, _fault_size(it))
+            name: SimulatedInput(faults_of(faults, name), step_s, default_fault_size(it))
             for name, it in sensors.items()
         } | self._outputs
 
@@ -96,12 +98,12 @@ class ChannelWorld:
         return (self._tick or 0) * self._step_s - self.script_origin_s
 
     def advance_to(self, tick: int, now_s: float) -> None:
-        elapsed_s = 0.0 if self._tick is None else (tick - self._tick) * self._step_s
+        ticks = 0 if self._tick is None else tick - self._tick
         self._tick = tick
         acting = {name: output.act(now_s, self.script_s) for name, output in self._outputs.items()}
-        for _ in range(round(elapsed_s / PLANT_STEP_S)):
-            self.plant.step(acting, PLANT_STEP_S)
-        self._true_values = self.plant.read()
+        for _ in range(ticks * self._plant_steps):
+            call_user_code(self.plant.step, acting, self._step_s / self._plant_steps)
+        self._true_values = true_values(self.plant, self.truth_columns)
         for name, noise in self._noise.items():
             value = self._true_values[name] + noise * self._random.standard_normal()
             self.devices[name].measure(value, now_s, self.script_s)
@@ -113,12 +115,23 @@ class ChannelWorld:
         return False
 
     def put_back(self) -> None:
-        self.plant = self._make_plant()
+        self.plant: Plant = call_user_code(self._make_plant)
 
     def metrics(self) -> Metrics:
         """A listener scores the ticks, as it does with real devices."""
         return {}
 
 
-def _fault_size(channel: Sensor | Actuator) -> float:
+def true_values(plant: Plant, names: Collection[str]) -> Values:
+    """Read the plant, which must give at least these values."""
+    owner = type(plant).__name__
+    if not (hasattr(plant, "step") and hasattr(plant, "read")):
+        raise InputError(f"The plant {owner} needs the methods `step` and `read`. Add the one that it lacks.")
+    values: Values = call_user_code(plant.read)
+    if missing := [name for name in names if not isinstance(values, Mapping) or name not in values]:
+        raise InputError(f"The plant {owner} gives no {missing[0]}. Add it to what `read` returns.")
+    return values
+
+
+def default_fault_size(channel: Sensor | Actuator) -> float:
     return _DEFAULT_FAULT_SIZE * (channel.high - channel.low)

@@ -8,11 +8,9 @@ from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
 from railloop.config.model import Config
-from railloop.config_file import load_config, no_such_preset, presets, read_tree
+from railloop.config_file import load_config, presets, read_tree
 from railloop.hal.errors import InputError
-from railloop.hal.plugins import (
-    installed,
-)
+from railloop.hal.plugins import installed
 from railloop.tools.common.text import aligned
 
 _COMMENT_COLUMN = 40
@@ -28,7 +26,7 @@ def preset_list() -> str:
 
 def commented_config(preset: str) -> str:
     if preset not in presets():
-        raise InputError(f"There is no preset {preset!r}. Choose from: {no_such_preset()}")
+        raise InputError(f"There is no preset {preset!r}. Choose from:\n{preset_list()}")
     head = f"# {_about(preset)}\n# Commented keys show their defaults. Units are in the names.\n"
     return "\n".join([head, *_lines(load_config(preset), read_tree(preset), "")])
 

@@ -4,6 +4,7 @@ from railloop.channels.config import ChannelConfig
 from railloop.channels.laws import Laws
 from railloop.channels.loop import ChannelLoop
 from railloop.channels.score import Metric
+from railloop.config.model import overlaid_on
 from railloop.hal.channels import Actuator, Sensor, Values
 from railloop.models.settings import Settings
 from railloop.policies.policy import Signals
@@ -18,4 +19,5 @@ __all__ = [
     "Settings",
     "Signals",
     "Values",
+    "overlaid_on",
 ]

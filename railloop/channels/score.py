@@ -39,12 +39,12 @@ class _Accumulator:
             "rms": sqrt(variance + self.mean * self.mean),
             "min": self.low,
             "max": self.high,
-            "peak": max(-self.low, self.high),
+            "peak": max(abs(self.low), abs(self.high)),
         }[statistic]
 
 
 class Scorer(Listener):
-    """Puts the metrics in a run's summary. One is None if its column is absent, or no tick was scored."""
+    """Puts the metrics in a run's summary. One is None if no tick was scored, or one held no number."""
 
     def __init__(
         self, columns: Sequence[str], metrics: Mapping[str, Metric], after_s: float, *, real: bool
@@ -66,11 +66,11 @@ class Scorer(Listener):
         if State.STANDBY < row[self._state_index] < State.STOPPING:
             self._from_s = min(self._from_s, row[0] + self._after_s)
             for name, index in self._indices.items():
-                if row[0] >= self._from_s and isfinite(row[index]):
+                if row[0] >= self._from_s:
                     self._sums[name].add(row[index])
 
     def end(self, summary: Summary) -> None:
         summary["metrics"] = {
-            name: sums.result(self._metrics[name].statistic) if sums.count else None
+            name: sums.result(self._metrics[name].statistic) if sums.count and isfinite(sums.mean) else None
             for name, sums in self._sums.items()
         }

@@ -44,7 +44,8 @@ class PreflightChecks(Generic[LoopConfig]):
 
     def verdict(self, subject: str, trial: LoopConfig, summary: Summary) -> Finding:
         facts = f"{trial.policy} ({summary['engine']})"
-        if flaw := summary.get("reason") or summary.get("fallback"):
+        handed_over = trial.policy != self.factory.fallback and summary.get("fallback")
+        if flaw := summary.get("reason") or handed_over:
             remedy = "Use another policy, or check the machine's keys."
             return Finding(subject, "fail", f"{facts}: fails in simulation ({flaw}). {remedy}")
         if advice := self.factory.advice(summary["metrics"]):

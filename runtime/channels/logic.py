@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from math import ceil, inf, isfinite, nan
+from math import ceil, inf, isfinite, isnan, nan
 from typing import Protocol
 
 from railloop.hal.channels import Actuator, Sensor, Values
+from railloop.hal.errors import InputError, call_user_code
 from railloop.hal.plugins import Command
 from railloop.policies.policy import Signals
 from railloop.runtime.channels import validation
@@ -22,6 +23,7 @@ _RULES = (
     "no_command",
     "output_limit",
     "rate_limit",
+    "loop_error",
 )
 CONFIRM_SHARE = 0.01  # of its range, by which an actuator may differ from its command
 
@@ -39,6 +41,21 @@ class Machine(Protocol):
     def reason_to_stop(self, values: Values) -> str | None: ...
 
     def reason_to_hand_over(self, values: Values) -> str | None: ...
+
+
+def derive(machine: Machine, values: Values, tick_s: float) -> Values:
+    """Return the machine's new derived values. Raise InputError if one is wrong: NaN would pass any limit."""
+    found = call_user_code(machine.derive, values, tick_s)
+    try:
+        derived = {name: float(value) for name, value in found.items()}
+    except (AttributeError, TypeError, ValueError):
+        derived = None
+    if derived is None or derived.keys() != machine.derived.keys() or any(map(isnan, derived.values())):
+        raise InputError(
+            f"{type(machine).__name__}.derive must return a number for each of `derived` "
+            f"({', '.join(machine.derived)}), not {found}."
+        )
+    return derived
 
 
 @dataclass
@@ -89,6 +106,8 @@ class ChannelLogic(Composite):
         self._state = State.STANDBY
         self._trip: Trip | None = None
         self._values: dict[str, float] = {}
+        self._stop_reason: str | None = None
+        self._hand_over_reason: str | None = None
 
     def refusal(self, order: Order) -> str | None:
         if order.kind == "jog":
@@ -117,11 +136,16 @@ class ChannelLogic(Composite):
             **{validator.name: validator.value for validator in self._validators},
             **(self._machine.derived if state == State.STANDBY else progress.derived),
         }
-        if self._trip or state >= State.STOPPING:
-            return [nan] * len(self._signals.inputs)
-        self._values |= self._machine.derive(self._values, self.tick_s)
-        progress.derived = {name: float(self._values[name]) for name in self._machine.derived}
-        return [self._values[name] for name in self._signals.inputs]
+        if not self._trip and state < State.STOPPING:
+            try:
+                progress.derived = derive(self._machine, self._values, self.tick_s)
+                self._values |= progress.derived
+                self._stop_reason = call_user_code(self._machine.reason_to_stop, self._values)
+                self._hand_over_reason = call_user_code(self._machine.reason_to_hand_over, self._values)
+                return [self._values[name] for name in self._signals.inputs]
+            except InputError as error:
+                self._trip = Trip("loop_error", str(error))
+        return [nan] * len(self._signals.inputs)
 
     def arm(self) -> bool:
         progress = self._progress
@@ -138,12 +162,11 @@ class ChannelLogic(Composite):
             return None if waiting else self._trip
         if progress.no_command:
             return Trip("no_command", "an input, or the fallback's answer, is not a number")
-        reason = self._state < State.STOPPING and self._machine.reason_to_stop(self._values)
+        reason = self._state < State.STOPPING and self._stop_reason
         return Trip("limit_exceeded", reason) if reason else None
 
     def reason_to_hand_over(self, requested: Sequence[float]) -> Trip | None:
-        reason = self._machine.reason_to_hand_over(self._values)
-        return Trip("policy_limit", reason) if reason else None
+        return Trip("policy_limit", self._hand_over_reason) if self._hand_over_reason else None
 
     def actuate(self, requested: Sequence[float], state: State) -> Actuation:
         progress = self._progress

@@ -7,6 +7,7 @@ from typing import Generic, NamedTuple
 
 import numpy as np
 
+from railloop.hal.errors import InputError
 from railloop.policies.policy import Policy, PolicyLate
 from railloop.runtime.core.loop import (
     STARTS,
@@ -192,7 +193,11 @@ class Controller(Composite, Generic[Measured]):
         if supervisor.fallback_rule:
             overrides.append(supervisor.fallback_rule)
         self._inputs[:] = inputs
-        allowed = self.fallback.act(self._inputs).tolist()
+        try:
+            allowed = self.fallback.act(self._inputs).tolist()
+        except InputError as error:  # from a plug-in's law
+            self._stop(Trip("policy_error", f"the fallback failed: {error}"), overrides)
+            allowed = self._no_request
         return request or allowed, allowed
 
     def _ask_policy(self, inputs: Sequence[float]) -> tuple[Sequence[float], Trip | None]:

@@ -13,6 +13,7 @@ Harm = Literal[
     "load_dropped",
     "still_moving",
     "off_target",
+    "beyond_limit",
 ]
 
 

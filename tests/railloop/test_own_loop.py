@@ -3,20 +3,24 @@
 import re
 import socket
 from contextlib import closing
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
 import pytest
+from pydantic import Field, field_validator
 
 from railloop.assembly import Run
-from railloop.channels import Actuator, Metric, Sensor
+from railloop.channels import Actuator, Metric, Sensor, Settings, overlaid_on
 from railloop.checks.all import check
 from railloop.config_file import load_config
 from railloop.emulation import Bench
 from railloop.hal.errors import InputError
 from railloop.logs.replaying import replay
+from railloop.runtime.core.clocks import SimulatedClock
 from railloop.sim_hal.emulators.emulator import Network
 from railloop.sim_hal.emulators.lockstep import LockstepClock
+from railloop.tools.common.text import figure
 from railloop.tools.init import commented_config
 
 ROOT = Path(__file__).parents[2]
@@ -124,6 +128,11 @@ def test_it_runs_on_modbus_channels(modbus, lockstep_workers):
         ({"orders": [{"at_s": 1, "kind": "force", "force_n": 50}]}, "takes target_n"),
         ({"orders": [{"at_s": 1, "kind": "speed"}]}, "stop, estop, force"),
         ({"expect.max_y_mm": 1}, "no such metric"),
+        (
+            {"faults": [{"at_s": 1, "device": "contact_n", "kind": "spike", "size_m": 0.1}]},
+            "size_m: use `size`",
+        ),
+        ({"max_sample_age_s": 0.03, "rate_hz": 50}, "two ticks or more, 0.04"),
         ({"calibration": "a.json"}, "takes none"),
         ({"devices.lift_n.safe": 50}, "safe value, 0"),
         ({"devices.lift_n.range": [0, 100]}, "cover 0 to 200"),
@@ -145,12 +154,95 @@ def test_a_bad_config_is_refused(modbus, changes, cause):
         ("actuators", {"push_n": Actuator(0, 1, 0)}, "must be the outputs"),
         ("actuators", {"lift_n": Actuator(0, 1, 2)}, "outside its range"),
         ("sensors", {"speed": Sensor(0, 1)}, "gives no speed"),
-        ("fallback", "none", "one of `laws`"),
+        ("fallback", "none", "fallback none is not one of `laws`: regulator"),
+        ("reasons_to_stop", lambda *_: None, "knows no `reasons_to_stop`"),
+        ("derive", None, "derive must return .* not {}"),
+        ("derive", lambda *_: {"error_n": 0}, "derive must return .*integral_n_s"),
+        ("reason_to_stop", lambda *_: 1 / 0, r"ZeroDivisionError.*test_own_loop.py, line \d+"),
+        ("plant", None, "no `plant`"),
+        ("actuators", None, "no `actuators`"),
+        ("Plant.read", None, "`step` and `read`"),
+        ("Plant.read", lambda _: None, "gives no contact_n"),
+        ("Plant.step", lambda *_: 1 / 0, r"ZeroDivisionError.*test_own_loop.py, line \d+"),
+        ("PantographLaws.laws", ("regulator", "pid"), "PantographLaws has no `pid`"),
+        ("PantographLaws.constant_lift", lambda *_, **inputs: [1, 2], r"must return \[lift_n\]"),
+        ("PantographLaws.constant_lift", lambda *_, **inputs: None, r"must return \[lift_n\], not None"),
+        ("PantographLaws.constant_lift", lambda _, a, b, c: [a], "argument 'target_n'"),
         ("scores", {"a": Metric("a", "contact_n", "max")}, "no column contact_n"),
         ("scores", {"a": Metric("a", "true_contact_n", "median")}, "no statistic"),
     ],
 )
 def test_an_authors_mistake_is_named(monkeypatch, member, value, cause):
-    monkeypatch.setattr(f"pantograph.loop.Pantograph.{member}", value)
+    name = f"pantograph.loop.{member}" if "." in member else f"pantograph.loop.Pantograph.{member}"
+    if value is None:
+        monkeypatch.delattr(name)
+    else:
+        monkeypatch.setattr(name, value, raising=False)
     with pytest.raises(InputError, match=cause):
-        Run(load_config("pantograph"), fast=True)
+        Run(load_config("pantograph"), fast=True).execute()
+
+
+def test_a_setpoint_outside_its_commands_range_is_refused(monkeypatch):
+    monkeypatch.setitem(vars(import_module("pantograph").SPEC.commands[0]), "high", 90)
+    with pytest.raises(InputError, match="target_n: give 40 to 90"):
+        load_config("pantograph")
+
+
+def test_a_limit_that_a_wrong_sensor_hides_is_a_harm(simulate):
+    fault = {"at_s": 3, "device": "contact_n", "kind": "gain", "size": 0.75}
+    sound, blind = (
+        simulate("pantograph", faults=it, max_contact_n=150, duration_s=9) for it in ([], [fault])
+    )
+    assert sound["true_contact_n"].max() < 150 and sound.summary["unmet"] == []
+    assert (blind.summary["outcome"], blind.summary["unmet"]) == ("completed", ["beyond_limit"])
+    first_s = blind["time_s"][blind["true_contact_n"] > 150][0]
+    assert f"{first_s:.2f} s" in blind.summary["harms"]["beyond_limit"]
+
+
+def test_a_metric_with_a_nan_is_not_measured(monkeypatch, simulate):
+    scores = {"peak_n": Metric("peak", "measured_contact_n", "peak")}
+    monkeypatch.setattr("pantograph.loop.Pantograph.scores", scores)
+    fault = {"at_s": 3.5, "for_s": 0.01, "device": "contact_n", "kind": "nan"}
+    run = simulate("pantograph", faults=[fault], expect={"peak_n": 500}, duration_s=4)
+    assert run.metrics == {"peak_n": None} and "not measured" in run.summary["unmet"][0]
+    assert figure(-0.0) == "0"
+
+
+def test_a_policys_fault_is_a_tenth_of_the_actuators_range(simulate):
+    fault = {"at_s": 0.1, "device": "policy", "kind": "offset"}
+    run = simulate("pantograph", faults=[fault], policy="constant_lift", duration_s=0.2)
+    assert run["requested_lift_n"][[9, 10]].tolist() == [100, 120]
+
+
+def test_check_lets_the_fallback_pass_the_limit_for_handing_over(monkeypatch):
+    monkeypatch.setattr("pantograph.loop.Pantograph.reason_to_hand_over", lambda *_: "always")
+    monkeypatch.setattr("railloop.checks.preflight._TRIAL_S", 1)
+    findings = check(load_config("pantograph"), SimulatedClock(), seconds=0.1)
+    verdicts = {finding.subject: finding.verdict for finding in findings}
+    assert (verdicts["policy"], verdicts["fallback"]) == ("fail", "ok")
+
+
+def test_the_pages_plant_section_overrides_a_believed_one():
+    class Body(Settings):
+        mass_kg: float = 1
+        length_m: float = 1
+
+    lines = re.search(r"^plant: Body.*?(?=```)", PAGE, re.S | re.M)[0]
+    names = {"Body": Body, "Settings": Settings, "Field": Field}
+    names |= {"field_validator": field_validator, "overlaid_on": overlaid_on}
+    exec("class Mine(Settings):\n body: Body = Body()\n " + lines.replace("\n", "\n "), names)
+    assert names["Mine"](body={"mass_kg": 2}).plant == Body(mass_kg=2)
+    assert names["Mine"](body={"mass_kg": 2}, plant={"length_m": 3}).plant == Body(mass_kg=2, length_m=3)
+
+
+@pytest.mark.parametrize("rate_hz", [50, 300, 500])
+def test_it_keeps_its_times_at_any_rate(simulate, rate_hz):
+    faults = [{"at_s": 4.5, "device": "contact_n", "kind": "silent"}]
+    usual, run = (simulate("pantograph", faults=faults, rate_hz=it, duration_s=6) for it in (100, rate_hz))
+    time_s = run["time_s"]
+    assert np.diff(time_s) == pytest.approx(1 / rate_hz) and run.summary["reason"].startswith("stale_sample")
+    assert time_s[run["state"] >= 3][0] == pytest.approx(4.55, abs=1.01 / rate_hz)
+    assert time_s[-1] == pytest.approx(5.05, abs=2.01 / rate_hz)
+    assert np.interp(0.2, time_s, run["applied_lift_n"]) == pytest.approx(300 * (0.2 + 1 / rate_hz))
+    force_n = np.interp(usual["time_s"], time_s, run["true_contact_n"])
+    assert np.abs(force_n - usual["true_contact_n"])[300:450].max() < 2

@@ -82,8 +82,16 @@ def test_a_bad_plug_in_is_left_out_with_its_reason(install_loop, request, name, 
     assert list(installed().loops)[:3] == ["steering", "hydraulic", "maglev"]
     assert type(load_config("maglev-case1")).__name__ == "MaglevConfig"
     assert preset_list().count(cause) == 1
-    with pytest.raises(InputError, match=cause):
+    with pytest.raises(InputError, match=f"^The loop {name} .*{cause}"):
         load_config("tram")
+
+
+def test_a_preset_that_names_no_loop_is_of_its_own(install_loop):
+    site = install_loop("pantograph", "nameless:SPEC")
+    (site / "nameless.py").write_text(SPEC.format("folder=Path(__file__).parent"))
+    (site / "presets").mkdir()
+    (site / "presets/pantograph.yaml").write_text("policy: regulator\n")
+    assert load_config("pantograph").loop == "pantograph"
 
 
 def test_a_part_that_does_not_load_fails_only_its_own_loop(install_loop):

@@ -21,8 +21,8 @@ def as_text(cell: str) -> str:
 
 
 def figure(value: float) -> str:
-    """Three or four digits, and no exponent on a large one."""
-    return f"{value:.0f}" if abs(value) >= 1000 else f"{value:.{4 if abs(value) >= 10 else 3}g}"
+    """Three or four digits, and no exponent on a large one. Adding 0 turns -0 into 0."""
+    return f"{value:.0f}" if abs(value) >= 1000 else f"{value + 0:.{4 if abs(value) >= 10 else 3}g}"
 
 
 def aligned(rows: Sequence[Sequence[str]], right: Container[int] = ()) -> list[str]:

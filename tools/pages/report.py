@@ -49,7 +49,7 @@ def report_page(sources: Sequence[Source]) -> str:
 
 
 def _figure(value: float, decimals: int | None) -> str:
-    return figure(value) if decimals is None else f"{value:.{decimals}f}"
+    return figure(value) if decimals is None else f"{round(value, decimals) + 0.0:.{decimals}f}"
 
 
 def _chapter(sources: Sequence[Source], shares: int) -> dict[str, Any]:
@@ -107,7 +107,7 @@ def _names(sources: Sequence[Source]) -> tuple[list[str], list[str]]:
             ", simulated again" if each.simulated_for_page and not mixed else f", {origin}" if mixed else ""
         )
         if "fallback" in each.summary:  # its figures are not the policy's, and join no mean of those
-            ending += f", finished by {factory_of(each.config).fallback}"
+            ending += f", handed over to {factory_of(each.config).fallback}"
         stems.append(shortened(label or each.name, 64) + ending)
         labelled.append(bool(label))
     names = [

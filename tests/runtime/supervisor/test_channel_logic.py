@@ -7,6 +7,7 @@ import pytest
 
 from railloop.channels import Actuator, Laws, Sensor, Signals
 from railloop.hal.plugins import Command
+from railloop.runtime.channels.harm import ChannelHarm
 from railloop.runtime.channels.io import Measured
 from railloop.runtime.channels.logic import ChannelLogic
 from railloop.runtime.core.controller import Controller
@@ -17,7 +18,7 @@ SAFE_W = 5.0
 
 class HeaterLaws(Laws):
     signals = Signals("heater", 100.0, ("target_k", "sum_k_s"), ("power_w",))
-    laws = ("asked", "low", "broken")
+    laws = ("asked", "low", "broken", "raising", "double")
 
     def asked(self, target_k, sum_k_s):
         return [target_k]
@@ -27,6 +28,12 @@ class HeaterLaws(Laws):
 
     def broken(self, target_k, sum_k_s):
         return [nan]
+
+    def raising(self, target_k, sum_k_s):
+        return [1 / 0]
+
+    def double(self, sum_k_s, target_k):
+        return [target_k] * (1 if sum_k_s < 10 else 2)
 
 
 class Heater:
@@ -160,3 +167,57 @@ def test_a_reset_keeps_the_setpoint_and_forgets_what_was_derived():
     assert heater.logic.status() == pytest.approx([90, 30], rel=1e-4)
     heater.tick("stop", ticks=20)
     assert heater.tick("reset", "start").inputs == pytest.approx([90, 3], rel=1e-4)
+
+
+def test_a_fallback_that_raises_is_a_stop():
+    heater = running(fallback="raising")
+    step = heater.tick(oven_k=360)
+    assert (step.state, step.command[0]) == (State.STOPPING, SAFE_W)
+    assert "HeaterLaws.raising raised ZeroDivisionError" in heater.controller.supervisor.fault
+
+
+def test_a_law_takes_its_inputs_by_name_and_must_return_each_output():
+    heater = running(policy="double", fallback="double")
+    assert heater.tick().command[0] == 50
+    assert heater.tick(ticks=2).command[0] == SAFE_W
+    assert "must return [power_w], not [50.0, 50.0]" in heater.controller.supervisor.fault
+
+
+@pytest.mark.parametrize("method", ["derive", "reason_to_stop", "reason_to_hand_over"])
+def test_an_exception_in_the_loops_method_is_a_stop_that_names_the_line(method):
+    def broken(values, *_):
+        return values["absent"]
+
+    heater = running()
+    setattr(heater, method, broken)
+    step = heater.tick()
+    assert (step.state, step.command[0], heater.rule) == (State.STOPPING, SAFE_W, "loop_error")
+    place = f"broken raised KeyError('absent') at {__file__}, line {broken.__code__.co_firstlineno + 1}."
+    assert place in heater.controller.supervisor.fault
+
+
+@pytest.mark.parametrize(
+    "derived", [{"sum_k_s": nan}, {}, {"sum_k_s": 1, "oven_k": 1}, {"sum_k_s": "a"}, None]
+)
+def test_a_wrong_derived_value_is_a_stop(derived):
+    heater = running()
+    heater.derive = lambda values, tick_s: derived
+    assert heater.tick().command[0] == SAFE_W and heater.rule == "loop_error"
+
+
+@pytest.mark.parametrize(
+    ("states", "oven_k", "found"),
+    [
+        ([1, 2, 1], 300, "at 0.02 s, too long"),
+        ([1, 1, 0, 1, 1, 3, 1], 300, None),
+        ([1], nan, "cannot be judged"),
+    ],
+)
+def test_the_limits_are_judged_on_the_truth_while_the_loop_runs(states, oven_k, found):
+    heater = Heater()
+    heater.reason_to_stop = lambda it: "too long" if it["sum_k_s"] > it["target_k"] + it["power_w"] else None
+    columns = ("time_s", "state", "true_oven_k", "applied_power_w", "status_target_k")
+    monitor = ChannelHarm(heater, columns, ["target_k"], 0.01)
+    for tick, state in enumerate(states):
+        monitor.tick([tick / 100, state, oven_k, 5, 3])
+    assert found in monitor.harms["beyond_limit"] if found else not monitor.harms
