@@ -188,11 +188,12 @@ def test_a_setpoint_outside_its_commands_range_is_refused(monkeypatch):
         load_config("pantograph")
 
 
-def test_a_limit_that_a_wrong_sensor_hides_is_a_harm(simulate):
-    fault = {"at_s": 3, "device": "contact_n", "kind": "gain", "size": 0.75}
-    sound, blind = (
-        simulate("pantograph", faults=it, max_contact_n=150, duration_s=9) for it in ([], [fault])
+def test_a_limit_that_a_wrong_sensor_hides_is_a_harm(monkeypatch, simulate):
+    monkeypatch.setattr(
+        "pantograph.loop.Pantograph.reason_to_stop", lambda _, it: "high" if it["contact_n"] > 150 else None
     )
+    fault = {"at_s": 3, "device": "contact_n", "kind": "gain", "size": 0.2}
+    sound, blind = (simulate("pantograph", faults=it, duration_s=6) for it in ([], [fault]))
     assert sound["true_contact_n"].max() < 150 and sound.summary["unmet"] == []
     assert (blind.summary["outcome"], blind.summary["unmet"]) == ("completed", ["beyond_limit"])
     first_s = blind["time_s"][blind["true_contact_n"] > 150][0]
@@ -246,3 +247,9 @@ def test_it_keeps_its_times_at_any_rate(simulate, rate_hz):
     assert np.interp(0.2, time_s, run["applied_lift_n"]) == pytest.approx(300 * (0.2 + 1 / rate_hz))
     force_n = np.interp(usual["time_s"], time_s, run["true_contact_n"])
     assert np.abs(force_n - usual["true_contact_n"])[300:450].max() < 2
+
+
+def test_a_spike_does_not_fall_between_slow_ticks(simulate):
+    fault = {"at_s": 0.05, "device": "contact_n", "kind": "spike"}
+    run = simulate("pantograph", faults=[fault], rate_hz=50, duration_s=0.2)
+    assert run["time_s"][run["measured_contact_n"] > run["true_contact_n"] + 40].tolist() == [0.06]
