@@ -1,12 +1,13 @@
 """Finds the periods of the adhesion probe in a steering run's ticks."""
 
 from collections.abc import Iterator, Mapping
-from math import isclose, prod
+from math import ceil, inf, isclose, prod
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from railloop.hal.clock import KEY_TICK_S, MAX_RATE_HZ
 from railloop.models.kernel import Floats
 from railloop.models.steering.adhesion import PROBE_TICKS
 from railloop.models.steering.devices import WHEELS
@@ -22,26 +23,40 @@ COLUMNS = (
     *(f"measured_{wheel}_{name}" for name in _PER_WHEEL for wheel in WHEELS),
     "status_probe",
 )
+_PERIOD_S = PROBE_TICKS * KEY_TICK_S
+_ROWS_KEPT = ceil(_PERIOD_S * MAX_RATE_HZ) + 1
 _SIZE_TOLERANCE = 0.1  # how far a vehicle's wheel radius and load may be from those trained on
 
 
-def periods(rows: Floats, radius_m: float, load_n: float) -> Iterator[tuple[Floats, Floats]]:
-    """Yield the ticks, and the window, of each whole period among rows of `COLUMNS`."""
-    probe_ticks = rows[:, 2]
-    for last in np.flatnonzero(probe_ticks == PROBE_TICKS - 1):
-        probing = probe_ticks[max(0, last - PROBE_TICKS + 1) : last + 1] >= 0
+def periods(
+    rows: Floats, radius_m: float, load_n: float, after_s: float = -inf
+) -> Iterator[tuple[Floats, Floats]]:
+    """Yield the ticks, and the window, of each whole period among rows of `COLUMNS` that ends `after_s`.
+
+    At any rate, `status_probe_tick` gives the place in the period in steps of 10 ms.
+    """
+    times_s = rows[:, 0]
+    places = rows[:, 2]
+    steps_s = np.diff(times_s)
+    if not (steps_s > 0).any():
+        return
+    period_ticks = max(round(_PERIOD_S / np.median(steps_s[steps_s > 0])), 1)
+    at_end = places >= PROBE_TICKS - ceil(PROBE_TICKS / period_ticks)
+    for last in np.flatnonzero(at_end[1:] & ~at_end[:-1] & (times_s[1:] > after_s)) + 1:
+        probing = places[max(0, last - period_ticks + 1) : last + 1] >= 0
         unbroken = np.logical_and.accumulate(probing[::-1]).sum()
-        if unbroken > PROBE_TICKS // 2:
-            ticks = rows[max(0, last - PROBE_TICKS) : last + 1]
+        if unbroken > period_ticks // 2:
+            ticks = rows[max(0, last - period_ticks) : last + 1]
             wheels = WheelSamples(*np.split(ticks[:, 3:-1], len(_PER_WHEEL), axis=1))
             # The probe counts ticks, so each missed one makes its period longer.
-            span_s = (ticks[-1, 0] - ticks[0, 0]) * PROBE_TICKS / (len(ticks) - 1)
+            span_s = (ticks[-1, 0] - ticks[0, 0]) * period_ticks / (len(ticks) - 1)
             yield ticks, wheels.window(wheels.angle_at_s[-1].max() - span_s, span_s, radius_m, load_n)
 
 
 def probe_paused(ticks: Floats) -> bool:
-    """Tell whether the probe paused in this period. Its push is otherwise zero only on the first tick."""
-    return bool((ticks[ticks[:, 2] > 0, -1][-(PROBE_TICKS - 1) :] == 0).any())
+    """Tell whether the probe paused in this period. Its push is otherwise zero only at the start."""
+    under_way = np.logical_and.accumulate(ticks[::-1, 2] > 0)
+    return bool((ticks[::-1, -1][under_way] == 0).any())
 
 
 class ProbeReader:
@@ -56,11 +71,10 @@ class ProbeReader:
 
     def take(self, rows: Floats) -> list[Window]:
         """Take the next rows of `COLUMNS`, and return the periods that they complete."""
+        classified_s = self._kept[-1, 0] if len(self._kept) else -inf
         rows = np.vstack([self._kept, rows])
-        found = [self._classify(*period) for period in periods(rows, *self._size)]
-        self._kept = rows[-PROBE_TICKS:].copy()
-        self._kept[self._kept[:, 2] == PROBE_TICKS - 1, 2] = -1  # classified already
-        return found
+        self._kept = rows[-_ROWS_KEPT:].copy()
+        return [self._classify(*period) for period in periods(rows, *self._size, classified_s)]
 
     def _classify(self, ticks: Floats, window: Floats) -> Window:
         (from_s, from_m), (to_s, to_m) = ticks[[0, -1], :2].tolist()

@@ -24,6 +24,7 @@ TOTALS = ("distance_m", "friction_work_j", "tread_wear_m")
 SAVE_EVERY_S = 5.0
 _LONGEST_GAP_S = 1.0
 _REST_M_PER_S = 0.02  # below this, an encoder may only be flickering between two counts
+_REST_WINDOW_S = 0.0095
 
 
 class WearMonitor(Monitor):
@@ -76,7 +77,7 @@ class WearMonitor(Monitor):
         time_s, position_m, speed_m_per_s, *rest = (ticks[name] for name in COLUMNS)
         gaps_s = np.diff(time_s, prepend=self._time_s).clip(0, _LONGEST_GAP_S)
         self._time_s = float(time_s[-1])
-        travel_m = _known(np.where(abs(speed_m_per_s) > _REST_M_PER_S, abs(speed_m_per_s), 0) * gaps_s)
+        travel_m = _known(abs(speed_m_per_s) * gaps_s) * _moving(time_s, speed_m_per_s)
         front_m = position_m % settings["lap_m"] if settings["lap_m"] else position_m
         chord_rad = np.interp([front_m, front_m - settings["wheelbase_m"]], *self._chord)
         yaw_rad = _known(np.array(rest[:2]) - _known(chord_rad)).repeat(2, axis=0)
@@ -93,6 +94,14 @@ class WearMonitor(Monitor):
                 self._unsaved[:] = 0
             except InputError as error:
                 self._trouble = str(error)
+
+
+def _moving(time_s: Floats, speed_m_per_s: Floats) -> Floats:
+    """Judge by the mean speed over 10 ms. In a shorter tick, one count of an encoder is a higher speed."""
+    first = np.searchsorted(time_s, time_s - _REST_WINDOW_S)
+    sums = np.append(0.0, np.cumsum(_known(speed_m_per_s)))
+    means = (sums[1:] - sums[first]) / (np.arange(1, len(sums)) - first).clip(1)
+    return np.where(abs(means) > _REST_M_PER_S, 1.0, 0.0)
 
 
 def _known(values: Floats) -> Floats:
