@@ -67,7 +67,9 @@ def load_policy(
             _path(file_of(name)), class_of(name), subject.law_signals if subject else STEERING
         )
     if (owner := _owner(name, subject)) and name in owner.laws:
-        return owner.law(name)
+        law = owner.law(name)
+        law.signals = owner.law_signals
+        return law
 
     from railloop.policies.networks import NetworkPolicy
 

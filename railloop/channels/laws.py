@@ -19,7 +19,7 @@ class Laws(PolicyTarget):
     """
 
     def law(self, name: str) -> Policy:
-        return _MethodPolicy(name, self.law_signals, getattr(self, name))
+        return _MethodPolicy(name, self.signals, getattr(self, name))
 
     def outline(self) -> dict[str, Any]:
         return {}
