@@ -46,7 +46,7 @@ class IsolatedPolicy(Policy):
         self._reset = False
         try:
             loaded = self._ask("load", name, engine, subject)
-            self.name, self.engine, self.signals, self.source = loaded
+            self.name, self.engine, self.signals, self.source, self.passive = loaded
         except (RuntimeError, PolicyLate) as error:
             self.close()
             late = f"{name} did not load within {_LOADING_S:.0f} s."

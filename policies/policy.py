@@ -41,6 +41,7 @@ class Policy(ABC):
     engine: str
     signals: Signals
     can_warm_up = True  # False where `act` runs code that may have effects
+    passive = False  # True for a baseline that leaves the machine to itself
     source: bytes | None = None  # the file that the policy came from, for the log
 
     @abstractmethod

@@ -20,7 +20,7 @@ class _Worker:
         self.policy = policy = load_policy(name, engine, subject=subject)
         self.inputs = np.zeros(len(policy.signals.inputs))
         gc.freeze()
-        return policy.name, policy.engine, policy.signals, policy.source
+        return policy.name, policy.engine, policy.signals, policy.source, policy.passive
 
     def act(self, inputs: list[float]) -> Any:
         self.inputs[:] = inputs

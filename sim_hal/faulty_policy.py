@@ -25,6 +25,7 @@ class FaultyPolicy(Policy):
             policy.source,
         )
         self._policy, self._time_s = policy, time_s
+        self.passive = policy.passive
         self._answers = FaultyStream(faults, 1 / policy.signals.rate_hz, _distort, lambda old, _: old)
 
     def act(self, inputs: Floats) -> Floats:

@@ -9,6 +9,7 @@ class Passive(Policy):
 
     name = "passive"
     engine = "builtin"
+    passive = True
 
     def __init__(self, signals: Signals) -> None:
         self.signals = signals

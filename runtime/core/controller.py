@@ -12,6 +12,7 @@ from railloop.policies.policy import Policy, PolicyLate
 from railloop.runtime.core.loop import (
     STARTS,
     ChecksAfterwards,
+    KnowsPolicy,
     Logic,
     Measured,
     Order,
@@ -63,9 +64,12 @@ class Controller(Composite, Generic[Measured]):
     A snapshot has all state but the policies' own, which only `advance_policies` and orders change.
     """
 
+    policy: Policy
+
     def __init__(self, logic: Logic[Measured], policy: Policy, fallback: Policy) -> None:
         self.logic = logic
-        self.policy = policy
+        self._note_policy = logic.note_policy if isinstance(logic, KnowsPolicy) else None
+        self.put_in_charge(policy)
         self.fallback = fallback
         self.candidate = policy  # what a `policy` order puts in charge
         self.supervisor = Supervisor()
@@ -139,6 +143,11 @@ class Controller(Composite, Generic[Measured]):
         self.policy = policy
         self._checkpoint.roll_back()
 
+    def put_in_charge(self, policy: Policy) -> None:
+        self.policy = policy
+        if self._note_policy:
+            self._note_policy(policy)
+
     def refusal(self, order: Order) -> str | None:
         """Return why an order cannot be obeyed now."""
         logic = self.logic
@@ -165,7 +174,7 @@ class Controller(Composite, Generic[Measured]):
             for part in (self.logic, self._decisions, self.policy, self.fallback):
                 part.reset()
         elif order.kind == "policy":
-            self.policy = self.candidate
+            self.put_in_charge(self.candidate)
             self._decisions.reset()
             supervisor.hand_back(order.label)
         if order.lease_s and order.kind in (*STARTS, "renew"):

@@ -5,6 +5,7 @@ from enum import IntEnum
 from typing import Any, NamedTuple, Protocol, TypeVar, runtime_checkable
 
 from railloop.hal.devices import Link
+from railloop.policies.policy import Policy
 
 Measured = TypeVar("Measured")
 Measured_in = TypeVar("Measured_in", contravariant=True)
@@ -101,6 +102,14 @@ class TimesDecisions(Protocol):
 
     def wants_decision(self) -> bool:
         """Called after `observe`: tell whether the policy must be asked in this tick."""
+
+
+@runtime_checkable
+class KnowsPolicy(Protocol):
+    """A logic whose rules depend on what kind of policy is in charge."""
+
+    def note_policy(self, policy: Policy) -> None:
+        """Called at the start, and for each policy that is swapped in."""
 
 
 @runtime_checkable

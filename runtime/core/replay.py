@@ -51,6 +51,7 @@ class AsLogged(Policy):
         self.engine = policy.engine
         self.signals = policy.signals
         self.source = None
+        self.passive = policy.passive
         self._policy = policy
         self._failure = failure
         self._owed: list[Callable[[], object]] = []
@@ -145,7 +146,7 @@ class Replay(Generic[Measured]):
         controller = self._stage.controller
         controller.candidate = self._stage.policy(state)
         if "snapshot" in state:  # or else the tick's own order swaps it in
-            controller.policy = controller.candidate
+            controller.put_in_charge(controller.candidate)
             try:
                 self._stage.restore(json.loads(state["snapshot"]))
             except (ValueError, TypeError, LookupError, AttributeError) as error:
@@ -153,6 +154,7 @@ class Replay(Generic[Measured]):
                     f"{self._log.path}: its snapshot does not fit this railloop's controller ({error}). "
                     "Replay it with the version that wrote it."
                 ) from error
+            controller.put_in_charge(controller.candidate)  # the snapshot may describe another policy
 
     def _failures(self, block: Block) -> dict[int, type[Exception]]:
         bits, request = block.ticks[:, self._log.index(("overrides", self._request))].T

@@ -15,7 +15,7 @@ from railloop.loops.steering.config import SteeringConfig
 from railloop.loops.steering.devices import load_calibration, rail_fits
 from railloop.models.steering.devices import PROFILERS
 from railloop.runtime.core.listeners import Summary
-from railloop.runtime.loops.steering.validation import MAX_AGE_TICKS
+from railloop.runtime.loops.steering.settings import MAX_AGE_S
 from railloop.sim_hal.steering.settings import Simulation
 
 _NOISE_MARGIN = 3.0  # the policies are tested at this many times the configured noise
@@ -26,7 +26,7 @@ _MAX_LIMITED_TICKS = 20
 
 
 class SteeringChecks(PreflightChecks[SteeringConfig]):
-    max_age_s = MAX_AGE_TICKS * KEY_TICK_S
+    max_age_s = MAX_AGE_S
 
     def calibration(self) -> Calibration | None:
         calibration = load_calibration(self.config)

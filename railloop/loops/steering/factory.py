@@ -80,7 +80,7 @@ class SteeringFactory(LoopFactory[SteeringConfig]):
         config = self.config
         pieces = track_pieces(config.track, config.vehicle)[:, :3].tolist()
         motion_request = MotionRequest(config.limits, config.track.length_m, config.run_out_m)
-        motion_request.cruise_m_per_s, motion_request.passive = config.speed_m_per_s, config.passive
+        motion_request.apply_order(Order("speed", config.speed_m_per_s))
         return SteeringLogic(
             config.vehicle,
             config.limits,

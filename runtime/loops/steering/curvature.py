@@ -14,7 +14,7 @@ class Curvature(NamedTuple):
 
 
 class CurvatureMap:
-    """Each piece is its start, its curvature and that curvature's slope. The end pieces go on for ever."""
+    """The curvature along a track. A piece is its start, curvature and slope; the end pieces never end."""
 
     def __init__(self, pieces: Sequence[Sequence[float]], lap_m: float | None = None) -> None:
         self._lap_m = lap_m  # of a closed track, whose pieces cover a spare lap on each side
@@ -23,10 +23,19 @@ class CurvatureMap:
         for (from_m, value, slope), (to_m, _, _) in pairwise([*pieces, pieces[-1]]):
             self._places_m += from_m, to_m
             self._values_per_m += value, value + slope * (to_m - from_m)
+        # Most of a track has constant curvature. These are those stretches, by the index of their end.
+        self._constant = {
+            index: Curvature(value, 0.0)
+            for index, (before, value) in enumerate(pairwise(self._values_per_m), 1)
+            if value == before
+        }
 
     def near(self, at_m: float, reach_m: float) -> Curvature:
         if self._lap_m:
             at_m %= self._lap_m
+        ahead = bisect_right(self._places_m, at_m - reach_m)
+        if ahead in self._constant and at_m + reach_m < self._places_m[ahead]:
+            return self._constant[ahead]
         first, first_value = self._look_up(at_m - reach_m)
         last, last_value = self._look_up(at_m + reach_m)
         values = [first_value, *self._values_per_m[first:last], last_value]

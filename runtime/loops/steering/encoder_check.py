@@ -6,6 +6,7 @@ from math import isfinite, nan
 
 from railloop.models.vehicle import Vehicle
 from railloop.runtime.core.snapshot import Stateful, state_field
+from railloop.runtime.loops.steering.arithmetic import clamp
 
 _SMOOTHING_S = 0.08
 _NOISE_MEMORY_S = 0.5
@@ -49,6 +50,7 @@ class EncoderCheck(Stateful):
     steady_s: float = state_field("steady_s", 0.0)
 
     def __post_init__(self) -> None:
+        self._radius_m = self.vehicle.wheel_radius_m
         self._learning_m = _LEARNING_WHEELBASES * 2 * self.vehicle.half_wheelbase_m
 
     @property
@@ -70,15 +72,16 @@ class EncoderCheck(Stateful):
         if not (isfinite(sum(spins_rad_per_s)) and gap_s):
             return
         self.steady_s = 0.0
-        rims = [self.vehicle.wheel_radius_m * spin for spin in spins_rad_per_s]
+        rims = [self._radius_m * spin for spin in spins_rad_per_s]
         speed_m_per_s = sum(rims) / 4
         self._smooth(rims[0] - rims[2], rims[1] - rims[3], twist_rad, gap_s)
-        self._learn(speed_m_per_s, gap_s)
+        if self.travel_m < self._learning_m:
+            self._learn(speed_m_per_s, gap_s)
         error_m_per_s = abs(self.error_m_per_s - self.zero_share * speed_m_per_s)
         error_m_per_s -= _NOISE_MARGIN * self.noise_m_per_s + _SLIDE_M_PER_S * slippery
         share = _TOLERANCE_SHARE + _CREEP_SHARE * uneven + _MAX_ZERO * (self.travel_m < self._learning_m)
         self.suspect = error_m_per_s > _TOLERANCE_M_PER_S + share * abs(speed_m_per_s)
-        gross = error_m_per_s > max(_GROSS_M_PER_S, _GROSS_SHARE * abs(speed_m_per_s))
+        gross = error_m_per_s > _GROSS_M_PER_S and error_m_per_s > _GROSS_SHARE * abs(speed_m_per_s)
         self.gross_s = self.gross_s + gap_s if gross else 0.0
 
     def slip_is_false(
@@ -86,8 +89,7 @@ class EncoderCheck(Stateful):
     ) -> bool:
         """Call in place of `update` during a slip. Tell whether it is one encoder's steady error."""
         left, right = (
-            self.vehicle.wheel_radius_m * (spins_rad_per_s[side] - spins_rad_per_s[side + 2])
-            for side in (0, 1)
+            self._radius_m * (spins_rad_per_s[side] - spins_rad_per_s[side + 2]) for side in (0, 1)
         )
         one_wheel = (
             not (any(slipping[:2]) and any(slipping[2:]))
@@ -121,10 +123,9 @@ class EncoderCheck(Stateful):
         self.twist_rad = twist_rad
 
     def _learn(self, speed_m_per_s: float, gap_s: float) -> None:
-        if self.travel_m < self._learning_m:
-            self.travel_m += abs(speed_m_per_s) * gap_s
-            gained = self.latest_m_per_s * gap_s / self._learning_m * (1 if speed_m_per_s > 0 else -1)
-            self.zero_share = min(max(self.zero_share + gained, -_MAX_ZERO), _MAX_ZERO)
+        self.travel_m += abs(speed_m_per_s) * gap_s
+        gained = self.latest_m_per_s * gap_s / self._learning_m * (1 if speed_m_per_s > 0 else -1)
+        self.zero_share = clamp(self.zero_share + gained, -_MAX_ZERO, _MAX_ZERO)
 
 
 @dataclass
@@ -154,6 +155,8 @@ class MotionCheck(Stateful):
         self.speed_m_per_s += self.measured_m_per_s2 * gap_s
         share = gap_s / (gap_s + _MOTION_SMOOTHING_S)
         self.driven_m_per_s2 += (torque_nm / self._nm_per_acceleration - self.driven_m_per_s2) * share
-        low, high = sorted((self.driven_m_per_s2 / _MASS_MARGIN, self.driven_m_per_s2 * _MASS_MARGIN))
+        heavy = self.driven_m_per_s2 / _MASS_MARGIN
+        light = self.driven_m_per_s2 * _MASS_MARGIN
+        low, high = (heavy, light) if heavy < light else (light, heavy)
         possible = low - _GRADIENT_M_PER_S2 <= self.measured_m_per_s2 <= high + _GRADIENT_M_PER_S2
         self.wrong_s = 0.0 if possible else self.wrong_s + gap_s

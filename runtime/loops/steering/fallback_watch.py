@@ -17,12 +17,12 @@ _NEAR_FLANGE = 0.8  # of the clearance
 
 @dataclass
 class FallbackWatch(Stateful):
-    """It counts from the hand-over, and its verdict lasts."""
+    """Finds that the fallback oscillates or stays off centre, from the hand-over on. The verdict lasts."""
 
     limits: Limits
     steering_s: float = state_field("steering_s", 0.0)  # for how long the fallback has been in charge
     oscillating_s: float = state_field("oscillating_s", 0.0)
-    astray_m: float = state_field("astray_m", 0.0)  # travelled beyond the lateral limit
+    outside_m: float = state_field("astray_m", 0.0)  # travelled beyond the lateral limit
     failure: str = state_field("failure", "")
 
     def trip(self) -> Trip | None:
@@ -42,7 +42,7 @@ class FallbackWatch(Stateful):
     def watch_offset(self, offsets_m: Sequence[float], headings_m: Sequence[float], step_m: float) -> None:
         limits = self.limits
         heading_m = max(headings_m)
-        self.astray_m = _tally(self.astray_m, step_m, heading_m > limits.lateral_limit_m)
+        self.outside_m = _tally(self.outside_m, step_m, heading_m > limits.lateral_limit_m)
         # Just after the hand-over, a wheelset may point at the flange and still be caught.
         reach = _NEAR_FLANGE if self.steering_s <= _RECOVERY_S else 0.0
         leaving = any(
@@ -50,7 +50,7 @@ class FallbackWatch(Stateful):
             and ahead_m > max(now_m, _NEAR_FLANGE * limits.flange_clearance_m, limits.lateral_limit_m)
             for now_m, ahead_m in zip(offsets_m, headings_m, strict=True)
         )
-        lingers = self.astray_m > _RETURN_WHEELBASES * 2 * limits.look_ahead_m
+        lingers = self.outside_m > _RETURN_WHEELBASES * 2 * limits.look_ahead_m
         if lingers or leaving or max(offsets_m) > limits.flange_clearance_m:
             self._fail(f"under lqg too, a wheelset is going {heading_m * 1e3:.1f} mm off centre")
 

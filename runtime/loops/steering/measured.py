@@ -1,6 +1,7 @@
 """One tick's readings, after the rail fit."""
 
 from collections.abc import Sequence
+from math import inf, nan
 from typing import NamedTuple
 
 from railloop.models.steering.devices import PROFILERS, WHEELS
@@ -21,6 +22,7 @@ class Measured(NamedTuple):
     drive_at_s: Sequence[float]
 
 
+NO_SAMPLES = Measured(*((value,) * 4 for value in (nan, 0.0, -inf, nan, -inf, nan, 0.0, 0.0, 0.0, -inf)))
 COLUMNS = tuple(
     f"{device}_{name}"
     for index, name in enumerate(Measured._fields)

@@ -31,7 +31,8 @@ class MeasuredScore(Listener):
 
     def __init__(self, columns: Sequence[str], vehicle: Vehicle, track: Track, speed_m_per_s: float) -> None:
         self._pick = itemgetter(*map(columns.index, _COLUMNS))
-        self._vehicle, self._pieces = vehicle, track_pieces(track, vehicle)
+        self._vehicle = vehicle
+        self._pieces = track_pieces(track, vehicle)
         self._centred = partial(centred_pose, self._pieces, vehicle.profiler_spacing_m)
         self._grip_n = vehicle.friction * vehicle.wheel_load_n
         self._lap_m = track.lap_m if track.closed else None
@@ -40,7 +41,8 @@ class MeasuredScore(Listener):
         self._add(-1.0, 0.0, 0.0, 0.0, 0.0)  # compiles it now; this place is never scored
 
     def begin(self, label: str) -> None:
-        self._score, self._started = self._blank.copy(), False
+        self._score = self._blank.copy()
+        self._started = False
 
     def tick(self, row: Sequence[float]) -> None:
         state, position_m, front_m, rear_m, yaw_rad, left_nm, right_nm = self._pick(row)
@@ -71,5 +73,6 @@ class MeasuredScore(Listener):
 
 def centred_pose(pieces: Floats, spacing_m: float, axle_m: float) -> tuple[float, float]:
     """Return the offset and yaw that a centred, radial wheelset's profilers read there."""
-    lead_m, trail_m = bend_m(pieces, axle_m, spacing_m / 2), bend_m(pieces, axle_m, -spacing_m / 2)
+    lead_m = bend_m(pieces, axle_m, spacing_m / 2)
+    trail_m = bend_m(pieces, axle_m, -spacing_m / 2)
     return wheelset_pose(lead_m, trail_m, spacing_m)

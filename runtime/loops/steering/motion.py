@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from math import inf, isfinite, nan
 
 from railloop.runtime.core.snapshot import Stateful, state_field
+from railloop.runtime.loops.steering.arithmetic import clamp
 from railloop.runtime.loops.steering.settings import Limits
 
 _REST_M_PER_S = 0.005
@@ -12,39 +13,35 @@ _GRIP_M_PER_S2 = 6.0  # no steel wheel speeds a vehicle up or down faster
 _STOP_MARGIN_S = 0.5
 _LOCKED_M_PER_S2 = 0.14  # locked wheels on the most slippery rail
 _COASTING_M_PER_S2 = 0.01  # half of what rolling resistance alone gives
-_BRAKING_DELAY_S = 0.08  # over a bus, braking shows in the measured speed some four ticks late
+_BRAKING_DELAY_S = 0.08  # over a bus, braking shows in the measured speed some 40 ms late
 
 
 @dataclass
 class Motion(Stateful):
+    """Follows the speed, and times a stop."""
+
     limits: Limits
     now_s: float = state_field("now_s", inf)
     gap_s: float = state_field("gap_s", 0.0)
     speed_m_per_s: float = state_field("speed_m_per_s", 0.0)  # the last one known
     speed_at_s: float = state_field("speed_at_s", -inf)
     speed_lost: bool = state_field("speed_lost", False)
-    unseen_m_per_s: float = state_field(
-        "unseen_m_per_s", 0.0
-    )  # what traction should have added while no wheel seemed to turn
+    # What traction should have added while no wheel seemed to turn.
+    unseen_m_per_s: float = state_field("unseen_m_per_s", 0.0)
     moved_at_s: float = state_field("moved_at_s", inf)
     stop_due_s: float = state_field("stop_due_s", inf)  # when the stop under way should be over
-    slippery_s: float = state_field(
-        "slippery_s", 0.0
-    )  # of that stop, spent with too little grip to keep to time
-    quick_stop_at_s: float = state_field(
-        "quick_stop_at_s", inf
-    )  # since then the drives have been left to brake by themselves
+    slippery_s: float = state_field("slippery_s", 0.0)  # of that stop, with too little grip to keep to time
+    quick_stop_at_s: float = state_field("quick_stop_at_s", inf)  # since then the drives brake by themselves
     quick_stop_from_m_per_s: float = state_field("quick_stop_from_m_per_s", nan)
 
     def update(self, speed_m_per_s: float, now_s: float) -> float:
         """Take a speed, or NaN. Return the distance gone since the last tick, as far as it is known."""
-        self.gap_s, self.now_s = max(0.0, now_s - self.now_s), now_s
+        self.gap_s = now_s - self.now_s if now_s > self.now_s else 0.0
+        self.now_s = now_s
         if isfinite(speed_m_per_s):
             # A mistimed sample must not trip a rule, nor become what the next ones are judged against.
             reach = _GRIP_M_PER_S2 * (now_s - self.speed_at_s)
-            self.speed_m_per_s = min(
-                max(speed_m_per_s, self.speed_m_per_s - reach), self.speed_m_per_s + reach
-            )
+            self.speed_m_per_s = clamp(speed_m_per_s, self.speed_m_per_s - reach, self.speed_m_per_s + reach)
             if speed_m_per_s:
                 self.unseen_m_per_s = 0.0
             # Wheels that stand under traction may be frozen encoders, so they are no proof of rest.
@@ -85,7 +82,7 @@ class Motion(Stateful):
         coasted_m_per_s = _COASTING_M_PER_S2 * (self.now_s - self.quick_stop_at_s)
         return slowed_m_per_s < coasted_m_per_s and not self.may_be_skidding
 
-    def watch_the_stop(self, can_brake: bool, slippery: bool = False) -> None:
+    def watch_stop(self, can_brake: bool, slippery: bool = False) -> None:
         """Leave the braking to the drives if the speed is unknown, or is not coming down for all the grip."""
         self.slippery_s += self.gap_s * slippery
         rest_by_s = self.now_s + self._braking_s

@@ -16,6 +16,8 @@ _CRAWL_M_PER_S = 0.3  # a stop from this is too short to reach the flange, even 
 
 @dataclass
 class MotionRequest(Stateful):
+    """Holds the ordered speed and the position, and finds the end of the track."""
+
     limits: Limits
     length_m: float
     run_out_m: float
@@ -24,9 +26,7 @@ class MotionRequest(Stateful):
     jog_floor_m: float = state_field("jog_floor_m", -inf)  # a backward jog pauses short of the track's start
     position_m: float = state_field("position_m", 0.0)
     position_known: bool = state_field("position_known", True)
-    passive: bool = state_field(
-        "passive", False
-    )  # the baseline that runs on its flanges, so reaching them is no fault
+    passive: bool = state_field("passive", False)  # the policy does not steer, so the flanges are no fault
     # These two count from the last zero.
     travel_m: float = state_field("travel_m", 0.0)
     encoder_error_m: float = state_field("encoder_error_m", 0.0)  # of the position, if one encoder is wrong
@@ -64,6 +64,9 @@ class MotionRequest(Stateful):
     def add_encoder_error(self, error_m: float) -> None:
         self.encoder_error_m += error_m
 
+    def set_passive(self, passive: bool) -> None:
+        self.passive = passive
+
     def lose_position(self) -> None:
         self.position_known = False
 
@@ -93,7 +96,8 @@ class MotionRequest(Stateful):
         if order.kind == "speed":
             self.cruise_m_per_s = order.value
         elif order.kind in ("zero", "episode"):
-            self.position_m, self.position_known = order.value, True
+            self.position_m = order.value
+            self.position_known = True
             self.travel_m = 0.0
             self.encoder_error_m = 0.0
         elif order.kind == "forget_position":
@@ -104,8 +108,6 @@ class MotionRequest(Stateful):
             self.jog_m_per_s = copysign(min(JOG_M_PER_S, self.limits.max_speed_m_per_s), order.value)
             floor_m = rules.stopping_distance_m(self.jog_m_per_s, self.limits)
             self.jog_floor_m = floor_m if self.position_known and self.position_m > floor_m else -inf
-        elif order.kind == "policy":
-            self.passive = order.label == "passive"
 
     def reason_to_stop(self, speed_m_per_s: float) -> Trip | None:
         limits = self.limits

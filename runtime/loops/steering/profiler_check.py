@@ -5,10 +5,11 @@ profilers' spacing, is the error. Half of it is in the measured offset.
 """
 
 from dataclasses import dataclass
-from math import hypot, isfinite, nan
+from math import hypot, inf, isfinite, nan
 
 from railloop.models.vehicle import Vehicle
 from railloop.runtime.core.snapshot import Stateful, state_field
+from railloop.runtime.loops.steering.arithmetic import clamp
 from railloop.runtime.loops.steering.curvature import Curvature
 from railloop.runtime.loops.steering.settings import Limits
 
@@ -28,7 +29,7 @@ _SKID_S = 0.03  # a wheelset that is turned hard takes this long to follow its y
 
 @dataclass
 class ProfilerCheck(Stateful):
-    """One wheelset's. It follows the offset with a filter over distance, and so learns the false yaw."""
+    """Follows one wheelset's offset with a filter over distance, and so learns its false yaw."""
 
     vehicle: Vehicle
     limits: Limits
@@ -37,12 +38,10 @@ class ProfilerCheck(Stateful):
     false_yaw_rad: float = state_field("false_yaw_rad", 0.0)
     surprise_m: float = state_field("surprise_m", 0.0)  # the measured offset less the expected, smoothed
     latest_m: float = state_field("latest_m", 0.0)  # the same, not smoothed
-    noise_ratio: float = state_field(
-        "noise_ratio", 3.0
-    )  # over the configured noise; high until it is learned
+    noise_ratio: float = state_field("noise_ratio", 3.0)  # over the configured noise; high until learned
     zero_rad: float = state_field("zero_rad", 0.0)  # the false yaw that calibration left
     travel_m: float = state_field("travel_m", 0.0)
-    skid_m: float = state_field("skid_m", 0.0)  # what hard turns of late may have left unfollowed
+    skid_m: float = state_field("skid_m", 0.0)  # what recent hard turns may have left unfollowed
     widening_m: float = state_field("widening_m", 0.0)
 
     def __post_init__(self) -> None:
@@ -56,7 +55,6 @@ class ProfilerCheck(Stateful):
         """How far one of the two may be wrong."""
         return abs(self.false_yaw_rad) * self._spacing_m + 2 * abs(self.surprise_m)
 
-    @property
     def suspect(self) -> bool:
         change_m = abs(self.false_yaw_rad - self.zero_rad) * self._spacing_m + 2 * abs(self.surprise_m)
         noise_m = _NOISE_MARGIN * self.noise_ratio * self._usual_noise_m
@@ -65,7 +63,7 @@ class ProfilerCheck(Stateful):
     @property
     def extra_noise_m(self) -> float:
         """How far noise above the configured may put one sample off."""
-        return _NOISE_MARGIN * max(self.noise_ratio - 1, 0.0) * self._usual_noise_m
+        return _NOISE_MARGIN * (self.noise_ratio - 1) * self._usual_noise_m if self.noise_ratio > 1 else 0.0
 
     def update(
         self, y_m: float, yaw_rad: float, speed_m_per_s: float, gap_s: float, curve: Curvature, sliding: bool
@@ -82,20 +80,19 @@ class ProfilerCheck(Stateful):
         self.travel_m += abs(step_m)
         if self.travel_m < _LEARNING_LENGTH * self._spacing_m:
             max_rad = self.limits.profiler_tolerance_m / self._spacing_m
-            self.zero_rad = min(max(self.false_yaw_rad, -max_rad), max_rad)
+            self.zero_rad = clamp(self.false_yaw_rad, -max_rad, max_rad)
 
     def _follow(self, y_m: float, yaw_rad: float, step_m: float, gap_s: float) -> None:
-        length_m = max(_FILTER_LENGTH * self._spacing_m, abs(step_m) / _LONGEST_STEP)
+        length_m = clamp(abs(step_m) / _LONGEST_STEP, _FILTER_LENGTH * self._spacing_m, inf)
         expected_m = self.offset_m + (yaw_rad - self.false_yaw_rad) * step_m
         surprise_m = y_m - expected_m
         self.offset_m = expected_m + surprise_m * 2 * _DAMPING * abs(step_m) / length_m
         self.false_yaw_rad -= surprise_m * step_m / length_m**2
         self.surprise_m += (surprise_m - self.surprise_m) * gap_s / (gap_s + _SMOOTHING_S)
         # True motion is no surprise, so a change of surprise is noise. Its mean size is 0.8 of the rms.
-        ratio = min(abs(surprise_m - self.latest_m) / (0.8 * self._usual_noise_m), 3 * _MAX_NOISE)
-        self.noise_ratio = min(
-            self.noise_ratio + (ratio - self.noise_ratio) * gap_s / (gap_s + _NOISE_MEMORY_S), _MAX_NOISE
-        )
+        ratio = clamp(abs(surprise_m - self.latest_m) / (0.8 * self._usual_noise_m), 0.0, 3 * _MAX_NOISE)
+        smoothed = self.noise_ratio + (ratio - self.noise_ratio) * gap_s / (gap_s + _NOISE_MEMORY_S)
+        self.noise_ratio = clamp(smoothed, 0.0, _MAX_NOISE)
         self.latest_m = surprise_m
 
     def _widen(
@@ -106,8 +103,6 @@ class ProfilerCheck(Stateful):
         self.skid_m = self.skid_m * kept + turn_rad * speed_m_per_s * _SKID_S
         sideways_m_per_s2 = speed_m_per_s**2 * abs(curve.middle_per_m) + self.limits.cant_m_per_s2
         creep_m = self._creep_per_acceleration * sideways_m_per_s2 * spacing_m
-        chord_m = (
-            curve.spread_per_m * spacing_m**2 / 4
-        )  # where the curvature changes, so does the chord offset
+        chord_m = curve.spread_per_m * spacing_m**2 / 4  # the chord offset changes with the curvature
         slide_m = self.limits.flange_clearance_m / 2 if sliding else 0.0
-        self.widening_m = max(self.widening_m * kept, abs(self.skid_m) + creep_m + chord_m + slide_m)
+        self.widening_m = clamp(abs(self.skid_m) + creep_m + chord_m + slide_m, self.widening_m * kept, inf)

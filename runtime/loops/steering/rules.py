@@ -1,5 +1,7 @@
 """The rules that stop the vehicle or dismiss its policy. Each is pure."""
 
+from collections.abc import Sequence
+
 from railloop.models.steering.devices import AXLES, WHEELS
 from railloop.runtime.core import rules as shared
 from railloop.runtime.core.loop import Trip
@@ -26,9 +28,7 @@ _END_MARGIN_M = 0.05
 _MAX_GRACE_M = 1e-3
 
 
-def emergency_stop(measured: Measured) -> Trip | None:
-    if not any(measured.emergency_stop):
-        return None
+def emergency_stop(measured: Measured) -> Trip:
     return Trip("emergency_stop", f"pressed at {WHEELS[list(measured.emergency_stop).index(True)]}")
 
 
@@ -78,10 +78,10 @@ def end_of_track(ahead_m: float, run_out_m: float, speed_m_per_s: float, limits:
     return None
 
 
-def off_centre(
-    rule: str, y_m: tuple[float, float], nearest_m: tuple[float, float], limit_m: float
-) -> Trip | None:
+def off_centre(rule: str, y_m: Sequence[float], nearest_m: Sequence[float], limit_m: float) -> Trip | None:
     """A wheelset that was put down off centre may come in, but not go much further out."""
+    if abs(y_m[0]) <= limit_m and abs(y_m[1]) <= limit_m:
+        return None
     for axle in (0, 1):
         if abs(y_m[axle]) > limit_m and abs(y_m[axle]) > nearest_m[axle] + min(_MAX_GRACE_M, limit_m / 2):
             return Trip(rule, f"the {AXLES[axle]} wheelset is going {abs(y_m[axle]) * 1e3:.1f} mm off centre")
@@ -90,5 +90,5 @@ def off_centre(
 
 def policy_oscillates(mean_change_nm: float, limits: Limits, allowance: float = 1.0) -> Trip | None:
     if mean_change_nm > limits.oscillation_nm * allowance:
-        return Trip("policy_oscillates", f"its torque changes by {mean_change_nm:.2g} N·m a tick")
+        return Trip("policy_oscillates", f"its torque changes by {mean_change_nm:.2g} N·m in 10 ms")
     return None

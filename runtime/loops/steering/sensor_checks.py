@@ -1,4 +1,4 @@
-"""Finds sensors whose samples look sound but are wrong. It warns, and stops once an error threatens."""
+"""Finds sensors whose samples look good but are wrong. It warns, and stops once an error threatens."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,7 +12,6 @@ from railloop.runtime.core.snapshot import Composite, Stateful, state_field
 from railloop.runtime.loops.steering.curvature import Curvature
 from railloop.runtime.loops.steering.encoder_check import EncoderCheck, MotionCheck
 from railloop.runtime.loops.steering.observer import POSES, SPEED
-from railloop.runtime.loops.steering.policy_watchdog import Imperfections
 from railloop.runtime.loops.steering.profiler_check import ProfilerCheck
 from railloop.runtime.loops.steering.settings import Limits
 
@@ -33,7 +32,7 @@ class Evidence(NamedTuple):
     headings_m: Sequence[float]  # the same, a little further on
     slipping: Sequence[float]  # not zero for each wheel that the slip guard flags; empty with no slip
     slippery: bool  # the slip guard has cut the torque
-    uneven: bool  # the axles get unequal traction, from the probe or for want of a drive
+    uneven: bool  # the axles get unequal traction, from the probe or a failed drive
     steered: bool  # or else the flanges guide
 
 
@@ -44,12 +43,14 @@ class _Findings(Stateful):
     # Sensors that are too wrong to steer or brake by.
     lost_profilers: Sequence[int] = state_field("lost_profilers", ())
     lost_encoders: Sequence[int] = state_field("lost_encoders", ())
+    unreviewed_s: Sequence[float] = state_field("unreviewed_s", ())  # each tick's gap, since the last review
 
 
 class SensorChecks(Composite):
-    """It works after the command is out, so its findings are one tick old."""
+    """Checks the sensors against each other and the physics, after the command is out."""
 
     def __init__(self, vehicle: Vehicle, limits: Limits) -> None:
+        self._ticks_per_window = limits.ticks_per_window
         self._clearance_m = limits.flange_clearance_m
         self._profilers = ProfilerCheck(vehicle, limits), ProfilerCheck(vehicle, limits)
         self._encoders = EncoderCheck(vehicle)
@@ -63,11 +64,11 @@ class SensorChecks(Composite):
             "findings": self.findings,
         }
 
-    @property
-    def imperfections(self) -> Imperfections:
+    def imperfections(self) -> tuple[Sequence[float], float, float]:
+        """Return each wheelset's yaw zero, the noise over the configured, and the error that this adds."""
         front, rear = self._profilers
         quieter = front if front.noise_ratio < rear.noise_ratio else rear  # as the other's may be a fault
-        return Imperfections((front.zero_rad, rear.zero_rad), quieter.noise_ratio, quieter.extra_noise_m)
+        return (front.zero_rad, rear.zero_rad), quieter.noise_ratio, quieter.extra_noise_m
 
     @property
     def speed_error_m_per_s(self) -> float:
@@ -78,13 +79,28 @@ class SensorChecks(Composite):
         for part in self._parts.values():
             part.reset()
 
+    def due(self, gap_s: float) -> float | None:
+        """Call in each tick. Once in each window, return the time since the last review."""
+        gaps_s = (*self.findings.unreviewed_s, gap_s)
+        is_due = len(gaps_s) >= self._ticks_per_window
+        self.findings.unreviewed_s = () if is_due else gaps_s
+        return sum(gaps_s) if is_due else None
+
     def review(self, seen: Evidence) -> None:
         self.findings.doubts = ()
-        for axle in (0, 1):
-            self._review_profilers(axle, seen)
+        inputs = seen.inputs
+        flange_m = _ON_FLANGE * self._clearance_m
+        sliding = seen.slippery or seen.offsets_m[0] > flange_m or seen.offsets_m[1] > flange_m
+        for axle, (y_at, yaw_at) in enumerate(POSES):
+            check = self._profilers[axle]
+            # A wheelset that its flange holds does not follow its yaw at all.
+            yaw_rad = nan if seen.offsets_m[axle] > flange_m else inputs[yaw_at]
+            check.update(inputs[y_at], yaw_rad, inputs[SPEED], seen.gap_s, seen.curves[axle], sliding)
+            if check.suspect():
+                self._doubt_profilers(axle, seen)
         self._review_encoders(seen)
         motion = self._motion
-        motion.update(seen.inputs[SPEED], sum(seen.torques_nm), seen.gap_s, seen.slippery)
+        motion.update(inputs[SPEED], sum(seen.torques_nm), seen.gap_s, seen.slippery)
         if motion.failed:
             detail = (
                 f"the encoders show {motion.measured_m_per_s2:.1f} m/s², "
@@ -92,21 +108,16 @@ class SensorChecks(Composite):
             )
             self._doubt("motion_mismatch", detail, threatens=True)
 
+    def warnings(self) -> Sequence[Trip]:
+        doubts = self.findings.doubts
+        return [Trip(rule, detail) for rule, detail in doubts] if doubts else ()
+
     def trip(self) -> Trip | None:
         fault = self.findings.fault
         return Trip(fault[0], fault[1]) if fault else None
 
-    def _review_profilers(self, axle: int, seen: Evidence) -> None:
+    def _doubt_profilers(self, axle: int, seen: Evidence) -> None:
         check = self._profilers[axle]
-        y_at, yaw_at = POSES[axle]
-        inputs = seen.inputs
-        flange_m = _ON_FLANGE * self._clearance_m
-        sliding = seen.slippery or max(seen.offsets_m) > flange_m
-        # A wheelset that its flange holds does not follow its yaw at all.
-        yaw_rad = nan if seen.offsets_m[axle] > flange_m else inputs[yaw_at]
-        check.update(inputs[y_at], yaw_rad, inputs[SPEED], seen.gap_s, seen.curves[axle], sliding)
-        if not check.suspect:
-            return
         pair = 2 * axle, 2 * axle + 1
         detail = (
             f"{PROFILERS[pair[0]]} or {PROFILERS[pair[1]]} is about {check.error_m * 1e3:.1f} mm wrong: "

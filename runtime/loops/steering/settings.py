@@ -10,9 +10,12 @@ from railloop.models.settings import Settings
 from railloop.models.steering.track import Track
 from railloop.models.vehicle import GRAVITY_M_PER_S2, Vehicle
 
-PLANNED_BRAKING = (
-    0.5  # of full braking: a stop is planned with this much, and takes it from steering if it must
-)
+# A stop is planned with this share of full braking, and takes it from steering if it must.
+PLANNED_BRAKING = 0.5
+# Speeds and rates are measured over about this long, or one tick if that is longer. Over less, one encoder
+# count or a scan's noise would look like motion.
+WINDOW_S = 0.01
+MAX_AGE_S = 0.03001  # of a sample
 _PROFILER_TOLERANCE_RAD = 4e-3  # of false yaw: well above lateral creep, runout and rail joints
 
 
@@ -24,7 +27,7 @@ class Safety(Settings):
         description="by default 2 at 1:5, where 50 ms blind is still safe; 34 at full size",
     )
     max_torque_step_nm: float | None = Field(
-        None, gt=0, description="of steering torque in one tick; by default a third of the torque limit"
+        None, gt=0, description="of steering torque in 10 ms; by default a third of the torque limit"
     )
     lateral_limit_m: float | None = Field(
         None,
@@ -48,8 +51,8 @@ class Limits:
     torque_limit_nm: float
     max_torque_step_nm: float
     max_speed_m_per_s: float
-    lateral_limit_m: float  # from the centre, as is the next but one
-    oscillation_nm: float  # the mean change of requested torque in a tick
+    lateral_limit_m: float
+    oscillation_nm: float  # the mean change of requested torque in 10 ms
     flange_clearance_m: float
     offset_jump_m: float
     max_dropout_s: float
@@ -69,7 +72,20 @@ class Limits:
     @cached_property
     def max_sample_gap_s(self) -> float:
         """The longest dropout, and the time until the next good sample is due."""
-        return self.max_dropout_s + 0.999 * self.tick_s
+        return self.max_dropout_s + 0.999 * max(self.tick_s, WINDOW_S)
+
+    @cached_property
+    def max_age_s(self) -> float:
+        """In a slow loop, one answer that comes late still leaves a sample to use."""
+        return max(MAX_AGE_S, 2.001 * self.tick_s)
+
+    @cached_property
+    def ticks_per_window(self) -> int:
+        return max(round(WINDOW_S / self.tick_s), 1)
+
+    @cached_property
+    def window_s(self) -> float:
+        return self.ticks_per_window * self.tick_s
 
     @classmethod
     def of(

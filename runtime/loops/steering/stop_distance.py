@@ -17,7 +17,7 @@ _LAST_CHANCE = 0.8
 
 @dataclass
 class StopDistance(Stateful):
-    """The plan is the distance that half of full braking takes."""
+    """Plans a stop's distance, with half of full braking, and tells when braking must come first."""
 
     limits: Limits
     planned_m: float = state_field("planned_m", nan)

@@ -13,17 +13,21 @@ from railloop.runtime.loops.steering.validation import MOVING_M_PER_S
 
 # Times, frequencies and the speed are for 1:5. They follow Froude scaling.
 _SPEED_M_PER_S = 0.6
-_REST_S, _MOVING_S = 6.0, 15.0
+_REST_S = 6.0
+_MOVING_S = 15.0
 _FADE_S = 0.3
-_LOWEST_HZ, _HIGHEST_HZ = 0.7, 14.0
+_LOWEST_HZ = 0.7
+_HIGHEST_HZ = 14.0
 _PERIODS_S = (3.0, 2.3)  # up and down again, front and rear: unlike, so that the fit can tell the axles apart
-_RISE_S, _GIVE_WAY_S = 1.0, 0.03
+_RISE_S = 1.0
+_BACK_OFF_S = 0.03
 # The amplitude, as a share of the torque that the drives and the rail allow.
-_AT_REST, _UNDER_LAW = 0.25, 0.2
-# It gives way beyond any of these.
+_AT_REST = 0.25
+_UNDER_LAW = 0.2
+# The amplitude falls beyond any of these.
 _MAX_TORQUE = 0.6  # of that torque
 _MAX_OFFSET = 0.6  # of that at which the fallback takes over
-_MAX_CHANGE = 0.6  # of the change in a tick that counts as oscillation
+_MAX_CHANGE = 0.6  # of the change in 10 ms that counts as oscillation
 _MAX_YAW_RAD = 0.01
 
 
@@ -58,6 +62,8 @@ def _chirp(time_s: float, period_s: float) -> float:
 
 @dataclass
 class Sweep(Stateful):
+    """Adds a chirp to the steering torque, as large as the vehicle bears."""
+
     vehicle: Vehicle
     limits: Limits
     enabled: bool
@@ -71,7 +77,8 @@ class Sweep(Stateful):
     def __post_init__(self) -> None:
         vehicle = self.vehicle
         grip_nm = vehicle.friction * vehicle.wheel_load_n * vehicle.wheel_radius_m
-        self._usable_nm, self._slowness = min(grip_nm, self.limits.torque_limit_nm), _slowness(vehicle)
+        self._usable_nm = min(grip_nm, self.limits.torque_limit_nm)
+        self._slowness = _slowness(vehicle)
 
     @property
     def at_rest(self) -> bool:
@@ -107,12 +114,13 @@ class Sweep(Stateful):
         state: State,
         now_s: float,
     ) -> Sequence[float]:
-        """Return the law's torques with the sweep's. `change_nm` is their mean change in a tick."""
+        """Return the law's torques with the sweep's. `change_nm` is their mean change in 10 ms."""
         self.cut_short |= state == State.DEGRADED
         if state != State.RUNNING:
             return requested_nm
         self.began_s = min(self.began_s, now_s)
-        self.time_s = time_s = (now_s - self.began_s) / self._slowness
+        time_s = (now_s - self.began_s) / self._slowness
+        self.time_s = time_s
         if not isfinite(sum(inputs)):
             return requested_nm
         self.standing = self.standing or tuple(inputs)
@@ -131,7 +139,8 @@ class Sweep(Stateful):
         """Return the response over the most allowed. At rest it counts from where the vehicle stood."""
         if self.at_rest:
             inputs = [now - then for now, then in zip(inputs, self.standing, strict=True)]
-        max_m, ahead_m = _MAX_OFFSET * self.limits.lateral_limit_m, 0.1 * inputs[SPEED]
+        max_m = _MAX_OFFSET * self.limits.lateral_limit_m
+        ahead_m = 0.1 * inputs[SPEED]
         return max(
             max(hypot(inputs[y], ahead_m * inputs[yaw]) / max_m, abs(inputs[yaw]) / _MAX_YAW_RAD)
             for y, yaw in ((FRONT_Y, FRONT_YAW), (REAR_Y, REAR_YAW))
@@ -144,9 +153,9 @@ class Sweep(Stateful):
         )
 
     def _govern(self, response: float) -> None:
-        """Grow slowly from nothing, and give way at once."""
+        """Grow slowly from nothing, and fall at once."""
         step_s = self.limits.tick_s / self._slowness
         if response > 1:
-            self.gain /= response ** (step_s / _GIVE_WAY_S) * (1 + step_s / _FADE_S)
+            self.gain /= response ** (step_s / _BACK_OFF_S) * (1 + step_s / _FADE_S)
         else:
             self.gain = min(self.gain + step_s / _RISE_S, 1.0)

@@ -1,4 +1,8 @@
-"""Decides which samples to believe. A rejected one becomes NaN, and its device's outage grows."""
+"""Decides which samples to believe. A rejected one becomes NaN, and its device's dropout grows.
+
+Each validator first makes one quick test that all four samples are good. Only if that fails does it
+look at them one by one.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,8 +13,9 @@ from railloop.models.steering.devices import ENCODERS, PROFILERS, WHEELS
 from railloop.models.vehicle import Vehicle
 from railloop.runtime.core.loop import Trip
 from railloop.runtime.core.snapshot import Stateful, state_field
+from railloop.runtime.loops.steering.arithmetic import all_at_least, all_between, differences
 from railloop.runtime.loops.steering.measured import Measured
-from railloop.runtime.loops.steering.settings import Limits
+from railloop.runtime.loops.steering.settings import WINDOW_S, Limits
 
 _CAUSES = {
     "stale_sample": "sends nothing new",
@@ -24,15 +29,13 @@ _CAUSES = {
 }
 RULES = tuple(_CAUSES)
 _LATCHED = ("drive_fault", "drive_mismatch")
-MAX_AGE_TICKS = 3.001
 _DRIFT_M_PER_S = 0.01  # sideways, while torque is held
 MOVING_M_PER_S = 0.1
 _UNSEEN_M_PER_S = 0.2  # of traction with no answer: the encoders are frozen, or the vehicle is held
 _MISMATCH_SHARE = 0.25  # of the torque limit
-_WHEEL_JUMP_M_PER_S = 0.2  # full torque changes a wheel's speed by under half of this in a tick
+_WHEEL_JUMP_M_PER_S = 0.2  # full torque changes a rolling wheel's speed by under half of this in 20 ms
 _WHEEL_SPREAD = 0.05  # of the speed, as in a curve of 20 half gauges' radius
 _POINT_REPEAT_S = 0.2
-_NO_FLAWS = (None,) * 4
 
 
 def allowed_repeat_s(vehicle: Vehicle, is_point_sensor: bool) -> float:
@@ -47,35 +50,43 @@ class _SampleValidator(Stateful):
     names: ClassVar[tuple[str, ...]]
     limits: Limits
     good_at_s: Sequence[float] = state_field("good_at_s", (inf,) * 4)
-    flaws: Sequence[str | None] = state_field(
-        "flaws", _NO_FLAWS
-    )  # the rule that rejects each device's sample
+    faults: Sequence[str | None] = state_field("flaws", (None,) * 4)  # the rule that rejects each sample
 
     def lasting_fault(self, now_s: float) -> Trip | None:
-        for name, flaw in zip(self.names, self._lasting_flaws(now_s), strict=True):
-            if flaw:
-                return Trip(flaw, f"{name} {_CAUSES[flaw]}")
+        for name, fault in zip(self.names, self._lasting_faults(now_s), strict=True):
+            if fault:
+                return Trip(fault, f"{name} {_CAUSES[fault]}")
         return None
 
-    def _lasting_flaws(self, now_s: float) -> list[str | None]:
+    def _lasting_faults(self, now_s: float) -> list[str | None]:
         return [
-            flaw if now_s - good_at_s >= self.limits.max_sample_gap_s or flaw in _LATCHED else None
-            for flaw, good_at_s in zip(self.flaws, self.good_at_s, strict=True)
+            fault if now_s - good_at_s >= self.limits.max_sample_gap_s or fault in _LATCHED else None
+            for fault, good_at_s in zip(self.faults, self.good_at_s, strict=True)
         ]
 
-    def _judge(self, flaws: Sequence[str | None], stamps_s: Sequence[float], now_s: float) -> None:
-        self.flaws = flaws
-        if any(flaws):
-            # A device that has never been good is timed from now.
-            stamps_s = [
-                min(last_s, now_s) if flaw else stamp_s
-                for flaw, stamp_s, last_s in zip(flaws, stamps_s, self.good_at_s, strict=True)
-            ]
-        self.good_at_s = stamps_s
+    def _all_fresh(self, stamps_s: Sequence[float], now_s: float) -> bool:
+        """Tell whether no sample is stale, and none was rejected in the last tick."""
+        return not any(self.faults) and all_at_least(stamps_s, now_s - self.limits.max_age_s)
+
+    def _is_stale(self, stamp_s: float, now_s: float) -> bool:
+        return not stamp_s >= now_s - self.limits.max_age_s
+
+    def _record(self, faults: Sequence[str | None], stamps_s: Sequence[float], now_s: float) -> None:
+        self.faults = faults
+        # A device that has never been good is timed from now.
+        self.good_at_s = [
+            min(last_s, now_s) if fault else stamp_s
+            for fault, stamp_s, last_s in zip(faults, stamps_s, self.good_at_s, strict=True)
+        ]
+
+    def believed(self, values: Sequence[float]) -> list[float]:
+        return [nan if fault else value for value, fault in zip(values, self.faults, strict=True)]
 
 
 @dataclass(kw_only=True)
 class ProfilerValidator(_SampleValidator):
+    """Rejects a rail offset that is stale or missing, repeats, or jumps."""
+
     repeats_s: Sequence[float]  # how long each may give exactly one value
     changed_at_s: Sequence[float] = state_field("changed_at_s", (inf,) * 4)
     seen_m: Sequence[float] = state_field("seen_m", (nan,) * 4)
@@ -83,59 +94,74 @@ class ProfilerValidator(_SampleValidator):
     rates_m_per_s: Sequence[float] = state_field("rates_m_per_s", (0.0,) * 4)
     names = PROFILERS
 
-    def screen(self, measured: Measured, now_s: float, moving: bool, speed_m_per_s: float) -> list[float]:
+    def validate(
+        self, measured: Measured, now_s: float, moving: bool, speed_m_per_s: float
+    ) -> Sequence[float]:
         """Return the rail offsets. At rest the vehicle may be moved by hand, so nothing is a jump."""
-        offsets_m, stamps_s = measured.rail_offset_m, measured.scan_at_s
-        changed_at_s, rolling = list(self.changed_at_s), abs(speed_m_per_s) > MOVING_M_PER_S
-        believed_m, good_m, rates = list(offsets_m), list(self.good_m), list(self.rates_m_per_s)
-        flaws: list[str | None] = [None] * 4
-        oldest_s = now_s - MAX_AGE_TICKS * self.limits.tick_s
-        for index in range(4):
-            offset_m, stamp_s = offsets_m[index], stamps_s[index]
-            step_m, gap_s = offset_m - good_m[index], stamp_s - self.good_at_s[index]
+        offsets_m = measured.rail_offset_m
+        stamps_s = measured.scan_at_s
+        steps_m = differences(offsets_m, self.good_m)
+        gaps_s = differences(stamps_s, self.good_at_s)
+        jump_m = self.limits.offset_jump_m
+        if self._all_fresh(stamps_s, now_s) and all(steps_m) and all_between(steps_m, -jump_m, jump_m):
+            self.rates_m_per_s = tuple(map(_rate_m_per_s, self.rates_m_per_s, steps_m, gaps_s))
+            self.seen_m = offsets_m
+            self.good_m = offsets_m
+            self.changed_at_s = stamps_s
+            self.good_at_s = stamps_s
+            return offsets_m
+
+        changed_at_s = list(self.changed_at_s)
+        good_m = list(self.good_m)
+        rates = list(self.rates_m_per_s)
+        faults: list[str | None] = [None] * 4
+        for index, (offset_m, stamp_s) in enumerate(zip(offsets_m, stamps_s, strict=True)):
             # A point sensor's whole counts do stand still at rest.
-            if offset_m != self.seen_m[index] or (self.repeats_s[index] and not rolling):
+            may_repeat = self.repeats_s[index] and abs(speed_m_per_s) <= MOVING_M_PER_S
+            if offset_m != self.seen_m[index] or may_repeat:
                 changed_at_s[index] = stamp_s
-            if not stamp_s >= oldest_s:
-                flaws[index] = "stale_sample"
+            if self._is_stale(stamp_s, now_s):
+                faults[index] = "stale_sample"
             elif not isfinite(offset_m):
-                flaws[index] = "no_rail"
+                faults[index] = "no_rail"
             elif stamp_s - changed_at_s[index] > self.repeats_s[index]:
-                flaws[index] = "frozen_sample"
-            elif (
-                moving
-                and abs(step_m) > self.limits.offset_jump_m
-                and self._jumps(step_m, rates[index], gap_s)
-            ):
-                flaws[index] = "jumping_sample"
+                faults[index] = "frozen_sample"
+            elif moving and self._jumps(steps_m[index], rates[index], gaps_s[index]):
+                faults[index] = "jumping_sample"
             else:
                 good_m[index] = offset_m
-                if gap_s > 0 and step_m == step_m:
-                    rates[index] = step_m / max(gap_s, self.limits.tick_s)
-                continue
-            believed_m[index] = nan
-        self.seen_m, self.changed_at_s, self.good_m, self.rates_m_per_s = (
-            offsets_m,
-            changed_at_s,
-            good_m,
-            rates,
-        )
-        self._judge(flaws, stamps_s, now_s)
-        return believed_m
+                if isfinite(steps_m[index]):
+                    rates[index] = _rate_m_per_s(rates[index], steps_m[index], gaps_s[index])
+        self.seen_m = offsets_m
+        self.good_m = good_m
+        self.changed_at_s = changed_at_s
+        self.rates_m_per_s = rates
+        self._record(faults, stamps_s, now_s)
+        return self.believed(offsets_m)
 
     def _jumps(self, step_m: float, rate_m_per_s: float, gap_s: float) -> bool:
-        """Tell whether a step is far outside standing still and going on as before."""
-        gap_s = min(gap_s, self.limits.max_sample_gap_s)  # or a lasting offset would come to be believed
-        reach_m, onward_m = self.limits.offset_jump_m + _DRIFT_M_PER_S * gap_s, rate_m_per_s * gap_s
-        return not min(onward_m, 0.0) - reach_m <= step_m <= max(onward_m, 0.0) + reach_m
+        """Tell whether a step is far from both standing still and going on as before."""
+        gap_s = min(max(gap_s, 0.0), self.limits.max_sample_gap_s)  # or a lasting offset would be believed
+        reach_m = self.limits.offset_jump_m + _DRIFT_M_PER_S * gap_s
+        onward_m = rate_m_per_s * gap_s
+        return step_m < min(onward_m, 0.0) - reach_m or step_m > max(onward_m, 0.0) + reach_m
+
+
+def _rate_m_per_s(last_m_per_s: float, step_m: float, gap_s: float) -> float:
+    """Return an offset's rate. Between close samples it is smoothed, or it would be mostly noise."""
+    if gap_s > WINDOW_S:
+        return step_m / gap_s
+    return last_m_per_s + (step_m - last_m_per_s * gap_s) / WINDOW_S if gap_s > 0 else last_m_per_s
 
 
 @dataclass(kw_only=True)
 class EncoderValidator(_SampleValidator):
+    """Rejects a wheel speed that is stale, frozen, or far from the vehicle's."""
+
     wheel_radius_m: float
     names = ENCODERS
 
-    def screen(
+    def validate(
         self,
         measured: Measured,
         speeds: Sequence[float],
@@ -143,74 +169,85 @@ class EncoderValidator(_SampleValidator):
         unseen_m_per_s: float,
         now_s: float,
         slipping: Sequence[float] = (0,) * 4,
-    ) -> list[float]:
+    ) -> Sequence[float]:
         """Return the wheel speeds, judged against the vehicle's last speed unless it is NaN or they slip."""
-        stamps_s, believed = measured.angle_at_s, list(speeds)
-        flaws: list[str | None] = [None] * 4
-        oldest_s = now_s - MAX_AGE_TICKS * self.limits.tick_s
+        stamps_s = measured.angle_at_s
         expected = last_m_per_s / self.wheel_radius_m
         tolerance = _WHEEL_JUMP_M_PER_S / self.wheel_radius_m + _WHEEL_SPREAD * abs(expected)
-        for index in range(4):
-            speed = speeds[index]
-            if not stamps_s[index] >= oldest_s:
-                flaws[index] = "stale_sample"
+        low = expected - tolerance
+        high = expected + tolerance
+        if self._all_fresh(stamps_s, now_s) and all(speeds) and all_between(speeds, low, high):
+            self.good_at_s = stamps_s
+            return speeds
+
+        must_turn = abs(last_m_per_s) > MOVING_M_PER_S or abs(unseen_m_per_s) > _UNSEEN_M_PER_S
+        faults: list[str | None] = [None] * 4
+        for index, speed in enumerate(speeds):
+            if self._is_stale(stamps_s[index], now_s):
+                faults[index] = "stale_sample"
             elif not isfinite(speed):
-                flaws[index] = "not_finite"
-            elif speed == 0.0 and (
-                abs(last_m_per_s) > MOVING_M_PER_S or abs(unseen_m_per_s) > _UNSEEN_M_PER_S
-            ):
-                flaws[index] = "frozen_sample"
-            elif abs(speed - expected) > tolerance and not slipping[index]:
-                flaws[index] = "implausible_sample"
-            else:
-                continue
-            believed[index] = nan
-        self._judge(flaws, stamps_s, now_s)
-        return believed
+                faults[index] = "not_finite"
+            elif speed == 0.0 and must_turn:
+                faults[index] = "frozen_sample"
+            elif (speed < low or speed > high) and not slipping[index]:
+                faults[index] = "implausible_sample"
+        self._record(faults, stamps_s, now_s)
+        return self.believed(speeds)
 
 
 @dataclass(kw_only=True)
 class DriveValidator(_SampleValidator):
+    """Finds a drive that is silent, reports a fault, or does not deliver its torque."""
+
     lag_s: float  # from a command to its torque
     commands: Sequence[Sequence[float]] = state_field("commands", ((0.0,) * 4,))  # the newest first
     matched_at_s: Sequence[float] = state_field("matched_at_s", (inf,) * 4)
     names = WHEELS
 
     def __post_init__(self) -> None:
-        self._commands_kept = round(self.lag_s / self.limits.tick_s + MAX_AGE_TICKS) + 1
+        self._older_commands = round((self.lag_s + self.limits.max_age_s) / self.limits.tick_s)
+        self._tolerance_nm = _MISMATCH_SHARE * self.limits.torque_limit_nm
 
-    def flawed_axles(self) -> tuple[bool, bool]:
-        return any(self.flaws[:2]), any(self.flaws[2:])
+    def failed_axles(self) -> tuple[bool, bool]:
+        return any(self.faults[:2]), any(self.faults[2:])
 
     def no_axle_left(self, now_s: float) -> bool:
-        flaws = self._lasting_flaws(now_s)
-        return any(flaws[:2]) and any(flaws[2:])
+        faults = self._lasting_faults(now_s)
+        return any(faults[:2]) and any(faults[2:])
 
-    def expect(self, command: Sequence[float]) -> None:
-        self.commands = (command, *self.commands[: self._commands_kept - 1])
+    def expect(self, torques_nm: Sequence[float]) -> None:
+        self.commands = (torques_nm, *self.commands[: self._older_commands])
 
-    def screen(self, measured: Measured, now_s: float, in_use: bool) -> None:
+    def validate(self, measured: Measured, now_s: float, in_use: bool) -> None:
         """A drive that has faulted in use stays out for the rest of the run."""
-        stamps_s, torques_nm, matched_at_s = measured.drive_at_s, measured.torque_nm, [now_s] * 4
-        flaws: list[str | None] = [None] * 4
-        oldest_s, tolerance_nm = (
-            now_s - MAX_AGE_TICKS * self.limits.tick_s,
-            _MISMATCH_SHARE * self.limits.torque_limit_nm,
-        )
-        for index in range(4):
-            if self.flaws[index] in _LATCHED:
-                flaws[index] = self.flaws[index]
-            elif not stamps_s[index] >= oldest_s:
-                flaws[index] = "stale_sample"
+        stamps_s = measured.drive_at_s
+        torques_nm = measured.torque_nm
+        matched_at_s = [now_s] * 4
+        tolerance_nm = self._tolerance_nm
+        if (
+            self._all_fresh(stamps_s, now_s)
+            and all(measured.drive_enabled)
+            and not any(measured.drive_faulted)
+            and all_between(differences(torques_nm, self.commands[0]), -tolerance_nm, tolerance_nm)
+        ):
+            self.matched_at_s = matched_at_s
+            self.good_at_s = stamps_s
+            return
+
+        faults: list[str | None] = [None] * 4
+        for index, torque_nm in enumerate(torques_nm):
+            asked_nm = [command[index] for command in self.commands]
+            if self.faults[index] in _LATCHED:
+                faults[index] = self.faults[index]
+            elif self._is_stale(stamps_s[index], now_s):
+                faults[index] = "stale_sample"
             elif in_use and (measured.drive_faulted[index] or not measured.drive_enabled[index]):
-                flaws[index] = "drive_fault"
-            elif not isfinite(torques_nm[index]):
-                flaws[index] = "not_finite"
-            elif in_use and abs(torques_nm[index] - self.commands[0][index]) > tolerance_nm:
-                asked_nm = [command[index] for command in self.commands]
-                if not min(asked_nm) - tolerance_nm <= torques_nm[index] <= max(asked_nm) + tolerance_nm:
-                    matched_at_s[index] = min(self.matched_at_s[index], now_s)
-                    if now_s - matched_at_s[index] >= self.limits.max_sample_gap_s:
-                        flaws[index] = "drive_mismatch"
+                faults[index] = "drive_fault"
+            elif not isfinite(torque_nm):
+                faults[index] = "not_finite"
+            elif in_use and not min(asked_nm) - tolerance_nm <= torque_nm <= max(asked_nm) + tolerance_nm:
+                matched_at_s[index] = min(self.matched_at_s[index], now_s)
+                if now_s - matched_at_s[index] >= self.limits.max_sample_gap_s:
+                    faults[index] = "drive_mismatch"
         self.matched_at_s = matched_at_s
-        self._judge(flaws, stamps_s, now_s)
+        self._record(faults, stamps_s, now_s)

@@ -5,6 +5,8 @@ import pytest
 
 from railloop.hal.devices import DriveMode
 from railloop.models.vehicle import Vehicle
+from railloop.policies.signals import STEERING
+from railloop.policies.steering.passive import Passive
 from railloop.runtime.core.loop import Order, State
 from railloop.runtime.loops.steering.curvature import CurvatureMap
 from railloop.runtime.loops.steering.logic import SteeringLogic
@@ -15,6 +17,7 @@ from .steering_stand import LIMITS, TICK_S, reading, rule_of
 QUIET, NOISY = Vehicle(profiler_noise_m=0), Vehicle()
 STANDBY, RUNNING, DEGRADED, STOPPING, STOPPED = State
 QUICK_STOP = ((0, 0, 0, 0, DriveMode.QUICK_STOP), (0, 0), ("quick_stop",))
+PASSIVE = Passive(STEERING)
 BLIND = {"rail_offset_m": {0: nan}}
 
 
@@ -37,7 +40,7 @@ class Stand:
         )
         self.speed, self.now_s, self.angle_rad, self.torques_nm = speed, now_s, 0.0, [0.0] * 4
         for order in (Order("speed", abs(speed)), *orders):
-            self.logic.apply_order(order)
+            self.logic.note_policy(order) if order is PASSIVE else self.logic.apply_order(order)
         self.tick(STANDBY, ticks=2, **changes)
 
     def tick(self, state=RUNNING, requested=(0.0, 0.0), ticks=1, gap_s=TICK_S, **changes):
@@ -124,7 +127,7 @@ def test_a_drive_may_lag_by_its_delay_and_three_time_constants(ticks, rule):
     assert stand.rule == rule
 
 
-def test_the_journeys_rules_apply():
+def test_the_motion_requests_rules_apply():
     assert Stand(speed=2.3).rule == "speed_limit"
 
 
@@ -147,7 +150,7 @@ def test_only_a_point_sensor_may_repeat_a_value():
     ("order", "speed", "judged"),
     [
         (Order("start"), 1, True),
-        (Order("policy", label="passive"), 1, False),
+        (PASSIVE, 1, False),
         (Order("jog", -1), -0.2, False),
     ],
 )
@@ -192,9 +195,9 @@ def test_torque_is_held_while_blind_except_in_a_stop(state, requested, changes, 
 
 def test_a_stop_steers_first_until_it_falls_behind():
     stand = steering(3, -3)
-    assert stand.tick(STOPPING, (3, -3), ticks=8).command == [0, -6, -6, 0, DriveMode.TORQUE]
+    assert stand.tick(STOPPING, (3, -3), ticks=8).command == (0, -6, -6, 0, DriveMode.TORQUE)
     command, _, overrides = stand.tick(STOPPING, (3, -3), ticks=2)
-    assert (command, overrides) == ([-2, -6, -6, -2, DriveMode.TORQUE], ["braking_first"])
+    assert (command, overrides) == ((-2, -6, -6, -2, DriveMode.TORQUE), ["braking_first"])
     assert stand.tick(STOPPING, (3, -3), ticks=43) == QUICK_STOP
     stand.tick(STOPPING, drive_enabled=False)
     assert stand.rule is None  # a drive in quick stop does not follow torque
@@ -221,7 +224,7 @@ def test_with_both_axles_dead_the_drives_brake_at_once():
 def test_an_axle_whose_drive_is_silent_rests_and_comes_back_gently(wheel):
     stand, axle = steering(5, 5), wheel // 2
     command, applied, overrides = stand.tick(requested=(5, 5), drive_at_s={wheel: -inf})
-    assert command[2 * axle : 2 * axle + 2] == [0, 0]
+    assert command[2 * axle : 2 * axle + 2] == (0, 0)
     assert sum(command[:4]) == pytest.approx(0.088, abs=1e-3)
     assert (applied[axle], applied[1 - axle], overrides) == (0, 5, ["dead_axle"])
     assert [stand.tick(requested=(5, 5)).applied[axle] for _ in range(3)] == [2, 4, 5]
@@ -280,7 +283,7 @@ def test_a_reset_is_refused_while_the_stop_is_pressed():
     assert logic.refusal(Order("reset")) is None
 
 
-def test_a_reset_forgets_the_run_but_not_the_journey():
+def test_a_reset_forgets_the_run_but_not_the_position():
     stand, fresh = steering(1, 1), Stand().logic
     stand.tick(STOPPING, drive_faulted=True)
     saved = json.dumps(stand.logic.snapshot())

@@ -80,9 +80,9 @@ def test_what_may_be_moving(speed, unseen, moving):
 )
 def test_a_stop_that_falls_behind(after_s, late, quick):
     motion = going(0.8)  # one axle needs a second
-    motion.watch_the_stop(can_brake=True)
+    motion.watch_stop(can_brake=True)
     motion.update(0.4, after_s)
-    motion.watch_the_stop(can_brake=True)
+    motion.watch_stop(can_brake=True)
     assert (motion.stop_is_late, motion.quick_stop_at_s) == (late, after_s if quick else inf)
 
 
@@ -92,13 +92,13 @@ def test_with_no_speed_a_quick_stop_ends_by_the_clock(speed, unseen):
     for now_s, over in [(1.0, False), (2.5, False), (2.51, True)]:
         motion.update(nan, now_s)
         assert motion.at_rest == over
-        motion.watch_the_stop(can_brake=True)
+        motion.watch_stop(can_brake=True)
     assert motion.quick_stop_at_s == 1
 
 
 def test_a_quick_stop_never_ends_while_the_vehicle_is_seen_to_move():
     motion = going(0.0)
-    motion.watch_the_stop(can_brake=False)
+    motion.watch_stop(can_brake=False)
     assert motion.quick_stop_at_s == 0
     for speed, now_s, over in [(0.4, 60.0, False), (nan, 60.99, False), (nan, 61.01, True)]:
         motion.update(speed, now_s)
@@ -109,7 +109,7 @@ def test_a_quick_stop_may_skid_for_as_long_as_the_worst_rail_needs_from_top_spee
     motion, skid_s = Motion(LIMITS), 2.0 / (0.015 * 9.81)
     motion.update(2.0, 100.0)
     assert not motion.may_be_skidding
-    motion.watch_the_stop(can_brake=False)
+    motion.watch_stop(can_brake=False)
     for after_s, skidding in [(0, True), (skid_s, True), (1.2 * skid_s, False)]:
         motion.update(0.0, 100.0 + after_s)
         assert motion.may_be_skidding == skidding

@@ -70,11 +70,8 @@ def test_a_jog_keeps_to_a_lower_speed_limit():
     )
 
 
-def test_only_the_passive_baseline_may_run_on_its_flanges():
-    passive = Order("policy", label="passive")
-    assert not after().passive
-    assert after(passive, Order("stop")).passive
-    assert not after(passive, Order("policy", label="lqg")).passive
+def test_a_policys_name_switches_no_rule_off():
+    assert not after(Order("policy", label="passive")).flanges_guide
 
 
 @pytest.mark.parametrize(

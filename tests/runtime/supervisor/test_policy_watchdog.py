@@ -23,7 +23,9 @@ def centred():
     [(1, 0.0099, False), (1, 0.0101, True), (2, 0.0066, False), (2, 0.0067, True)],
 )
 def test_the_lateral_limit_looks_100_ms_ahead_but_no_further_than_its_reach(axle, speed, yaw_rad, trips):
-    trip = centred().lateral_limit(inputs(axle, 1e-3, yaw_rad, speed))
+    watchdog = centred()
+    watchdog.update(inputs(axle, 1e-3, yaw_rad, speed), moving=True)
+    trip = watchdog.lateral_limit()
     assert rule_of(trip) == ("lateral_limit" if trips else None)
 
 
@@ -33,10 +35,11 @@ def test_the_lateral_limit_looks_100_ms_ahead_but_no_further_than_its_reach(axle
 def test_only_a_wheelset_put_down_on_the_flange_may_be_there(axle, side, moving):
     watchdog, outside = centred(), inputs(axle, side * 9.1e-3)
     watchdog.update(outside, moving)
-    assert rule_of(watchdog.flange_reached(outside)) == ("flange_reached" if moving else None)
+    assert rule_of(watchdog.flange_reached()) == ("flange_reached" if moving else None)
     watchdog.update(inputs(axle, side * 7e-3), moving=True)
-    assert watchdog.flange_reached(inputs(axle, side * 9e-3)) is None
-    assert watchdog.flange_reached(outside).rule == "flange_reached"
+    for y_m, rule in [(9e-3, None), (9.1e-3, "flange_reached")]:
+        watchdog.update(inputs(axle, side * y_m), moving=True)
+        assert rule_of(watchdog.flange_reached()) == rule
 
 
 @pytest.mark.parametrize("order", [1, -1])

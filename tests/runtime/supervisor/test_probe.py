@@ -7,14 +7,14 @@ import pytest
 from railloop.runtime.core.loop import Order
 from railloop.runtime.loops.steering.probe import Probe
 
-from .steering_stand import four
+from .steering_stand import TICK_S, four
 
 
 def push(probe, ticks, compliance=0.005, *, creep=0.0, used=0.0, stray=0.0, slipped=False):
     """Return its demands on a rail whose creep follows them. The front wheels are 1% smaller."""
     demands = []
     for _ in range(ticks):
-        probe.permit(True, 2.0)
+        probe.advance(True, 2.0)
         shown = 0.005 + creep + compliance * probe.demand
         probe.watch([1 + shown] * 2 + [1 - shown] * 2, stray, slipped)
         demands.append(probe.torque_nm(20.0 * used, 6.0) / 20.0)
@@ -26,7 +26,7 @@ def push(probe, ticks, compliance=0.005, *, creep=0.0, used=0.0, stray=0.0, slip
     [(0.005, 0, 0.15), (0.024, 0, 0.05), (0.12, 0, 0.015), (0.005, 0.05, 0.04)],
 )
 def test_the_probe_begins_gently_and_grows_to_what_the_rail_and_the_steering_allow(compliance, used, size):
-    probe = Probe(20.0, always=True)
+    probe = Probe(20.0, TICK_S, always=True)
     sizes = [max(push(probe, 63, compliance, used=used)) for _ in range(3)]
     assert sizes == pytest.approx([0.015, size, size], rel=0.02)
 
@@ -36,7 +36,7 @@ def test_the_probe_begins_gently_and_grows_to_what_the_rail_and_the_steering_all
     [{"stray": 0.4}, {"stray": nan}, {"slipped": True}, {"creep": -0.005}, {"creep": nan}, {"used": 0.1}],
 )
 def test_the_probe_gives_up_its_period_and_begins_gently_again(trouble):
-    probe = Probe(20.0, always=True)
+    probe = Probe(20.0, TICK_S, always=True)
     push(probe, 63 + 16)
     assert push(probe, 3, **trouble)[-1] == 0
     assert not any(push(probe, 44))
@@ -44,11 +44,11 @@ def test_the_probe_gives_up_its_period_and_begins_gently_again(trouble):
 
 
 def test_the_probe_rests_in_a_tight_curve():
-    assert not any(push(Probe(20.0, always=True), 3 * 63, used=0.1)[10:])
+    assert not any(push(Probe(20.0, TICK_S, always=True), 3 * 63, used=0.1)[10:])
 
 
 def test_a_skid_is_taken_back_and_holds_the_steering_briefly_and_never_astray():
-    probe = Probe(20.0, always=True)
+    probe = Probe(20.0, TICK_S, always=True)
     push(probe, 63 + 17)
     assert push(probe, 4, creep=0.02) == pytest.approx([-0.15] * 3 + [0], rel=1e-3)
     assert [bool(push(probe, ticks) and probe.skid_ticks) for ticks in (8, 1)] == [True, False]
@@ -59,7 +59,7 @@ def test_a_skid_is_taken_back_and_holds_the_steering_briefly_and_never_astray():
 
 @pytest.mark.parametrize(("used_nm", "max_nm", "probe_nm"), [(0, 6, 3), (2, 6, 1.4), (1, 2, 1), (3, 2, 0)])
 def test_the_probe_takes_only_what_is_left(used_nm, max_nm, probe_nm):
-    probe = Probe(20.0, always=True)
+    probe = Probe(20.0, TICK_S, always=True)
     push(probe, 63 + 17)
     assert probe.torque_nm(used_nm, max_nm) == pytest.approx(probe_nm, abs=1e-2)
     assert probe.demand == pytest.approx(probe_nm / 20, abs=1e-3)
@@ -69,13 +69,13 @@ def periods(probe, speed=2.0):
     """Count those that begin from now on."""
     ticks = []
     for _ in range(63 * 9):
-        probe.permit(True, speed)
+        probe.advance(True, speed)
         ticks.append(probe.tick)
     return ticks.count(0)
 
 
 def test_nothing_pushes_unless_a_probe_is_ordered():
-    probe = Probe(20.0, always=False)
+    probe = Probe(20.0, TICK_S, always=False)
     assert (probe.tick, bool(probe.refusal(Order("probe")))) == (-1, True)
     probe.apply_order(Order("speed", 2))
     assert periods(probe) == 0
@@ -84,13 +84,13 @@ def test_nothing_pushes_unless_a_probe_is_ordered():
 
 @pytest.mark.parametrize(("ordered", "speed", "run"), [(0, 2, 6), (1, 0.9, 2), (3, 2, 4), (3, 0.89, 0)])
 def test_it_runs_for_the_periods_ordered_and_a_gentle_one(ordered, speed, run):
-    probe = Probe(20.0, always=False)
+    probe = Probe(20.0, TICK_S, always=False)
     probe.apply_order(Order("probe", ordered))
     assert periods(probe, speed) == run
 
 
 def test_an_order_during_a_probe_replaces_the_last_and_needs_no_gentle_period():
-    probe = Probe(20.0, always=False)
+    probe = Probe(20.0, TICK_S, always=False)
     probe.apply_order(Order("probe"))
     push(probe, 1)
     probe.apply_order(Order("probe", 2))
@@ -109,13 +109,13 @@ def test_an_order_during_a_probe_replaces_the_last_and_needs_no_gentle_period():
 )
 @pytest.mark.parametrize("share", [0.95, 1.05])
 def test_it_gives_way_beyond_each_bound_and_not_before(size, bound, level, share):
-    probe = Probe(20.0, always=True)
+    probe = Probe(20.0, TICK_S, always=True)
     push(probe, 1 + 63 * (size == 0.15), compliance=0)
     assert (push(probe, 24, compliance=0, **{bound: share * level})[-1] == 0) == (share > 1)
 
 
 def test_in_a_curve_it_keeps_to_the_small_push_with_a_margin():
-    probe = Probe(20.0, always=True)
+    probe = Probe(20.0, TICK_S, always=True)
     assert max(push(probe, 2 * 63, used=0.019)) == pytest.approx(0.04, rel=1e-3)
 
 
@@ -123,16 +123,16 @@ def test_in_a_curve_it_keeps_to_the_small_push_with_a_margin():
 @pytest.mark.parametrize("wheel", range(4))
 def test_each_wheels_creep_counts_however_late_it_shows(wheel, lag_ticks):
     """One wheel's creep of four times 0.024 of the demand is as all four at 0.024."""
-    probe, demands = Probe(20.0, always=True), [0.015 * sin(tau * tick / 63) for tick in range(63)]
+    probe, demands = Probe(20.0, TICK_S, always=True), [0.015 * sin(tau * tick / 63) for tick in range(63)]
     for tick in range(63):
-        probe.permit(True, 2.0)
+        probe.advance(True, 2.0)
         spin = 1 + 4 * 0.024 * demands[tick - lag_ticks] * (1 if wheel < 2 else -1)
         probe.watch(four(1.0, {wheel: spin}), 0.0, False)
     assert max(push(probe, 30, compliance=0)) == pytest.approx(0.0012 / 0.024, rel=0.02)
 
 
 def test_wheels_that_all_stand_are_no_error():
-    probe = Probe(20.0, always=True)
+    probe = Probe(20.0, TICK_S, always=True)
     push(probe, 16)
     probe.watch([0.0] * 4, 0.0, False)
     assert probe.torque_nm(0.0, 6.0) == 0
@@ -140,19 +140,19 @@ def test_wheels_that_all_stand_are_no_error():
 
 @pytest.mark.parametrize(("ticks", "creep", "demand"), [(63 + 48, -0.02, 0.15), (17, 0.02, 0)])
 def test_a_strong_pull_is_taken_back_like_a_push_and_a_gentle_one_is_only_dropped(ticks, creep, demand):
-    probe = Probe(20.0, always=True)
+    probe = Probe(20.0, TICK_S, always=True)
     push(probe, ticks)
     assert push(probe, 1, creep=creep) == [pytest.approx(demand, rel=1e-2)]
 
 
 def test_a_pull_too_takes_only_what_is_left():
-    probe = Probe(20.0, always=True)
+    probe = Probe(20.0, TICK_S, always=True)
     push(probe, 63 + 48)
     assert probe.torque_nm(1.0, 2.0) == pytest.approx(-1)
 
 
 def test_a_probe_that_has_not_skidded_never_holds_the_steering():
-    probe = Probe(20.0, always=True)
+    probe = Probe(20.0, TICK_S, always=True)
     assert not probe.skid_ticks
     push(probe, 5)
     assert not probe.skid_ticks

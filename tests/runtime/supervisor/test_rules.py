@@ -7,7 +7,6 @@ from .steering_stand import LIMITS, reading
 
 
 def test_the_emergency_stop_names_its_drive():
-    assert rules.emergency_stop(reading()) is None
     trip = rules.emergency_stop(reading(emergency_stop={2: 1.0}))
     assert trip == Trip("emergency_stop", "pressed at rear_left", True)
 

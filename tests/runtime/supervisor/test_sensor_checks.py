@@ -10,7 +10,7 @@ from railloop.runtime.core.loop import Order, State
 from railloop.runtime.loops.steering.encoder_check import EncoderCheck, MotionCheck
 
 from .steering_stand import TICK_S
-from .test_logic import Stand
+from .test_logic import PASSIVE, Stand
 
 STANDBY, RUNNING, DEGRADED, STOPPING, STOPPED = State
 RADIUS_M = 0.086
@@ -72,7 +72,7 @@ def test_a_wheelset_that_goes_where_it_points_is_the_policys_fault():
 
 
 def test_a_wheelset_that_its_flange_holds_accuses_no_profiler():
-    stand = settled(Order("policy", label="passive"))
+    stand = settled(PASSIVE)
     stand.roll(180, yaw_rad=5e-3)
     assert stand.roll(100, errors_m=[-6e-4, 6e-4] * 2) == ([], None)
 

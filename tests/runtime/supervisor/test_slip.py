@@ -16,39 +16,39 @@ LOAD_NM = Vehicle().wheel_load_n * 0.086
 PUSH_PULL = [3.0, 3.0, -3.0, -3.0]
 
 
-class PlausibilityChecks:
+class Slides:
     """A guard on a vehicle at 2 m/s, fed each wheel's slide."""
 
     def __init__(self, torques_nm=PUSH_PULL):
-        self.guard, self.now_s, self.torques_nm = SlipGuard(Vehicle(), 1 / 15), 0.0, torques_nm
+        self.guard, self.now_s, self.torques_nm = SlipGuard(Vehicle(), LIMITS), 0.0, torques_nm
         self.tick(0, 0, 0)
 
-    def tick(self, *slides, wheels=(0,), offsets_m=(0.0,) * 4, patient=False, **changes):
+    def tick(self, *slides, wheels=(0,), offsets_m=(0.0,) * 4, quick_stop=False, **changes):
         flags = []
         for slide in slides:
             self.now_s += TICK_S
             rims = np.array(slide if isinstance(slide, list) else four(0.0, dict.fromkeys(wheels, slide)))
             measured = reading(self.now_s, **{"torque_nm": self.torques_nm} | changes)
-            self.guard.watch(measured, ((2 + rims) / 0.086).tolist(), offsets_m, patient)
+            self.guard.watch(measured, ((2 + rims) / 0.086).tolist(), offsets_m, quick_stop)
             flags.append(self.guard.slipping)
         return flags
 
 
 @pytest.mark.parametrize("wheels", [(0,), (0, 1), (0, 1, 2, 3)])
 def test_one_wheel_one_axle_or_all_alike_are_flagged_on_the_second_tick(wheels):
-    watch = PlausibilityChecks([3.0] * 4 if len(wheels) == 4 else PUSH_PULL)
+    watch = Slides([3.0] * 4 if len(wheels) == 4 else PUSH_PULL)
     assert watch.tick(0.1, 0.2, wheels=wheels) == [False, True]
     assert watch.guard.ground_m_per_s == pytest.approx(2, abs=0.04)
 
 
 def test_the_limit_falls_below_what_the_rail_took_holds_and_comes_back():
-    watch = PlausibilityChecks()
+    watch = Slides()
     watch.tick(0.1, 0.2, 0.15, 0.1)
     cut_nm = watch.guard.cut_nm
     assert 6 - cut_nm == pytest.approx(0.7 * (3 - 10 * RIM_NM_PER_M_PER_S2))
     watch.tick(*[0] * 10)
     assert cut_nm - watch.guard.cut_nm == pytest.approx(0.01 * LOAD_NM)
-    watch.guard.steering_starved = True
+    watch.guard.note_steering(starved=True)
     watch.tick(*[0] * 10)
     assert cut_nm - watch.guard.cut_nm == pytest.approx(0.11 * LOAD_NM)
     watch.tick(*[0] * 15)
@@ -60,28 +60,28 @@ def test_the_limit_falls_below_what_the_rail_took_holds_and_comes_back():
     [(0.1, -0.1, 0), (0.05, 0.05, 0.05), (-0.1, -0.2, -0.3), (1, 2, 3), (-2, -2, -2), (nan, nan, nan)],
     ids=["spike", "radius", "against its torque", "beyond its torque", "frozen", "nan"],
 )
-def test_what_a_wheels_torque_cannot_do_is_left_to_the_encoder_screen(slides):
-    watch = PlausibilityChecks()
+def test_what_a_wheels_torque_cannot_do_is_left_to_the_encoders_validator(slides):
+    watch = Slides()
     assert not any(watch.tick(*slides))
-    assert not any(watch.guard.slip_ticks)
+    assert not any(watch.guard.slip_samples)
 
 
 def test_a_silent_encoder_is_never_excused_and_a_repeated_sample_counts_once():
-    watch = PlausibilityChecks()
+    watch = Slides()
     assert watch.tick(0.1, 0.2, wheels=(0, 1), angle_at_s={0: 0.0}, torque_nm=[3, 3, nan, -3])[-1]
-    assert watch.guard.slip_ticks == [0, 2, 0, 0]
-    watch = PlausibilityChecks()
+    assert watch.guard.slip_samples == [0, 2, 0, 0]
+    watch = Slides()
     assert not any(watch.tick(0.1, 0.2, angle_at_s=watch.now_s + TICK_S))
 
 
-@pytest.mark.parametrize(("patient", "flagged"), [(False, 149), (True, 201)])
-def test_a_wheel_that_never_grips_again_is_not_excused_for_ever(patient, flagged):
-    assert sum(PlausibilityChecks().tick(0.1, *[0.2] * 201, patient=patient)) == flagged
+@pytest.mark.parametrize(("quick_stop", "flagged"), [(False, 149), (True, 201)])
+def test_a_wheel_that_never_grips_again_is_not_excused_for_ever(quick_stop, flagged):
+    assert sum(Slides().tick(0.1, *[0.2] * 201, quick_stop=quick_stop)) == flagged
 
 
 def test_a_curve_and_a_yawing_wheelset_are_no_slip():
     def flags(yaw_rates, blind=0.0):
-        watch, yaw_rad = PlausibilityChecks([3.0, -3.0, 0.0, 0.0]), 0.0
+        watch, yaw_rad = Slides([3.0, -3.0, 0.0, 0.0]), 0.0
         for apart, rate in zip((0.06, 0.09), yaw_rates, strict=True):
             yaw_rad += rate * TICK_S
             offsets_m = (-yaw_rad * 0.125 + blind, yaw_rad * 0.125, 0.0, 0.0)
@@ -92,14 +92,14 @@ def test_a_curve_and_a_yawing_wheelset_are_no_slip():
 
 
 def test_samples_that_are_mistimed_by_a_millisecond_are_no_slip_but_one_axle_still_is():
-    watch = PlausibilityChecks()
+    watch = Slides()
     errors_m_per_s = 2 * np.diff(np.random.default_rng(0).uniform(0, 0.1, 3000))
     assert not any(watch.tick(0.2, -0.2, *errors_m_per_s.tolist(), wheels=range(4)))
     assert watch.tick(0.1, 0.2, wheels=(0, 1)) == [False, True]
 
 
 def test_the_ground_speed_rejoins_a_vehicle_that_was_hit():
-    watch = PlausibilityChecks([0.0] * 4)
+    watch = Slides([0.0] * 4)
     assert not any(watch.tick(*[-0.5] * 4, wheels=range(4)))
     assert watch.guard.ground_m_per_s == pytest.approx(1.5)
 
@@ -168,7 +168,7 @@ def test_steering_waits_for_the_probes_skid_to_end():
     stand = steering(0, 0, speed=2.0)
     stand.logic.apply_order(Order("probe"))
     stand.tick(ticks=63 + 10)
-    stand.logic._probe.skid_ticks = 12
+    stand.logic._allocation.probe.skid_ticks = 12
     _, applied, overrides = skid(stand, State.RUNNING, (0.2, 0.2), ticks=3)
     assert (list(applied), overrides) == ([0, 0], ["slip_guard"])
 

@@ -1,5 +1,6 @@
 """The slip guard against Newton's laws, the geometry of rolling, and the vehicle's symmetries."""
 
+from dataclasses import replace
 from math import nan
 
 import numpy as np
@@ -8,7 +9,7 @@ import pytest
 from railloop.models.vehicle import Vehicle
 from railloop.runtime.loops.steering.slip import SlipGuard
 
-from .steering_stand import TICK_S, reading
+from .steering_stand import LIMITS, TICK_S, reading
 
 VEHICLE = Vehicle()
 RADIUS_M, WHEEL_KG = 0.086, 0.012 / 0.086**2  # the mass that a wheel's inertia is worth at its rim
@@ -20,7 +21,10 @@ class Rail:
     """A vehicle whose wheels each roll, or slide against a constant friction."""
 
     def __init__(self, speed, torques_nm, curvature_per_m=0.0, offsets_m=(0.0,) * 4):
-        self.guard, self.now_s = SlipGuard(VEHICLE, curvature_per_m), -5.0
+        self.guard, self.now_s = (
+            SlipGuard(VEHICLE, replace(LIMITS, sharpest_curvature_per_m=curvature_per_m)),
+            -5.0,
+        )
         self.speed, self.rims, self.torques_nm = speed, np.full(4, speed), np.array(torques_nm, float)
         for _ in range(3):
             self.show(self.rims, offsets_m)
@@ -63,7 +67,7 @@ def test_on_a_dry_slope_the_ground_speed_is_exact(torque_nm, slope):
 def test_the_ground_speed_stays_true_while_wheels_run_away(sliding, torque_nm):
     rail = Rail(2.0, [torque_nm] * 4)
     rail.roll(25, sliding)
-    assert [wheel for wheel, ticks in enumerate(rail.guard.slip_ticks) if ticks] == list(sliding)
+    assert [wheel for wheel, ticks in enumerate(rail.guard.slip_samples) if ticks] == list(sliding)
     assert rail.error_m_per_s < 0.02
     assert rail.limit_nm == pytest.approx(0.7)
 
@@ -75,7 +79,7 @@ def test_a_dead_encoder_neither_hides_a_slip_nor_makes_one(wheels, shown, change
     rail = Rail(2.0, 2 * PUSH_PULL)
     changes = {name: dict.fromkeys(wheels, value) for name, value in changes.items()}
     rail.roll(10, sliding, shown=dict.fromkeys(wheels, shown), **changes)
-    assert {wheel for wheel, ticks in enumerate(rail.guard.slip_ticks) if ticks} == {*sliding} - {*wheels}
+    assert {wheel for wheel, ticks in enumerate(rail.guard.slip_samples) if ticks} == {*sliding} - {*wheels}
     assert rail.error_m_per_s < 0.03
 
 
@@ -133,7 +137,7 @@ def test_a_wheel_that_creeps_is_not_excused_along_with_one_that_slips():
     rail = Rail(1.0, 3 * PUSH_PULL)
     for share in (0.5, 1):
         rail.show(1 + share * np.array([0.2, 0.025, -0.025, -0.2]))
-    assert rail.guard.slip_ticks == [2, 0, 0, 2]
+    assert rail.guard.slip_samples == [2, 0, 0, 2]
 
 
 def test_a_slide_the_other_way_is_a_new_slip():
@@ -142,7 +146,7 @@ def test_a_slide_the_other_way_is_a_new_slip():
 
 
 def test_one_locked_wheel_is_enough_for_a_skid():
-    guard = SlipGuard(VEHICLE, 0.0)
+    guard = SlipGuard(VEHICLE, LIMITS)
     assert [guard.could_skid([0, 0, -share * LOAD_NM, 0]) for share in (0.014, 0.016)] == [False, True]
 
 
@@ -230,7 +234,7 @@ def test_a_drive_with_no_torque_reading_excuses_nothing_and_hides_no_other_slip(
     rail = Rail(2.0, 3 * PUSH_PULL)
     for slide in (0, 0, 0.04, 0.08):
         rail.show(2 + slide * PUSH_PULL, torque_nm=[nan, 3, -3, -3])
-    assert rail.guard.slip_ticks == [0, 2, 2, 2]
+    assert rail.guard.slip_samples == [0, 2, 2, 2]
 
 
 def test_a_slide_is_seen_whole_beside_a_dead_encoder():
@@ -268,7 +272,7 @@ def record(speed, order=(0, 1, 2, 3), sensors=(0, 1, 2, 3), way=1, side=1):
             rims = (speed + jitter[tick] + 0.02 * tick * spins * torques_nm) * ~dead
             offsets_m = side * random.normal(0, 2e-4, 4)[list(sensors)]
             rail.show(way * rims[list(order)], offsets_m.tolist())
-            findings += way * rail.guard.ground_m_per_s, rail.limit_nm, sum(rail.guard.slip_ticks)
+            findings += way * rail.guard.ground_m_per_s, rail.limit_nm, sum(rail.guard.slip_samples)
     return findings
 
 

@@ -69,14 +69,16 @@ def test_a_dead_axle_gets_nothing_and_comes_back_at_the_allowed_rate(side, order
     steering = settled(*[3 * side, 6][::order])
     for dead, torque_nm, acts in [(True, 0, True), (False, 2, True), (False, 3, False), (False, 3, False)]:
         overrides = []
-        assert steering.spare([dead, False][::order], overrides) == [torque_nm * side, 6][::order]
+        assert (
+            steering.limit_failed_axles([dead, False][::order], overrides) == [torque_nm * side, 6][::order]
+        )
         assert overrides == ["dead_axle"] * acts
     assert not steering.caps_nm
 
 
 def test_a_dead_axle_is_reported_even_with_no_steering_to_lose():
     overrides = []
-    settled(0, 0).spare([True, False], overrides)
+    settled(0, 0).limit_failed_axles([True, False], overrides)
     assert overrides == ["dead_axle"]
 
 

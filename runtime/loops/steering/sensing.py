@@ -1,0 +1,120 @@
+"""From one tick's samples to the policy's inputs, and to what is known of the vehicle's motion."""
+
+from collections.abc import Sequence
+from math import inf, isfinite, nan
+
+from railloop.hal.clock import KEY_TICK_S
+from railloop.models.steering.devices import PROFILERS
+from railloop.models.vehicle import Vehicle
+from railloop.runtime.core.loop import Trip
+from railloop.runtime.core.snapshot import Part
+from railloop.runtime.loops.steering import validation
+from railloop.runtime.loops.steering.measured import NO_SAMPLES, Measured
+from railloop.runtime.loops.steering.motion import Motion
+from railloop.runtime.loops.steering.observer import SPEED, Observer, Tachometer, WindowTachometer
+from railloop.runtime.loops.steering.sensor_checks import SensorChecks, without
+from railloop.runtime.loops.steering.settings import Limits
+from railloop.runtime.loops.steering.slip import SlipGuard
+
+
+class Sensing:
+    """Validates the samples, finds wheel slip, and estimates the poses and the speed."""
+
+    def __init__(self, vehicle: Vehicle, limits: Limits, point_sensors: Sequence[str]) -> None:
+        repeats_s = [validation.allowed_repeat_s(vehicle, name in point_sensors) for name in PROFILERS]
+        lag_s = vehicle.delay_ticks * KEY_TICK_S + 3 * vehicle.motor_lag_s
+        self._limits = limits
+        self._profilers = validation.ProfilerValidator(limits, repeats_s=repeats_s)
+        self._encoders = validation.EncoderValidator(limits, wheel_radius_m=vehicle.wheel_radius_m)
+        self._tachometer = Tachometer()
+        self._window = WindowTachometer(limits.ticks_per_window)
+        self._observer = Observer(vehicle)
+        self.drives = validation.DriveValidator(limits, lag_s=lag_s)
+        self.guard = SlipGuard(vehicle, limits)
+        self.motion = Motion(limits)
+        self.checks = SensorChecks(vehicle, limits)
+        self.parts: dict[str, Part] = {
+            "drives": self.drives,
+            "encoders": self._encoders,
+            "profilers": self._profilers,
+            "tachometer": self._tachometer,
+            "window": self._window,
+            "observer": self._observer,
+            "motion": self.motion,
+            "slip_guard": self.guard,
+            "sensor_checks": self.checks,
+        }
+        # What `update` found in this tick. NaN marks what cannot be trusted.
+        self.measured = NO_SAMPLES
+        self.inputs: Sequence[float] = ()
+        self.inputs_valid = False
+        self.speeds_rad_per_s: Sequence[float] = ()
+        self.step_m = 0.0  # travelled since the last tick
+
+    def update(self, measured: Measured, now_s: float, moving: bool, driven: bool) -> list[float]:
+        """Return the policy's inputs. `driven` says that the drives have been enabled."""
+        motion = self.motion
+        guard = self.guard
+        quick_stop = motion.quick_stop_at_s < inf
+        offsets_m = self._profilers.validate(measured, now_s, moving, motion.speed_m_per_s)
+        # The policy gets each tick's own wheel speeds, and the rules get those over a window.
+        latest = self._tachometer.update(measured.angle_rad, measured.angle_at_s)
+        windowed = self._window.ticks > 1
+        speeds = self._window.update(measured.angle_rad, measured.angle_at_s, latest) if windowed else latest
+        findings = self.checks.findings
+        if findings.fault:
+            offsets_m = without(offsets_m, findings.lost_profilers)
+            speeds = without(speeds, findings.lost_encoders)
+        if moving and self._limits.slip_guard:
+            guard.watch(measured, speeds, offsets_m, quick_stop)
+        last_m_per_s = motion.speed_m_per_s if moving and motion.speed_at_s > -inf else nan
+        speeds = self._encoders.validate(
+            measured, speeds, last_m_per_s, motion.unseen_m_per_s, now_s, guard.slip_samples
+        )
+        self.drives.validate(measured, now_s, driven and not quick_stop)
+        latest = self._encoders.believed(latest) if windowed else speeds
+        inputs = self._observer.observe(offsets_m, latest, now_s, measured.scan_at_s)
+        speed_m_per_s = self._observer.speed_m_per_s(speeds) if windowed else inputs[SPEED]
+        if guard.slipping and moving and isfinite(speed_m_per_s):
+            speed_m_per_s = guard.ground_m_per_s
+            inputs[SPEED] = speed_m_per_s
+        self.measured = measured
+        self.inputs = inputs
+        self.inputs_valid = isfinite(sum(inputs))
+        self.speeds_rad_per_s = speeds
+        self.step_m = motion.update(speed_m_per_s, now_s)
+        return inputs
+
+    def lasting_fault(self) -> Trip | None:
+        for validator in (self.drives, self._encoders, self._profilers):
+            if any(validator.faults) and (trip := validator.lasting_fault(self.motion.now_s)):
+                return trip
+        return None
+
+    def watch_stop(self, drives_enabled: bool) -> None:
+        """Call on each tick of a stop. It may leave the braking to the drives."""
+        can_brake = drives_enabled and not self.drives.no_axle_left(self.motion.now_s)
+        self.motion.watch_stop(can_brake, slippery=self.guard.cut_nm > 0)
+
+    @property
+    def ready(self) -> bool:
+        """Every device gives good samples, and the drives are enabled."""
+        healthy = not any(self.measured.drive_faulted) and not any(self.drives.faults)
+        return self.inputs_valid and healthy and all(self.measured.drive_enabled)
+
+    @property
+    def distance_unknown(self) -> bool:
+        """The vehicle may be moving, and the encoders do not show how far."""
+        motion = self.motion
+        skidding = motion.quick_stop_at_s < inf and self.guard.slipping
+        return (motion.speed_lost or skidding) and motion.may_be_moving
+
+    @property
+    def at_rest(self) -> bool:
+        """Locked wheels look like rest, but their drives still need torque to hold them."""
+        motion = self.motion
+        if motion.may_be_skidding and self._limits.slip_guard:
+            feedback = zip(self.measured.torque_nm, self.drives.faults, strict=True)
+            return motion.at_rest and not self.guard.could_skid(nm for nm, fault in feedback if not fault)
+        slipping = self.guard.slipping and not motion.speed_lost
+        return (motion.at_rest and not slipping) or motion.quick_stop_overdue
