@@ -30,7 +30,7 @@ Scale = Annotated[float, AfterValidator(_plausible)]
 
 
 class Record(Settings):
-    """What every loop's calibration has."""
+    """The base of every loop's calibration record."""
 
     format_version: Literal[1] = 1
     made_at: str = Field(description="ISO 8601")

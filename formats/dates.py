@@ -22,7 +22,7 @@ def read_dates(places: Mapping[str, str], order: str | None = None) -> dict[str,
         if not (orders := [each for each in orders if each in meaning]):
             others = f"--dates {order}" if order else "the dates before it"
             raise ValueError(f"{places[text]}: {text!r} does not fit {others}. Write it like 2024-03-31.")
-    # Points between the parts are the mark of countries that put the day first.
+    # Countries that write dates with points put the day first.
     if "dmy" in orders and all("." in text for text, each in meanings.items() if len({*each.values()}) > 1):
         orders = ["dmy"]
     for text, meaning in meanings.items():

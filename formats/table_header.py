@@ -44,7 +44,7 @@ class Layout(NamedTuple):
 
 
 def find_layout(lines: Sequence[str], columns: Sequence[Column]) -> Layout:
-    """Cells of text show no delimiter, so for optional columns it is the one that names most of them."""
+    """Find the header and the columns. With optional columns, take the delimiter that finds most."""
     lines = lines[:HEAD_LINES]
     if not any(column.optional for column in columns):
         return _layout_of_numbers(lines, _delimiter_of_numbers(lines), columns)
@@ -83,13 +83,13 @@ def _layout_of_numbers(lines: Sequence[str], delimiter: str, columns: Sequence[C
             f"no rows of plain numbers in its first {HEAD_LINES} lines. "
             f"Give columns of {' and '.join(each.title for each in columns)}, with any units in a header."
         )
-    # A title may hold numbers too, so a header with the right names counts also a little below one.
+    # A title line may look like data, so a header with the right names may come a few lines below it.
     headers: list[Row] = []  # the lowest first
     for row in _header_rows(lines[: data[-1].line], delimiter):
         if sum(bool(cell.strip(" ()[]")) for cell in row.cells) >= len(columns):
             headers.insert(0, (with_units(headers[0], row, columns) if headers else None) or row)
     if named := [(row, places) for row in headers if len(places := _places(row, columns)) == len(columns)]:
-        # Below the first data, it is only the header repeated.
+        # A match below the first data is a repeated header.
         end = next((row.line for row in data if row.line > named[-1][0].line), len(lines) + 1)
         header, places = next(each for each in named if each[0].line < end)
         return Layout(delimiter, header, places, header.line)
@@ -167,7 +167,7 @@ def _may_be(column: Column, cell: str, words: Sequence[str]) -> bool:
 
 
 def unit_factor(header: Row, place: int, column: Column) -> float | None:
-    """None where the header states no unit."""
+    """Return the factor to the column's first unit, or None if the header states no unit."""
     cell = header.cells[place]
     last = re.split(r"[(\[]" if cell.strip().endswith((")", "]")) else "[_ ]", cell.strip())[-1]
     if (symbol := re.sub(r"[\s·⋅*.)\]-]|/s\b", "", last).lower()) in column.units:  # kN·m is not three words

@@ -13,7 +13,7 @@ _QUANTITY = re.compile(r"([+\-−]?[\d.,]*\d[.,]?(?:[eE][+\-]?\d{1,2})?)([^\W\d]
 
 
 class Numbers:
-    """Reads one table's numbers. Those that can be read only one way show its decimal mark."""
+    """Reads one table's numbers, and learns its decimal mark from the unambiguous ones."""
 
     def __init__(self) -> None:
         self._marks: set[str] = set()
@@ -69,7 +69,7 @@ def _quantity(text: str, line: int, column: Column) -> tuple[str, float | None]:
 
 
 def _decimal_mark(digits: str, thousands: bool) -> str:
-    """The one that this number proves, or a blank."""
+    """Return the decimal mark that this number must have, or "" if it is ambiguous."""
     marks: list[str] = re.findall("[.,]", digits)
     if not thousands or not _GROUPED.fullmatch(digits) or len({*marks}) > 1:
         return marks[-1] if marks else ""

@@ -9,6 +9,8 @@ KEY_TICK_S = 0.01  # the unit of the config keys that count ticks, at any `rate_
 
 
 class Clock(Protocol):
+    """A source of time that can also wait."""
+
     paced: bool  # whether waiting takes real time
 
     def now_s(self) -> float:

@@ -10,7 +10,7 @@ SERVICE_HOME = Path("/var/lib/railloop")
 
 
 def runtime_dir() -> Path:
-    """Return a folder that no stranger can change, the same in a login shell and under cron."""
+    """Return a folder that no other user can change, the same in a login shell and under cron."""
     named = os.environ.get("RAILLOOP_RUNTIME_DIR")
     folder = Path(named or f"/tmp/railloop-{os.getuid()}").absolute()
     try:
@@ -31,12 +31,12 @@ def runtime_dirs() -> list[Path]:
         return [Path(named)]
     try:
         return [runtime_dir(), SERVICE_DIR]
-    except InputError:  # no loop of ours can be in there, and it must not keep a stop from the service
+    except InputError:  # an unsafe folder must not block a stop of the service's loop
         return [SERVICE_DIR]
 
 
 def wear_dir(home: Path | None = None) -> Path:
-    """Return where a user's wear records are. It heeds no variable but HOME, so cron finds the same ones."""
+    """Return where a user's wear records are. It depends on HOME alone, so cron finds them too."""
     return (home or Path.home()) / ".local/state/railloop/wear"
 
 

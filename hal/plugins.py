@@ -52,7 +52,7 @@ class LoopSpec:
 
 
 class Installed(NamedTuple):
-    """What the entry points gave. A plug-in with a problem is left out, and the others still work."""
+    """The installed loops and presets. A plug-in with a problem is left out, and the others work."""
 
     loops: dict[str, LoopSpec]  # the default one first, then railloop's others, then the rest
     presets: dict[str, Path]

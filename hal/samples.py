@@ -17,11 +17,15 @@ class Scan(NamedTuple):
 
 
 class EncoderSample(NamedTuple):
+    """One reading of a wheel's encoder."""
+
     angle_rad: float  # of the wheel, unwrapped, positive rolling forward
     measured_at_s: float
 
 
 class DriveSample(NamedTuple):
+    """One report of a drive's torque and state."""
+
     torque_nm: float  # delivered at the wheel, positive driving forward
     enabled: bool  # it follows torque commands
     faulted: bool

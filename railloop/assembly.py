@@ -92,7 +92,10 @@ class Run:
                 factory, io, self.devices, lambda: monitors.findings if monitors else {}
             )
             self._runner = Runner(
-                self.ticker, config.duration_s, all_simulated=not config.real_devices, one_job=factory.one_job
+                self.ticker,
+                config.duration_s,
+                all_simulated=not config.real_devices,
+                linked_episodes=factory.linked_episodes,
             )
             if config.real_devices:
                 self._priority.ask()

@@ -88,7 +88,7 @@ class Bench:
         self._service(now_s)
 
     def apply_order(self, action: Any, values: list[float]) -> None:
-        """Carry out a request from the side door. Hands move only a machine that stands."""
+        """Carry out a request from the control port. A machine is moved only while it is at rest."""
         may_touch = self.emulator_control.at_rest or not self._is_driven()
         if action != "put_back":
             self.emulator_control.apply_order(action, values, self._now_s, may_touch=may_touch)

@@ -15,6 +15,8 @@ from railloop.runtime.core.verdict import verdict_of
 
 
 class Outcome(NamedTuple):
+    """The result of one scenario."""
+
     scenario: str
     seconds: float
     summary: Summary | None

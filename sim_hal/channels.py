@@ -52,7 +52,7 @@ class SimulatedOutput(SimulatedInput):
         return value
 
     def arm(self) -> None:
-        """Only a fault holds it safe, and no operator can end that."""
+        """Do nothing. A simulated output needs no arming."""
 
     def act(self, now_s: float, script_s: float) -> float:
         self.measure(self._wanted, now_s, script_s)
@@ -118,7 +118,7 @@ class ChannelWorld:
         self.plant: Plant = call_user_code(self._make_plant)
 
     def metrics(self) -> Metrics:
-        """A listener scores the ticks, as it does with real devices."""
+        """Return none. A listener scores the ticks, as it does with real devices."""
         return {}
 
 

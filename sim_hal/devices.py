@@ -15,6 +15,8 @@ Sample = TypeVar("Sample", Scan, EncoderSample, DriveSample, ValueSample)
 
 
 class SimulatedSensor(Generic[Sample]):
+    """A simulated sensor, which holds the sample that the world gave it."""
+
     def __init__(
         self, faults: Sequence[Fault], tick_s: float, distort: Callable[[Sample, Fault, float], Sample]
     ) -> None:
@@ -32,6 +34,8 @@ class SimulatedSensor(Generic[Sample]):
 
 
 class SimulatedDrive(SimulatedSensor[DriveSample]):
+    """A simulated drive, which holds its last torque command."""
+
     def __init__(self, faults: Sequence[Fault], tick_s: float) -> None:
         super().__init__(faults, tick_s, _distort_feedback)
         self._torque_nm, self._mode = 0.0, DriveMode.OFF

@@ -16,6 +16,8 @@ _EPSILON_S = 1e-6  # so that a fault which starts on a tick includes it, whateve
 
 
 class Fault(Settings):
+    """One scripted fault of a device or of the policy."""
+
     at_s: float = Field(ge=0, description="from the start of the run")
     for_s: float | None = Field(None, gt=0, description="leave out for a fault that lasts")
     device: str = Field(description="a device's name, or policy")

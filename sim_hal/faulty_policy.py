@@ -15,6 +15,8 @@ def _distort(answer: list[float], fault: Fault, time_s: float) -> list[float]:
 
 
 class FaultyPolicy(Policy):
+    """Wraps a policy, and applies scripted faults to its outputs."""
+
     can_warm_up = False
 
     def __init__(self, policy: Policy, faults: Sequence[Fault], time_s: Callable[[], float]) -> None:

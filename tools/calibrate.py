@@ -22,6 +22,8 @@ from railloop.tools.ctl.terminal import LinkRule
 
 
 class PromptOptions(NamedTuple):
+    """The options that say who moves the machine in a calibration, and whether to ask first."""
+
     no_prompts: bool
     allow_torque: bool
     command: str | None
@@ -99,7 +101,7 @@ def _operator(config: Config, prompt_options: PromptOptions, job: CalibrationJob
 
 
 def _require_watched_link(operator: Operator) -> None:
-    """The last step is short, and the typed "yes" just before it proves the link. Nothing else does."""
+    """Over a remote login, only a typed "yes" just before the motion shows that the link is up."""
     login = LinkRule(real_machine=True, unattended=False).check()
     if login.remote and not isinstance(operator, Person):
         raise DeviceError(

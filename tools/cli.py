@@ -9,7 +9,7 @@ import typer
 from railloop.hal.errors import DeviceError, InputError
 from railloop.tools.commands import analysing, operating, policy, training, wear
 
-_OBJECTS_PER_COLLECTION = 100_000  # imports make little garbage, and Python's 700 spends 0.15 s on it
+_OBJECTS_PER_COLLECTION = 100_000  # Python's default of 700 slows the imports by 0.15 s
 
 app = typer.Typer(
     help="Steer a railway vehicle at 50 to 500 Hz, behind safety rules.\n\n"
@@ -45,4 +45,4 @@ def main() -> None:
     except BrokenPipeError:  # as under `| head`
         os._exit(1)
     finally:
-        gc.freeze()  # or Python spends 0.25 s on taking apart what the exit frees anyway
+        gc.freeze()  # skips 0.25 s of garbage collection at exit

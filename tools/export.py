@@ -59,7 +59,7 @@ def _write_mat(log: Log, file: BinaryIO, folder: Path) -> int:
             spool.write(block.ticks.T.tobytes())
             lengths.append(len(block.ticks))
             events += filter(None, [json.dumps([event for _, event in block.events])[1:-1].encode()])
-        # As bytes, which this ASCII text may be, a flood of events takes a fraction of the memory.
+        # The text is ASCII. As bytes, many events take much less memory.
         events_json = np.array([b"[%b]" % b", ".join(events)])
         savemat(file, {"header_json": to_json(log.header), "events_json": events_json})
         column = np.empty(sum(lengths))

@@ -12,13 +12,13 @@ from railloop.tools.common.text import aligned, one_line
 from railloop.training.steering.identification.twin import CHANNELS, Twin, identify
 
 _MAX_LOGS = 100
-_MOST_INERTIA_RATIO = 1.5
+_MAX_INERTIA_RATIO = 1.5
 
 
 def identify_command(
     logs: Sequence[Path], out: Path | None, plot: Path | None, *, replace: bool, as_json: bool
 ) -> None:
-    # One log given twice would pass for twice the evidence.
+    # One log given twice would count twice in the fit.
     logs = list({log.resolve(): log for log in logs}.values())
     if len(logs) > _MAX_LOGS:
         raise InputError(f"identify takes at most {_MAX_LOGS} logs, not {len(logs)}. Give fewer.")
@@ -59,7 +59,7 @@ def _report(twin: Twin) -> list[str]:
     lines = [*aligned(rows, right=(1, 2)), "", held_out.format(**summary), *aligned(fits, right=(1, 2, 3))]
     if not twin.match_is_telling:
         lines.append("The torque hardly changes there, so this match neither confirms nor refutes the fit.")
-    if max(twin.inertia_ratio, 1 / twin.inertia_ratio) > _MOST_INERTIA_RATIO:
+    if max(twin.inertia_ratio, 1 / twin.inertia_ratio) > _MAX_INERTIA_RATIO:
         lines.append(
             f"That match needs {twin.inertia_ratio:.2g} times the configured inertia, which the twin keeps. "
             "Check vehicle.wheelset_yaw_inertia_kg_m2 and wheel_spin_inertia_kg_m2."

@@ -36,8 +36,8 @@ def _lines(result: dict[str, Any]) -> list[str]:
     if refit := result.get("refit"):
         lines.append(f"Fitted the kept scans of {refit['ticks']} ticks again.")
         if refit["max_offset_difference_mm"] is not None:
-            most_mm, rms_mm = refit["max_offset_difference_mm"], refit["rms_offset_difference_mm"]
-            lines.append(f"  Offsets differ by up to {most_mm:.3g} mm, {rms_mm:.3g} mm rms.")
+            max_mm, rms_mm = refit["max_offset_difference_mm"], refit["rms_offset_difference_mm"]
+            lines.append(f"  Offsets differ by up to {max_mm:.3g} mm, {rms_mm:.3g} mm rms.")
         lines.append(
             f"  The rail is lost in {refit['rails_lost']} scans, and gained in {refit['rails_gained']}."
         )

@@ -61,7 +61,7 @@ def report_command(paths: Sequence[Path], page: Page | None = None, *, as_json: 
 
 
 def report_run(log: str | None, *, as_json: bool) -> None:
-    """Write the page of a run that has just ended. A failure here is none of the run's."""
+    """Write the page of a run that has just ended. A failure here does not fail the run."""
     try:
         if not log:
             raise InputError("the run has no log.")
@@ -95,7 +95,7 @@ def _write_page(sources: list[Source], page: Page) -> Path:
 
 
 def _may_replace(out: Path, asked: bool) -> bool:
-    """A page that railloop wrote is renewed unasked."""
+    """Tell whether `out` exists and may be replaced. An earlier report may, with no --force."""
     check_output(out, (".html", ".htm"), replace=True)
     if not os.path.lexists(out):
         return False
@@ -109,7 +109,7 @@ def _may_replace(out: Path, asked: bool) -> bool:
 
 
 def _simulated(sources: Sequence[Source], policy: str | None, folder: Path) -> list[Source]:
-    """Of the real runs, if there are any. The rest are simulations already."""
+    """Simulate the real runs again, or all runs if none is real."""
     from railloop.logs.simulating import simulate
 
     twins = []

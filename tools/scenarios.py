@@ -12,7 +12,7 @@ from railloop.tools.common.text import printable
 
 
 def _remark(outcome: Outcome) -> str:
-    """A scenario that passes says how it ended, unless that was plain success."""
+    """Return why a scenario failed, or how it ended if that was not a plain success."""
     if outcome.failure or not outcome.summary:
         return f": {outcome.failure}"
     verdict = verdict_of(outcome.summary)

@@ -9,11 +9,7 @@ from pydantic.json_schema import GenerateJsonSchema, NoDefault
 from railloop.config.drivers import Simulated, driver_models
 from railloop.config.model import is_section
 from railloop.config_file import presets
-from railloop.hal.plugins import (
-    DEFAULT_LOOP,
-    every_part,
-    loop_spec,
-)
+from railloop.hal.plugins import DEFAULT_LOOP, every_part, loop_spec
 from railloop.plugin.registry import config_model
 from railloop.runtime.core.script import STOPS, scripted_commands
 
@@ -78,7 +74,7 @@ def _inlined(node: Any, definitions: Schema) -> Any:
 
 
 def _partial(node: Any) -> Any:
-    """Another layer may hold any key of a section. A list replaces a list, so its items stay whole."""
+    """Make a section's keys optional, as an extended file may hold them. A list's items keep theirs."""
     if isinstance(node, list):
         return [_partial(each) for each in node]
     if not isinstance(node, dict) or node.get("type") == "array":

@@ -10,6 +10,8 @@ from railloop.models.settings import Settings
 
 
 class SensorCalibration(Settings):
+    """One analog sensor's zero and span."""
+
     identity: str
     zero: float = Field(description="what it reads where the true value is 0")
     span: Scale = Field(description="the true change for each unit that its reading changes")
@@ -19,12 +21,16 @@ class SensorCalibration(Settings):
 
 
 class SpoolCalibration(Settings):
+    """The proportional valve's overlap in each direction."""
+
     identity: str
     lifting_overlap_m: float = Field(ge=0, le=0.05, description="the command at which oil begins to flow")
     lowering_overlap_m: float = Field(ge=0, le=0.05, description="the same the other way, without its sign")
 
 
 class HydraulicCalibration(Record):
+    """The calibration record of a hydraulic rig."""
+
     loop: Literal["hydraulic"]
     sensors: dict[str, SensorCalibration]
     spool: SpoolCalibration

@@ -13,6 +13,8 @@ from railloop.models.settings import Settings
 
 
 class ProfilerCalibration(Settings):
+    """One profiler's scale, and its scan of the rail with the wheelset centred."""
+
     identity: str
     scale: Scale = Field(description="metres to the left for each metre that the profiler reports")
     baseline_x_m: list[float] = Field(min_length=1, description="the rail, with the wheelset centred")
@@ -26,6 +28,8 @@ class ProfilerCalibration(Settings):
 
 
 class WheelCalibration(Settings):
+    """One wheel's encoder scale and torque sign."""
+
     drive_identity: str
     encoder_identity: str
     angle_scale: Scale = Field(description="radians forward for each radian that the encoder reports")
@@ -33,6 +37,8 @@ class WheelCalibration(Settings):
 
 
 class Calibration(Record):
+    """The calibration record of a steered vehicle."""
+
     profilers: dict[str, ProfilerCalibration]
     wheels: dict[str, WheelCalibration]
 

@@ -8,7 +8,7 @@ from railloop.models.wear import Floats, Margin, Wheel, physical_increment_m
 
 
 class Duty(Settings):
-    """The defaults are the mean of the paper's wagon."""
+    """The service that a wheel sees. The defaults are the mean of the paper's wagon."""
 
     weight_t: float = Field(49.5, ge=0.01, le=500, description="of the vehicle, on eight wheels")
     curve_share: float = Field(0.5, ge=0, le=1, description="how much of the distance is in curves")
@@ -26,6 +26,8 @@ class Duty(Settings):
 
 
 class Depot(Settings):
+    """A depot's wheel limits and duty, and the settings of its forecast."""
+
     wheel: Wheel = Field(default_factory=Wheel, description="its limits and new dimensions")
     duty: Duty = Field(default_factory=Duty, description="gives the rates that readings then correct")
     gauge_noise_mm: float = Field(0.1, ge=1e-4, le=2, description="standard deviation of a reading")

@@ -18,24 +18,24 @@ from railloop.calibration.wear.gauge_history import History, Step
 from railloop.models.wear import STAGE_M, Floats
 
 _LOG_SPREAD = {True: 0.5, False: 1.2}  # of the rate about the duty's, by whether that was stated
-_LEAST_LOG_SPREAD = 0.15  # between the wheels of a depot
+_MIN_LOG_SPREAD = 0.15  # between the wheels of a depot
 _TAIL_DEGREES = 4
-_NOISE_WORTH = 12  # the stated noise weighs as much as this many readings
-_MOST_SCATTER = 0.12  # over a whole life, however short, or fast wear could pass for chance
+_NOISE_PRIOR_READINGS = 12  # the stated noise weighs as much as this many readings
+_MAX_SCATTER = 0.12  # over a whole life; more would explain fast wear as chance
 _UNKNOWN_M2 = 1.0
 _DRAWS, _GRID, _WHEELS_AT_ONCE = 512, 48, 100
 _FARTHEST_M = 1e11
 
 
 class Forecast(NamedTuple):
-    """A row for each wheel, from its last entry on. NaN stands for a dimension that was never gauged."""
+    """Each wheel's remaining life from its last entry, a row each. NaN marks what was never gauged."""
 
     remaining_m: Floats  # low, median and high
     limiting: Floats  # by dimension: the chance that it reaches its limit first
     loss_m: Floats
     rate: Floats
     ahead_m: Floats  # to the next gauging
-    doubt_m: Floats  # of the loss by then, as a standard deviation
+    loss_ahead_sd_m: Floats  # of the loss by then, as a standard deviation
     gauged_loss_m: Floats  # the latest since reprofiling
     measured: Floats  # 1 where readings say more of the rate than the prior does
 
@@ -83,7 +83,7 @@ def _fit(history: History, at: int, noise_m: float, duty_rate: float, scatter: f
     losses_m = [loss_m for each in steps if (loss_m := each.loss_m[at]) is not None]
     if not losses_m:
         return _Fit()
-    # A lone reading's distance may be an odometer's. The wheel has then worn at least this fast.
+    # A single reading's distance may be the odometer's total, so this rate is a lower bound.
     lone = len(steps) == 1 and not steps[0].starts_life and (history.last.distance_m or 0) > 0
     if lone and (history.counts_from_zero or losses_m[0] > duty_rate * steps[0].at_m):
         steps.insert(0, Step(0.0, (None,) * 3, True))
@@ -91,7 +91,7 @@ def _fit(history: History, at: int, noise_m: float, duty_rate: float, scatter: f
     while True:
         rough = _filter(steps, at, end_m, noise_m**2, 0.0)
         rate = max(rough.rate, 0.0) if rough.rate_sd < max(rough.rate, duty_rate) else duty_rate
-        scatter_m = min(scatter**2 * STAGE_M, _MOST_SCATTER**2 * room_m / max(rate, duty_rate))
+        scatter_m = min(scatter**2 * STAGE_M, _MAX_SCATTER**2 * room_m / max(rate, duty_rate))
         fit = _filter(steps, at, end_m, noise_m**2, rate**2 * scatter_m)
         if not fit.misfit or len(steps) < 5:
             gauge_sd = rough.rate_sd / rough.noise_factor * fit.noise_factor
@@ -124,7 +124,7 @@ def _filter(steps: Sequence[Step], at: int, end_m: float, noise_m2: float, growt
             gauged_m = reading_m
     rate, degrees = crossed / levers if levers else 0.0, max(degrees, 0)
     residue = max(squares - rate * crossed, 0.0)
-    factor = sqrt((_NOISE_WORTH + residue) / (_NOISE_WORTH + degrees))
+    factor = sqrt((_NOISE_PRIOR_READINGS + residue) / (_NOISE_PRIOR_READINGS + degrees))
     loss_sd_m = factor * sqrt(variance_m2 + growth_m * (end_m - place_m))
     misfit = residue > degrees + 4 * sqrt(2 * degrees) + 4
     rate_sd = factor / sqrt(levers) if levers else inf
@@ -139,7 +139,7 @@ def _prior(rates: Floats, sds: Floats, duty_rate: float, spread: float) -> tuple
     logs = np.log(np.maximum(rates, sds)[known])
     centre = (np.log(duty_rate) / 4 + logs.sum()) / (1 / 4 + len(logs))
     variance = (3 * spread**2 + np.sum((logs - centre) ** 2)) / (3 + len(logs))
-    return centre, max(sqrt(variance), _LEAST_LOG_SPREAD)
+    return centre, max(sqrt(variance), _MIN_LOG_SPREAD)
 
 
 @cache
@@ -179,16 +179,16 @@ def _predict(fits: Floats, ahead_m: Floats, prior: Floats, depot: Depot) -> Fore
     losses_m = loss_m + lever_m * rates + loss_sd_m * now
     # A sudden loss, as from a flat, is not smoothed away.
     losses_m = np.fmax(losses_m, gauged_m + (now - 3) * depot.gauge_noise_mm * 1e-3)
-    luck = np.sqrt(scatter_m) * factor * later
-    # Solves rate * (distance + luck * sqrt(distance)) = what is left.
-    reaches_m = (np.sqrt(luck**2 / 4 + np.maximum(room_m - losses_m, 0) / rates) - luck / 2) ** 2
+    deviation = np.sqrt(scatter_m) * factor * later
+    # Solves rate * (distance + deviation * sqrt(distance)) = what is left.
+    reaches_m = (np.sqrt(deviation**2 / 4 + np.maximum(room_m - losses_m, 0) / rates) - deviation / 2) ** 2
     reaches_m = np.where(
         (losses_m >= room_m) | (gauged_m > room_m + 1e-12), 0, np.fmin(reaches_m, _FARTHEST_M)
     )
     reaches_m[np.isnan(losses_m)] = inf
     tail = (1 - depot.confidence) / 2
     span_m = ahead_m[:, None, None]
-    by_then_m = np.sort(losses_m + rates * (span_m + luck * np.sqrt(span_m)))
+    by_then_m = np.sort(losses_m + rates * (span_m + deviation * np.sqrt(span_m)))
     return Forecast(
         np.quantile(reaches_m.min(axis=1), [tail, 0.5, 1 - tail], axis=-1).T,
         (reaches_m == reaches_m.min(axis=1, keepdims=True)).mean(axis=-1),

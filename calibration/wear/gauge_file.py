@@ -83,6 +83,8 @@ _INCH_LIKE_MM = 0.5  # tread wear that stays below this may as well be in inches
 
 
 class Entry(NamedTuple):
+    """One row of the file: a gauge reading, a reprofiling, or both."""
+
     place: str  # for messages
     day: int | None  # as `date.toordinal` gives it
     distance_m: float | None
@@ -91,6 +93,8 @@ class Entry(NamedTuple):
 
 
 class Readings(NamedTuple):
+    """The entries of a gauge file, by wheel."""
+
     wheels: dict[str, list[Entry]]
     since_reprofiling: bool  # the header says that distances count from there
 
@@ -100,7 +104,7 @@ def same_name(name: str) -> str:
 
 
 def read_readings(lines: Sequence[str], wheel: Wheel, date_order: str | None = None) -> Readings:
-    """Raises ValueError."""
+    """Read a gauge file. Raise ValueError, with the line, if it is unusable."""
     if sum(map(bool, lines)) > MAX_READINGS:
         raise ValueError(f"over {MAX_READINGS:,} rows. Split it by wheel.")
     table = Records(lines, _COLUMNS)
@@ -127,7 +131,7 @@ def read_readings(lines: Sequence[str], wheel: Wheel, date_order: str | None = N
 
 
 def _refuse_odd_counts(table: Records) -> None:
-    """What a header says beside its unit may change every figure under it."""
+    """Refuse a header with a scaled unit, or with a distance from an unknown origin."""
     for column in (*_GAUGES, _DISTANCE):
         title = table.title(column)
         if (_MULTIPLES if column is _DISTANCE else _FRACTIONS).search(title.lower()):
@@ -151,7 +155,7 @@ def _check(name: str, entry: Entry) -> None:
 
 
 def _names(table: Records) -> list[str]:
-    """Each in its most frequent spelling."""
+    """Return each row's wheel, in the most frequent spelling of its name."""
     parts = {each.title: table.texts(each) for each in _NAMES if table.title(each)}
     if own := parts.get("wheel"):
         keys = list(map(same_name, own))
@@ -170,13 +174,13 @@ def _losses_m(table: Records, wheel: Wheel) -> list[tuple[float | None, ...]]:
     values, bare = zip(*(table.numbers(column, thousands=False) for column in _GAUGES), strict=True)
     gauged_mm = np.array(values).T
     new_mm, room_m = wheel.gauged_mm(np.zeros(3)), wheel.room_m
-    least_mm, most_mm = [-1e2 * room_m[0], *new_mm[1:] / 3], [1e4 * room_m[0], *new_mm[1:] * 2]
-    for row, at in np.argwhere((gauged_mm < least_mm) | (gauged_mm > most_mm))[:1]:
+    min_mm, max_mm = [-1e2 * room_m[0], *new_mm[1:] / 3], [1e4 * room_m[0], *new_mm[1:] * 2]
+    for row, at in np.argwhere((gauged_mm < min_mm) | (gauged_mm > max_mm))[:1]:
         raise ValueError(
             f"line {table.rows[row].line}: {gauged_mm[row, at]:g} mm is no {_GAUGES[at].title}, "
             f"as a new wheel has {new_mm[at]:g}. Correct it, or the unit in the header: (mm) or (in)."
         )
-    # A flange's size shows its unit, and vouches for the tread's.
+    # A flange's size shows its unit, which the tread is assumed to share.
     units = {word for each in _GAUGES[1:] for word in header_words(table.title(each))} & MILLIMETRES.keys()
     small = 0 < np.nanmax(gauged_mm[:, 0], initial=0) < _INCH_LIKE_MM and np.isnan(gauged_mm[:, 1:]).all()
     if bare[0] and (small or any(MILLIMETRES[unit] != 1 for unit in units)):
@@ -219,7 +223,7 @@ def _of_another(note: str, day: int | None) -> bool:
 
 
 def _marks(table: Records, days: Sequence[int | None]) -> list[bool]:
-    """A note in any spare column counts, unless it speaks of another time."""
+    """Find the rows that note a reprofiling in a spare column, unless the note is about another time."""
     marks = [text.lower() for text in table.texts(_REPROFILED)]
     notes = [[text.lower() for text in column] for column in table.others()]
     done = {text for text in set(marks).union(*notes) if _DONE.search(text) and not _NOT_DONE.search(text)}

@@ -15,16 +15,20 @@ from railloop.models.wear import DIMENSIONS
 _AS_NEW = 0.1  # of the room
 _FALSE_ALARMS = 0.002  # the chance that gauge noise alone gets a file refused
 _UNGAUGED = (None,) * 3
-_MOST_M_PER_DAY = 5e6  # twice what the busiest high-speed trains run
+_MAX_M_PER_DAY = 5e6  # twice what the busiest high-speed trains run
 
 
 class Step(NamedTuple):
+    """A wheel's wear at one distance."""
+
     at_m: float
     loss_m: Sequence[float | None]
     starts_life: bool  # with nothing gauged, from new
 
 
 class History(NamedTuple):
+    """One wheel's steps, in order of distance."""
+
     name: str
     steps: list[Step]
     last: Entry
@@ -34,7 +38,7 @@ class History(NamedTuple):
 
 
 def histories(readings: Readings, depot: Depot) -> list[History]:
-    """Raises ValueError."""
+    """Return each wheel's history. Raise ValueError if its entries contradict each other."""
     pairs = 3 * sum(len(each) ** 2 for each in readings.wheels.values()) / 2
     noise_m = 2**0.5 * depot.gauge_noise_mm * 1e-3
     sorter = _Sorter(
@@ -44,11 +48,11 @@ def histories(readings: Readings, depot: Depot) -> list[History]:
 
 
 def _refuse_leaps(name: str, placed: Sequence[tuple[float | None, Entry]]) -> None:
-    """One digit too many would pass for a wheel that hardly wears."""
+    """Refuse an impossible distance. An extra digit would look like very slow wear."""
     known = [(at_m, entry) for at_m, entry in placed if at_m is not None]
     for (from_m, earlier), (to_m, entry) in pairwise(known):
         days = (entry.day or 0) - (earlier.day or 0)
-        if days and to_m - from_m > _MOST_M_PER_DAY * (days + 1):
+        if days and to_m - from_m > _MAX_M_PER_DAY * (days + 1):
             raise ValueError(
                 f"{entry.place}: {name} cannot have run {(to_m - from_m) / 1e3:,.0f} km in the {days} days "
                 f"since {earlier.place}. Correct the distance, its unit or the date."
@@ -95,7 +99,7 @@ class _Sorter:
         return max(shares, default=_AS_NEW)
 
     def _dated(self, name: str, entries: list[Entry]) -> list[tuple[float | None, Entry]]:
-        """Give each its distance in all, also where the count restarts at a reprofiling."""
+        """Give each entry its total distance, even if the file's count restarts at a reprofiling."""
         entries.sort(key=lambda it: (it.day, it.distance_m or 0.0))
         distances_m = [each.distance_m for each in entries if each.distance_m is not None]
         if self._since or distances_m != sorted(distances_m):
@@ -130,17 +134,17 @@ class _Sorter:
 
     def _steps(self, name: str, order: Sequence[tuple[float, Entry]]) -> list[Step]:
         steps: list[Step] = []
-        most: dict[int, tuple[float, Entry]] = {}  # in this life, by dimension
+        max_losses: dict[int, tuple[float, Entry]] = {}  # in this life, by dimension
         for (at_m, entry), (_, following) in pairwise([*order, order[-1]]):
             if entry.reprofiled:
-                gauged_first = self._was_gauged_first(entry, following, most)
+                gauged_first = self._was_gauged_first(entry, following, max_losses)
                 if gauged_first or entry.loss_m == _UNGAUGED:
                     steps += [Step(at_m, entry.loss_m, False)] * gauged_first + [Step(at_m, _UNGAUGED, True)]
-                    most = {}
+                    max_losses = {}
                     continue
-                most = {}
-            elif (shrunk := self._shrunk(entry, most)) is not None:
-                loss_m, earlier = most[shrunk]
+                max_losses = {}
+            elif (shrunk := self._shrunk(entry, max_losses)) is not None:
+                loss_m, earlier = max_losses[shrunk]
                 less_mm = (loss_m - (entry.loss_m[shrunk] or 0)) * 1e3
                 raise ValueError(
                     f"{entry.place}: {name} is {less_mm:.2g} mm less worn in "
@@ -149,19 +153,21 @@ class _Sorter:
                 )
             steps.append(Step(at_m, entry.loss_m, entry.reprofiled))
             for at, loss in enumerate(entry.loss_m):
-                if loss is not None and (at not in most or loss > most[at][0]):
-                    most[at] = loss, entry
+                if loss is not None and (at not in max_losses or loss > max_losses[at][0]):
+                    max_losses[at] = loss, entry
         return steps
 
-    def _shrunk(self, entry: Entry, most: dict[int, tuple[float, Entry]]) -> int | None:
-        for at, (most_m, _) in most.items():
-            if (loss_m := entry.loss_m[at]) is not None and loss_m < most_m - self._shrink_m:
+    def _shrunk(self, entry: Entry, max_losses: dict[int, tuple[float, Entry]]) -> int | None:
+        for at, (max_m, _) in max_losses.items():
+            if (loss_m := entry.loss_m[at]) is not None and loss_m < max_m - self._shrink_m:
                 return at
         return None
 
-    def _was_gauged_first(self, entry: Entry, following: Entry, most: dict[int, tuple[float, Entry]]) -> bool:
-        """A marked row may hold the worn wheel's readings. They then go on from those before it."""
+    def _was_gauged_first(
+        self, entry: Entry, following: Entry, max_losses: dict[int, tuple[float, Entry]]
+    ) -> bool:
+        """Tell whether a reprofiling's row holds readings from before the reprofiling."""
         own = {at: (loss_m, entry) for at, loss_m in enumerate(entry.loss_m) if loss_m is not None}
-        if self._used(entry) <= _AS_NEW or self._shrunk(entry, most) is not None:
+        if self._used(entry) <= _AS_NEW or self._shrunk(entry, max_losses) is not None:
             return False
-        return bool(most) if following is entry else self._shrunk(following, own) is not None
+        return bool(max_losses) if following is entry else self._shrunk(following, own) is not None

@@ -17,6 +17,8 @@ _COMMAND_TIMEOUT_S = 600.0
 
 
 class Move(Protocol):
+    """One move of the machine that a calibration asks its operator for."""
+
     @property
     def name(self) -> str: ...
 
@@ -29,7 +31,7 @@ class Move(Protocol):
 
 
 class Operator:
-    """Asks nothing: says each move and leaves some time for it. Its user has already allowed torque."""
+    """The operator with no prompts: it prints each move and waits. Torque was allowed by an option."""
 
     def __init__(self, pause_s: float = 0.0) -> None:
         self._pause_s = pause_s
@@ -63,7 +65,7 @@ class Operator:
 
 
 class Command(Operator):
-    """A program that is given each move's name and amount, and exits when the move is made."""
+    """An operator that is a program. It gets each move's name and amount, and exits when it is made."""
 
     def __init__(self, command: str) -> None:
         super().__init__()
@@ -95,7 +97,7 @@ class Command(Operator):
 
 
 class Person(Operator):
-    """Someone at the terminal."""
+    """An operator at the terminal."""
 
     def move(self, session: Ticking, move: Move) -> None:
         self._ask(session, f"{move.instruction} Then press Enter.")

@@ -1,4 +1,4 @@
-"""Where a calibration record goes, and what becomes of the one before it."""
+"""Saves a calibration record, and keeps the previous one."""
 
 import os
 import time
@@ -25,7 +25,7 @@ def destination(configured: str | None, out: Path | None, model: type[Record]) -
             path.exists() and not path.is_file()
         ):
             raise InputError(f"{path}: cannot write a file there. Create the folder, or give another --out.")
-        # A damaged record must be replaceable, but a slip such as --out vehicle.yaml must not be obeyed.
+        # A damaged record must be replaceable, but a mistake such as --out vehicle.yaml is refused.
         if path.exists() and path.suffix != ".json":
             try:
                 read_record(path, model)

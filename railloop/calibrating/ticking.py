@@ -11,6 +11,8 @@ from railloop.sim_hal.emulators.remote import Remote
 
 
 class Ticking:
+    """The base of a calibration session. It ticks the devices while a step waits."""
+
     def __init__(
         self, devices: Devices, remote: Remote | None, names: Iterable[str], max_age_s: float
     ) -> None:

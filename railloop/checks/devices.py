@@ -26,8 +26,8 @@ def judge_device(
     problem, last = None, samples[-1] if samples else None
     if np.mean(ages_s <= judge.max_age_s) < MIN_GOOD_SHARE:
         problem = device.problem or "Its samples are too old. Check the cable and the load on the link."
-    elif rate_hz < _MIN_RATE_SHARE * judge.least_rate_hz(name, tick_rate_hz):
-        needed_hz = judge.least_rate_hz(name, 1 / devices.host.tick_s)
+    elif rate_hz < _MIN_RATE_SHARE * judge.min_rate_hz(name, tick_rate_hz):
+        needed_hz = judge.min_rate_hz(name, 1 / devices.host.tick_s)
         problem = f"The loop needs {needed_hz:.0f} Hz. Raise its rate, or check the link for losses."
     elif isinstance(last, DriveSample) and last.emergency_stop:
         problem = "Its emergency stop is pressed, or the wire is broken. Release it."

@@ -7,9 +7,7 @@ from pathlib import Path
 from railloop.checks.finding import Finding
 from railloop.config.model import Config
 from railloop.hal.errors import InputError
-from railloop.hal.plugins import (
-    DEFAULT_LOOP,
-)
+from railloop.hal.plugins import DEFAULT_LOOP
 from railloop.policies.engines.names import GPU_ENGINES
 from railloop.policies.engines.tensorrt_process import WorkerScope
 from railloop.policies.loading import load_policy

@@ -6,9 +6,7 @@ from railloop.assembly import Run
 from railloop.checks.finding import Finding
 from railloop.config.model import Config
 from railloop.hal.errors import InputError
-from railloop.hal.plugins import (
-    load_part,
-)
+from railloop.hal.plugins import load_part
 from railloop.plugin.factory import LoopConfig, LoopFactory
 from railloop.plugin.registry import factory_of
 from railloop.runtime.core.listeners import Summary
@@ -29,7 +27,7 @@ class PreflightChecks(Generic[LoopConfig]):
         """Return the calibration, or raise InputError if it cannot be used."""
         return self.factory.load_calibration()
 
-    def least_rate_hz(self, name: str, tick_rate_hz: float) -> float:
+    def min_rate_hz(self, name: str, tick_rate_hz: float) -> float:
         return tick_rate_hz
 
     def signal(

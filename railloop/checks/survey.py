@@ -15,6 +15,8 @@ _SETTLING_S = 0.05  # a drive's first answer follows the first tick
 
 @dataclass
 class Survey:
+    """The samples and timing of a short run with the drives off."""
+
     samples: dict[str, list[Any]]  # one for each tick, or None
     times_s: list[float] = field(default_factory=list)
     rates_hz: dict[str, float] = field(default_factory=dict)

@@ -1,4 +1,4 @@
-"""What each loop lets be done to its emulated machine through the side door."""
+"""The commands that a loop's emulator accepts on its control port."""
 
 from collections.abc import Collection
 from typing import Any
@@ -9,9 +9,9 @@ _AT_REST_M_PER_S = 0.01
 
 
 class EmulatorControl:
-    """What a person, or a device that is not emulated, does to the emulated machine."""
+    """Moves an emulated machine, as a person or a device that is not emulated would."""
 
-    driving = False  # it is being driven through the side door
+    driving = False  # it is being driven through the control port
 
     def __init__(self, world: World, served: Collection[str] = ()) -> None:
         self.world: Any = world
@@ -27,13 +27,13 @@ class EmulatorControl:
         return f"{max(0.0, self.world.script_s):7.2f} s"
 
     def apply_order(self, action: Any, values: list[float], now_s: float, *, may_touch: bool) -> None:
-        """Carry out a loop's own request from the side door."""
+        """Carry out a loop's own request from the control port."""
 
     def service(self, now_s: float) -> None: ...
 
 
 class VehicleEmulatorControl(EmulatorControl):
-    """For a plant that runs along a track."""
+    """The emulator control of a plant that runs along a track."""
 
     @property
     def at_rest(self) -> bool:

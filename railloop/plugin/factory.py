@@ -1,4 +1,4 @@
-"""All that running, checking, emulating, replaying and showing a run need to know of its loop."""
+"""The interface through which shared code runs, checks, emulates, replays and shows a loop."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
@@ -54,7 +54,7 @@ class LoopFactory(ABC, Generic[LoopConfig]):
     replayed: tuple[str, ...] = ()  # its own config keys that can change a command, given the samples
     real_start: Mapping[str, Any] = {}  # changes that make a simulation begin as a real run does
     scanners: tuple[str, ...] = ()  # the devices whose raw scans a log can keep
-    one_job = False  # its episodes are parts of one job, which a duration or a stop ends
+    linked_episodes = False  # a duration or a stop ends all episodes, not only the present one
 
     def __init__(self, config: LoopConfig) -> None:
         self.config = config
@@ -84,7 +84,7 @@ class LoopFactory(ABC, Generic[LoopConfig]):
         return Listener()
 
     def harm_monitor(self, columns: Sequence[str]) -> HarmMonitor:
-        """The columns may be those of an earlier release's log."""
+        """Return what finds harm in a run. The columns may be those of an earlier release's log."""
         return HarmMonitor()
 
     def listeners(self, columns: Sequence[str], world: Any, remote: Remote | None) -> list[Listener]:
@@ -141,7 +141,7 @@ class LoopFactory(ABC, Generic[LoopConfig]):
 
     @property
     def figures(self) -> Sequence[Figure]:
-        """Those that the terminal shows during a run."""
+        """The columns that the terminal shows during a run."""
         signals = self.config.subject.signals
         return [
             *(Figure(name, f"input_{name}") for name in signals.inputs),

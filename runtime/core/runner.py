@@ -15,17 +15,22 @@ from railloop.runtime.core.timings import Timings
 class Runner:
     """Takes a ticker through runs and their episodes, and sums each run up.
 
-    With `one_job`, a run's episodes belong together: the duration or an operator's stop ends them all.
+    With `linked_episodes`, a run's episodes belong together: the duration or an operator's stop ends them all.
     """
 
     def __init__(
-        self, ticker: Ticker[Any], duration_s: float | None, *, all_simulated: bool, one_job: bool = False
+        self,
+        ticker: Ticker[Any],
+        duration_s: float | None,
+        *,
+        all_simulated: bool,
+        linked_episodes: bool = False,
     ) -> None:
         self._ticker = ticker
         self._supervisor = ticker.controller.supervisor
         self._episode_ticks = inf if duration_s is None else max(1, round(duration_s / ticker.tick_s))
         self._all_simulated = all_simulated
-        self._one_job = one_job
+        self._linked_episodes = linked_episodes
         self._quitting = False
 
     def quit(self, source: str) -> None:
@@ -75,9 +80,9 @@ class Runner:
         for listener in dispatcher.listeners:
             listener.begin(label)
         while True:
-            since = first_tick if self._one_job else ticker.next_tick
+            since = first_tick if self._linked_episodes else ticker.next_tick
             interrupted = self._episode(dispatcher, since, cut_short=single_run and self._all_simulated)
-            continues = not interrupted if self._one_job and not supervisor.jogging else single_run
+            continues = not interrupted if self._linked_episodes and not supervisor.jogging else single_run
             if not continues or supervisor.fault or self._quitting or not self._queue_next_episode():
                 break
         ticks = ticker.ticks - ticks_before

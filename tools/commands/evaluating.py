@@ -12,7 +12,7 @@ monitors = typer.Typer(rich_markup_mode=None)
 
 
 class ConfigsOrMonitor(TyperCommand):
-    """Hands over to a monitor's own command and options, where its name stands in place of the configs."""
+    """A command that runs a monitor's own command when the first argument names a monitor."""
 
     def make_context(self, info_name: str | None, args: list[str], *more: Any, **extra: Any) -> Any:
         commands = typer.main.get_group(monitors).commands

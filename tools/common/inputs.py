@@ -7,7 +7,7 @@ _LOG_START = b"\x89MCAP"
 
 
 def first_bytes(path: Path, count: int) -> bytes:
-    """Empty for a pipe, which can be read only once, and where the file's reader will say what is wrong."""
+    """Return the start of a file. It is empty for a pipe, which reads only once, or an unreadable file."""
     with suppress(OSError):
         if path.is_file():
             with path.open("rb") as file:

@@ -13,7 +13,7 @@ _FORMATS = (".png", ".svg", ".pdf")
 
 
 def check_plot(path: Path, panels: int = 1, of: str = "", *, replace: bool) -> None:
-    """Refuse it before the work is done."""
+    """Refuse an unusable --plot path before the work starts."""
     require_extra("plot", "matplotlib")
     if panels > MAX_PANELS:
         raise InputError(f"--plot draws at most {MAX_PANELS} {of}, not {panels}. Give fewer.")

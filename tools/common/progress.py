@@ -8,6 +8,8 @@ from rich.progress import Progress
 
 
 class Bar:
+    """A progress bar, with lines of text above it."""
+
     def __init__(self, progress: Progress, text: str) -> None:
         self._progress, self._task = progress, progress.add_task(text, total=None)
 
@@ -15,7 +17,7 @@ class Bar:
         self._progress.update(self._task, completed=done, total=total, description=text)
 
     def say(self, line: str) -> None:
-        """It stays above the bar, and reaches a file or a pipe too."""
+        """Print a line above the bar. Unlike the bar, it also goes to a file or a pipe."""
         self._progress.console.out(line, highlight=False)
 
 

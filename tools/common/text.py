@@ -16,12 +16,12 @@ def one_line(text: str) -> str:
 
 
 def as_text(cell: str) -> str:
-    """A spreadsheet takes a leading apostrophe to mean text."""
+    """Add an apostrophe to a cell that a spreadsheet would read as a formula."""
     return re.sub(r"^(?=[-=+@\s])", "'", cell)
 
 
 def figure(value: float) -> str:
-    """Three or four digits, and no exponent on a large one. Adding 0 turns -0 into 0."""
+    """Format three or four digits, with no exponent on a large value. Adding 0 turns -0 into 0."""
     return f"{value:.0f}" if abs(value) >= 1000 else f"{value + 0:.{4 if abs(value) >= 10 else 3}g}"
 
 

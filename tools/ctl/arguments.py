@@ -60,7 +60,7 @@ def _parser(others: Iterable["Command"] = ()) -> ArgumentParser:
 
 
 def _plug_in_commands(arguments: Sequence[str]) -> list["Command"]:
-    """Finding the plug-ins takes time, so a stop does without."""
+    """Return the loops' own commands. A stop skips this, as finding the plug-ins takes time."""
     if any(word in _COMMANDS for word in arguments):
         return []
     from railloop.hal.plugins import every_command

@@ -1,4 +1,4 @@
-"""railloop ctl: gives one order, and says what came of it."""
+"""railloop ctl: sends one order, and prints the result."""
 
 import sys
 from contextlib import closing
@@ -58,7 +58,7 @@ def ctl_command(
 def _exchange(
     kind: str, path: Path | None, for_s: float | None, details: Message, *, unattended: bool
 ) -> Message:
-    """A gateway may die with the request in its hands. What is safe to repeat then goes to the next one."""
+    """Send a request. If the gateway dies before it answers, resend one that is safe to repeat."""
     tries_left = _TRIES if kind in _REPEATABLE else 1
     while True:
         tries_left -= 1

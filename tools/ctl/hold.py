@@ -84,7 +84,7 @@ def _follow(
 
 
 def _is_waiting(client: Client) -> bool:
-    """A silence may be this process's own, if it was frozen."""
+    """Tell whether a message waits unread, as it does after this process was suspended."""
     return bool(select.select([client.line], [], [], 0)[0])
 
 
@@ -98,7 +98,7 @@ def _show(message: Message) -> None:
 
 
 def _say(text: str) -> None:
-    with suppress(OSError):  # the terminal has hung up, and the stop must still be seen through
+    with suppress(OSError):  # the terminal has hung up, and the stop must still finish
         print(text, end="", file=sys.stderr, flush=True)
 
 
@@ -118,7 +118,7 @@ def _caught_signals() -> Iterator[list[int]]:
 
 
 def main() -> None:
-    """A helper process of `run --start`. The loop does the talking, and takes the signals."""
+    """Run as the helper process of `run --start`. The loop's process prints, and handles signals."""
     client = Client(socket.socket(fileno=int(sys.argv[1])))
     rule = LinkRule("real_machine" in sys.argv, "unattended" in sys.argv)
     with suppress(DeviceError):  # the loop has ended, and says why

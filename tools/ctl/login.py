@@ -7,8 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-# A multiplexer answers for the terminal, whether or not anyone is connected. And anyone may attach
-# to it from afar, wherever it was started.
+# A multiplexer answers terminal queries even with no user connected. A user may also attach
+# to it remotely, wherever it was started.
 _MULTIPLEXER_VARIABLES = {"TMUX": "tmux", "STY": "screen", "ZELLIJ": "zellij"}
 _MULTIPLEXERS = ("tmux", "screen", "zellij", "mosh-server", "dtach", "abduco")
 _SSH_VARIABLES = {"SSH_CONNECTION", "SSH_CLIENT", "SSH_TTY"}
@@ -17,7 +17,7 @@ _PATIENCE_S = 2.0
 
 
 class Login(NamedTuple):
-    """Whether the operator may be elsewhere, and the multiplexer that this process runs in, if any."""
+    """A login: whether it may be remote, and the multiplexer that this process runs in, if any."""
 
     remote: bool
     multiplexer: str | None = None
@@ -58,7 +58,7 @@ def _variables_in(environ: Path) -> set[str]:
 
 
 def _is_remote_session() -> bool:
-    """After `sudo setsid`, neither a variable nor a parent is left. Only systemd's session tells."""
+    """Ask systemd. After `sudo setsid`, no variable or parent process shows a remote login."""
     own_session = ["loginctl", "show-session", "", "--property=Remote"]
     try:
         told = subprocess.run(own_session, stdin=subprocess.DEVNULL, capture_output=True, timeout=_PATIENCE_S)

@@ -28,7 +28,7 @@ class UnwatchedLinkError(DeviceError):
 
 
 class Terminal:
-    """One query is out at a time, so that answers cannot pile up and vouch for a link that has died."""
+    """The operator's terminal. It has one open query at most, so old answers cannot hide a lost link."""
 
     def __init__(self, descriptor: int) -> None:
         self._descriptor, self._typed, self.asked = descriptor, b"", False
@@ -87,7 +87,7 @@ def answering_terminal(rule: LinkRule) -> Iterator[Terminal | None]:
     if login.multiplexer or not _is_in_front():
         yield None
         return
-    descriptor = os.open("/dev/tty", os.O_RDWR | os.O_NONBLOCK)  # its own, so that others still block
+    descriptor = os.open("/dev/tty", os.O_RDWR | os.O_NONBLOCK)  # a new one, so stdin stays blocking
     terminal = Terminal(descriptor)
     before, quiet = termios.tcgetattr(descriptor), termios.tcgetattr(descriptor)
     quiet[_LOCAL_MODES] = quiet[_LOCAL_MODES] & ~(termios.ICANON | termios.ECHO) | termios.NOFLSH
@@ -98,7 +98,7 @@ def answering_terminal(rule: LinkRule) -> Iterator[Terminal | None]:
         if terminal.answered(_PATIENCE_S):
             yield terminal
             terminal.answered(_PATIENCE_S)  # else the shell would read it
-        elif login.remote and not rule.unattended:  # the link may have died this very second
+        elif login.remote and not rule.unattended:  # the link may have just been lost
             raise UnwatchedLinkError(NO_ANSWER)
         else:
             yield None

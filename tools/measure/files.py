@@ -21,7 +21,7 @@ _MAX_FITTED_POINTS = 4096
 
 
 class SavedScan(NamedTuple):
-    """Its valid points, as decoded, in order of rising x."""
+    """A scan from a file: its valid points, as decoded, in order of rising x."""
 
     path: Path
     x_mm: Floats

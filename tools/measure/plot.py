@@ -13,6 +13,8 @@ from railloop.tools.common.plots import save_figure
 
 
 class Panel(NamedTuple):
+    """One scan and its rail fit, to be drawn."""
+
     title: str
     points: tuple[Points, Points]
     fit: RailFit | None

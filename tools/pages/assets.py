@@ -11,7 +11,7 @@ _HERE = Path(__file__).parent
 
 
 def plotly_js() -> str:
-    """Importing the package would cost time, and only this file of it is needed."""
+    """Read plotly's script without importing the package, which is slow."""
     spec = find_spec("plotly")
     assert spec and spec.origin
     return (Path(spec.origin).parent / "package_data" / "plotly.min.js").read_text(encoding="utf-8")

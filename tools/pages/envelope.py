@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 
 class Buckets(NamedTuple):
-    """One row each. `first` and `last` hold a tick's number and its place along the track."""
+    """Ranges of ticks, one in each row. `first` and `last` hold a tick's number and its position."""
 
     first: NDArray[np.float64]
     last: NDArray[np.float64]
@@ -25,7 +25,7 @@ class Buckets(NamedTuple):
 
 
 class Envelope:
-    """Its buckets double in width whenever there are more than `limit`."""
+    """The lowest and highest values in buckets of ticks. Above `limit` buckets, their width doubles."""
 
     def __init__(self, limit: int) -> None:
         self.width = 1  # in ticks
@@ -35,13 +35,13 @@ class Envelope:
         self._whole_around: list[float] = []
 
     def keep_whole_around(self, tick: float) -> None:
-        """Call it before adding that tick, and at most three times."""
+        """Keep every tick near this one. Call it before adding that tick, and at most three times."""
         self._whole_around.append(tick)
 
     def add(self, places: NDArray[np.float64], values: NDArray[np.float64], marks: NDArray[np.int64]) -> None:
         before = np.append(self._latest, places[:-1, 0])
         gaps, self._latest = np.flatnonzero(places[:, 0] - before > 1), places[-1, 0]
-        # A row of nothing stands for the ticks that are missing.
+        # An empty row marks the ticks that are missing.
         places = np.insert(places, gaps, np.column_stack([before[gaps] + 1, places[gaps, 1]]), axis=0)
         values, marks = np.insert(values, gaps, np.nan, axis=0), np.insert(marks, gaps, 0)
         values[broken := ~np.isfinite(values)] = np.nan

@@ -14,19 +14,21 @@ _UNTOLD = ("time_s", "event", "level", "rule", "adhesion")
 
 
 class ReportEvent(NamedTuple):
+    """One line of a report's event table."""
+
     time_s: float
     what: str
     detail: str
     lane: str  # of the timeline; none if empty
 
 
-def shortened(text: str, most: int = _MAX_CHARS) -> str:
-    text = printable(text[: most + 1])
-    return text if len(text) <= most else f"{text[: most - 1]}…"
+def shortened(text: str, max_chars: int = _MAX_CHARS) -> str:
+    text = printable(text[: max_chars + 1])
+    return text if len(text) <= max_chars else f"{text[: max_chars - 1]}…"
 
 
 def is_routine(event: Mapping[str, Any]) -> bool:
-    """The timeline shows the states, and nobody gave these orders."""
+    """Tell whether an event is a change of state or an automatic order, which a report omits."""
     if event["event"] == "order":
         return not event["refused"] and (event["kind"] == "renew" or event["source"] == "simulation")
     return bool(event["event"] == "state")
@@ -59,21 +61,21 @@ def _spelt(value: Any) -> str:
 
 
 class EventList:
-    """Keeps the first of each kind of event, so that a flood of one kind hides no other."""
+    """A run's events. It keeps the first few of each kind, so that a frequent kind hides no other."""
 
-    def __init__(self, most: int) -> None:
-        self._most = most
+    def __init__(self, max_of_kind: int) -> None:
+        self._max_of_kind = max_of_kind
         self._counts: Counter[tuple[Any, ...]] = Counter()
         self._kept: list[tuple[int, ReportEvent]] = []
 
     def add(self, event: Mapping[str, Any]) -> None:
         self._counts[kind := (event["event"], event.get("rule"), event.get("kind"))] += 1
-        if (rank := self._counts[kind]) <= self._most:
+        if (rank := self._counts[kind]) <= self._max_of_kind:
             self._kept.append((rank, report_event(event)))
 
     def finish(self) -> tuple[list[ReportEvent], int]:
-        """Return those listed, in order of time, and how many are not."""
-        kept = sorted(self._kept, key=lambda each: (each[1].lane != SAFE_STOP, each[0]))[: self._most]
+        """Return the kept events in order of time, and the number left out."""
+        kept = sorted(self._kept, key=lambda each: (each[1].lane != SAFE_STOP, each[0]))[: self._max_of_kind]
         return sorted((each for _, each in kept), key=lambda each: each.time_s), self._counts.total() - len(
             kept
         )

@@ -7,7 +7,7 @@ const COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#17212b", "#e69f00
 const DASHES = ["solid", "6px,3px", "2px,2px", "9px,3px,2px,3px", "12px,4px"];
 const PLOT_CONFIG = { displayModeBar: false, showTips: false, doubleClick: false, showAxisDragHandles: false };
 
-// Plotly reads tags in all its texts, and %{...} in some. Pass it no user's text but through this.
+// Plotly reads tags in all its texts, and %{...} in some. Escape every user's text with this.
 function plain(text) {
   return String(text).replace(/[&<>%]/g, (sign) => `&#${sign.charCodeAt(0)};`);
 }

@@ -110,7 +110,7 @@ class Chapter {
       if (dataset.axis) this.use(dataset.axis);
       else if (dataset.move || dataset.scale) this.show(middle - half, middle + half);
     };
-    // Plotly would take a finger's stroke for a zoom, and the page could not be scrolled.
+    // Plotly would read a swipe as a zoom, and the page could not be scrolled.
     this.root.addEventListener("touchstart", (event) => event.stopPropagation(), {
       capture: true,
       passive: true,
@@ -127,8 +127,8 @@ class Chapter {
   }
 
   use(axis, from = -Infinity, to = Infinity) {
-    const [least, most] = extent(this.report.runs.flatMap((run) => run[axis]));
-    this.whole = least <= most ? [least, Math.max(most, least + NARROWEST)] : [0, 1];
+    const [lowest, highest] = extent(this.report.runs.flatMap((run) => run[axis]));
+    this.whole = lowest <= highest ? [lowest, Math.max(highest, lowest + NARROWEST)] : [0, 1];
     this.view = { axis };
     for (const button of this.root.querySelectorAll("[data-axis]"))
       button.ariaPressed = button.dataset.axis === axis;
@@ -136,9 +136,9 @@ class Chapter {
   }
 
   show(from, to) {
-    const [least, most] = this.whole;
-    const width = Math.min(Math.max((to < Infinity ? to : most) - from, NARROWEST), most - least);
-    this.view.from = Math.max(least, Math.min(from, most - width));
+    const [lowest, highest] = this.whole;
+    const width = Math.min(Math.max((to < Infinity ? to : highest) - from, NARROWEST), highest - lowest);
+    this.view.from = Math.max(lowest, Math.min(from, highest - width));
     this.view.to = this.view.from + width;
     this.draw();
   }

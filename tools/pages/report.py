@@ -32,10 +32,12 @@ _LATENCY = Panel("Timing", "Latency", "µs", {"first read to last write": "laten
 
 
 class Source(NamedTuple):
+    """A log to show in a report, with its config and summary."""
+
     log: WholeLog
     config: Config
     summary: dict[str, Any]
-    name: str  # by which people know it, if it has no label
+    name: str  # shown if the run has no label
     simulated_for_page: bool = False
 
 
@@ -97,7 +99,7 @@ def _chapter(sources: Sequence[Source], shares: int) -> dict[str, Any]:
 
 
 def _names(sources: Sequence[Source]) -> tuple[list[str], list[str]]:
-    """Return each run's name, and the one that its repeats share. A simulation repeats no real run."""
+    """Return each run's name and its group's name. Simulated and real runs are never one group."""
     mixed = len({bool(each.config.real_devices) for each in sources}) > 1
     stems, labelled = [], []
     for each in sources:
@@ -106,7 +108,7 @@ def _names(sources: Sequence[Source]) -> tuple[list[str], list[str]]:
         ending = (
             ", simulated again" if each.simulated_for_page and not mixed else f", {origin}" if mixed else ""
         )
-        if "fallback" in each.summary:  # its figures are not the policy's, and join no mean of those
+        if "fallback" in each.summary:  # keep it out of the policy's mean
             ending += f", handed over to {factory_of(each.config).fallback}"
         stems.append(shortened(label or each.name, 64) + ending)
         labelled.append(bool(label))
@@ -181,7 +183,7 @@ def _drawn(run: ReportRun) -> dict[str, Any]:
 
 
 def _panels(views: Sequence[Plots]) -> list[dict[str, Any]]:
-    """Each has the curves and limits of every run."""
+    """Merge the runs' panels, so that each has the curves and limits of every run."""
     merged: dict[tuple[str, ...], dict[str, Any]] = {}
     for panel in (panel for view in views for panel in view.panels):
         into = merged.setdefault(

@@ -32,14 +32,14 @@ function unpackRun(run) {
 }
 
 function extent(lists) {
-  let [least, most] = [Infinity, -Infinity];
+  let [lowest, highest] = [Infinity, -Infinity];
   for (const list of lists) {
     for (const value of list) {
-      if (value !== null && value < least) least = value;
-      if (value !== null && value > most) most = value;
+      if (value !== null && value < lowest) lowest = value;
+      if (value !== null && value > highest) highest = value;
     }
   }
-  return [least, most];
+  return [lowest, highest];
 }
 
 // Calls `take` with each bucket in view or next to it, and whether it follows on from the one before.
@@ -79,7 +79,7 @@ function curveOf(run, name, factor, view) {
   return { x, y, lone };
 }
 
-// The mean of some repeats, each with the same weight, and the least and greatest of them all.
+// The mean of some repeats, each with the same weight, and their minimum and maximum.
 function spreadOf(runs, name, factor, view) {
   const counts = runs.map((run) => {
     let count = 0;

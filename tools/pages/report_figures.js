@@ -116,13 +116,13 @@ function seriesFigure(report, panel, view, marks) {
   const keys = linesOf(report, panel);
   const shown = keys.filter(({ name }) => !report.hidden.has(name));
   const curves = shown.reverse().flatMap((each) => curveTraces(each, panel, view)); // the first lies on top
-  let [least, most] = extent(curves.map(({ y }) => y));
-  if (least > most) [least, most] = [0, 0];
-  const reach = Math.max(-least, most);
+  let [lowest, highest] = extent(curves.map(({ y }) => y));
+  if (lowest > highest) [lowest, highest] = [0, 0];
+  const reach = Math.max(-lowest, highest);
   const limits = panel.limits.map(([label, levels], index) => {
     for (const level of levels) {
-      const near = Math.abs(level) <= 2 * reach && (level > 0 ? most > 0 : least < 0);
-      if (panel.framed || near) [least, most] = [Math.min(least, level), Math.max(most, level)];
+      const near = Math.abs(level) <= 2 * reach && (level > 0 ? highest > 0 : lowest < 0);
+      if (panel.framed || near) [lowest, highest] = [Math.min(lowest, level), Math.max(highest, level)];
     }
     const at = levels[0] === -levels[1] ? `±${rounded(levels[1])}` : levels.map(rounded).join(" to ");
     const [name, line] = [`${label} ${at}`, { ...LIMIT, dash: index ? "1px,3px" : LIMIT.dash }];
@@ -133,13 +133,13 @@ function seriesFigure(report, panel, view, marks) {
     ];
     return lineTrace({ x, y, line, name: plain(name), showlegend: true });
   });
-  if (panel.steps) most = Math.max(most, least + 1);
-  const room = (most - least || Math.abs(most) || 10) * 0.1;
+  if (panel.steps) highest = Math.max(highest, lowest + 1);
+  const room = (highest - lowest || Math.abs(highest) || 10) * 0.1;
   const yaxis = axisStyle({
-    range: [least - room, most + room],
+    range: [lowest - room, highest + room],
     nticks: 6,
     tickformat: "~g",
-    ...(panel.steps && most < 10 && { dtick: 1 }),
+    ...(panel.steps && highest < 10 && { dtick: 1 }),
   });
   const yaxis2 = { range: [0, 1.04], overlaying: "y", visible: false, fixedrange: true };
   const height = panel.steps ? 96 : 150;

@@ -12,7 +12,7 @@ function trackFigure(report, view) {
     split(Array.from({ length: 401 }, (_, at) => pointAt((at * length) / 400.0001))),
   );
   const size = Math.max(
-    ...["x", "y"].map((key) => extent(rails.map((rail) => rail[key])).reduce((least, most) => most - least)),
+    ...["x", "y"].map((key) => extent(rails.map((rail) => rail[key])).reduce((lowest, highest) => highest - lowest)),
   );
   const widest = Math.max(
     1e-5,

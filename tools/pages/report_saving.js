@@ -12,7 +12,7 @@ function csvCell(cell) {
 
 function csvOf(card) {
   const lines = [...card.querySelectorAll("tr")].map((row) => [...row.cells].map(csvCell).join(","));
-  return new Blob(["\ufeff", lines.join("\r\n"), "\r\n"], { type: "text/csv" }); // the mark tells Excel of UTF-8
+  return new Blob(["\ufeff", lines.join("\r\n"), "\r\n"], { type: "text/csv" }); // Excel needs the byte-order mark
 }
 
 // On the page, titles and legends are HTML, which wraps on a phone. The file needs them drawn.

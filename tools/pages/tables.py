@@ -28,6 +28,8 @@ class ReportRun:
 
 
 class Table(NamedTuple):
+    """A titled table on the report's page."""
+
     title: str
     head: Sequence[str]
     rows: Sequence[Sequence[Cell]]
@@ -64,7 +66,7 @@ def _metric_columns(runs: Sequence[ReportRun], keys: Sequence[str]) -> Iterator[
 
 
 def _shared(title: str, runs: Sequence[ReportRun], figures: Sequence[Mapping[str, float]]) -> dict[str, Any]:
-    """Return each different set of figures once, with the runs that it is for unless that is all."""
+    """Return each distinct set of figures by its title, which names its runs unless all share it."""
     owners = (
         dict.fromkeys(run.group for run, its in zip(runs, figures, strict=True) if its == each)
         for each in figures
@@ -147,11 +149,11 @@ def timing_table(runs: Sequence[ReportRun]) -> Table:
 
 
 def adhesion_table(runs: Sequence[ReportRun]) -> Table:
-    most = max(5, 400 // len(runs))
+    max_rows = max(5, 400 // len(runs))
     rows = [
         [run.name, *(each[key] for key in ("level", "probability", "from_m", "to_m")), each["reason"] or ""]
         for run in runs
-        for each in run.found("adhesion").get("stretches", ())[-most:]
+        for each in run.found("adhesion").get("stretches", ())[-max_rows:]
     ]
     return _by_run("Adhesion", ["level", "probability", "from, m", "to, m", "note"], runs, rows)
 

@@ -24,9 +24,9 @@ _FLOAT32_MAX = 1e38
 
 
 class Trace:
-    """It packs into `budget_bytes` or fewer. A mean takes room too, and only repeats need one."""
+    """A log's curves and events, reduced to fit in `budget_bytes`. Only repeats need `means`."""
 
-    def __init__(self, log: Log, view: Plots, budget_bytes: int, most_events: int, *, means: bool) -> None:
+    def __init__(self, log: Log, view: Plots, budget_bytes: int, max_events: int, *, means: bool) -> None:
         self._log, self._view, self._means = log, view, means
         self._tick_s: float = log.header["tick_s"]
         self._names = list(dict.fromkeys(name for panel in view.panels for name in panel.curves.values()))
@@ -37,7 +37,7 @@ class Trace:
         ]
         bucket_bytes = _PLACE_BYTES + len(self._names) * (12.2 if means else 8.2)
         self._envelope = Envelope(min(_MAX_BUCKETS, int(budget_bytes / bucket_bytes)))
-        self._listing = EventList(most_events)
+        self._event_list = EventList(max_events)
         self._alarms = {"safe_stop", "fallback"}  # the first of each is kept tick by tick
         self._started_s: float | None = None
         self.ticks = 0
@@ -54,7 +54,7 @@ class Trace:
         self.duration_s = float(self._to_s[-1] - self._from_s[0]) + self._tick_s
         self.bucket_s = self._envelope.width * self._tick_s if self._envelope.width > 1 else 0.0
         self._faults_s = list(self._scripted_faults())
-        self.events, self.unlisted = self._listing.finish()
+        self.events, self.unlisted = self._event_list.finish()
 
     def place_at(self, time_s: float) -> float | None:
         known = np.isfinite(self._buckets.first[:, 1])
@@ -63,7 +63,7 @@ class Trace:
         return float(np.interp(time_s, self._from_s[known], self._buckets.first[known, 1]))
 
     def packed(self, origin_s: float, stretches: list[dict[str, Any]]) -> dict[str, Any]:
-        """Return it for the page's script. Where no bucket holds more than a tick, only `low` is given."""
+        """Return the data for the page's script. If each bucket is one tick, only `low` is given."""
         buckets, coarse = self._buckets, bool(self.bucket_s)
         mean = buckets.total / np.maximum(buckets.present, 1)
         kinds = {"low": buckets.low} | ({"high": buckets.high} if coarse else {})
@@ -93,7 +93,7 @@ class Trace:
         marks = np.zeros(len(block.ticks) + 1, np.int64)
         for index, event in block.events:
             if not is_routine(event):
-                self._listing.add(event)
+                self._event_list.add(event)
                 if (lane := lane_of(event)) in _EVENT_LANES:
                     marks[min(index, len(marks) - 2)] |= 1 << self._lanes.index(lane)
                 if event["event"] in self._alarms:
@@ -121,7 +121,7 @@ class Trace:
         )
 
     def _scripted_faults(self) -> Iterator[tuple[float, float]]:
-        """They are in the config, and no event tells of them. An emulator counts from the first motion."""
+        """List the config's faults, which log no event. An emulator times them from the first motion."""
         config = self._log.header["config"]
         for fault in map(Fault.model_validate, config.get("faults", ())):
             emulated = fault.device in self._log.header.get("real_devices", ())
@@ -129,7 +129,7 @@ class Trace:
             if from_s <= self._to_s[-1] and from_s + fault.length_s > self._from_s[0]:
                 lasting = f"for {fault.length_s:g} s" if fault.length_s < np.inf else "from then on"
                 event = {"event": "scripted_fault", "level": "info", "rule": f"{fault.device} {fault.kind}"}
-                self._listing.add({**event, "time_s": from_s, "detail": lasting})
+                self._event_list.add({**event, "time_s": from_s, "detail": lasting})
                 yield from_s, from_s + fault.length_s
 
 

@@ -1,4 +1,4 @@
-// Asks for news ten times a second, shows it, and says when it is old. Users' text goes only to textContent.
+// Polls ten times a second, shows the data, and marks it when it is stale. Users' text goes only to textContent.
 "use strict";
 
 const POLL_MS = 100, RETRY_MS = 500, GIVE_UP_MS = 8000, STALE_S = 1, SLOW_PARTS_MS = 250;
@@ -35,14 +35,14 @@ function span(seconds) {
   return seconds < 120 ? figure(seconds, 0, "s") : seconds < 7200 ? figure(seconds / 60, 0, "min") : figure(seconds / 3600, 0, "h");
 }
 
-// An answer is counted from when it was asked for, so that no delay on the way can make data look fresh.
-function judge() {
+// An answer's age counts from its request, so that a network delay cannot make old data look fresh.
+function showLinkState() {
   const silent_s = secondsSince(heard.asked), age_s = known(heard.age_s) + silent_s;
   const why = failure
     ?? (silent_s > STALE_S ? "The link is stalled: railloop watch is not answering in time." : null)
     ?? heard.trouble
     ?? (age_s <= STALE_S ? null : known(heard.age_s) > silent_s ? "The loop is frozen: it is there, but sends nothing." : "The link is slow.");
-  // A loop that left after its run's end is no fault of the link: the bar then gives the run's verdict.
+  // If the loop exited after its run, the link has not failed, and the bar shows the run's verdict.
   const justEnded = now?.verdict && now.state !== "standby" && !(now.fault && now.verdict.tone === "good");
   const ended = Boolean(justEnded && why?.startsWith("The loop is gone"));
   const word = !why ? "LIVE" : ended ? `ENDED ${span(age_s)} ago` : now ? `STALE for ${span(age_s)}` : "NO DATA";
@@ -50,7 +50,7 @@ function judge() {
   document.body.classList.toggle("ended", ended);
   byId("link").className = ended ? `ended-${now.verdict.tone}` : "";
   setText(byId("link-word"), word);
-  setText(byId("link-why"), ...(ended ? [`${now.verdict.headline}. The loop is gone.`, ""] : why ? [why, ""] : gist()));
+  setText(byId("link-why"), ...(ended ? [`${now.verdict.headline}. The loop is gone.`, ""] : why ? [why, ""] : statusLine()));
   const title = `${ended ? now.verdict.headline : why ? word : stateName()} · railloop`;
   if (document.title !== title) document.title = title;
   if (now) showHeadline(why, ended);
@@ -71,7 +71,7 @@ function stateName() {
 }
 
 // This stays in view however far the page is scrolled.
-function gist() {
+function statusLine() {
   const troubled = now.devices.filter((device) => device.problem);
   const problems = troubled.map(({ name, problem }) => `${name}: ${problem}`);
   if (troubled.length > 1) problems.unshift(`${troubled.length} device problems`);
@@ -138,7 +138,7 @@ async function poll() {
     take(news);
     [heard, failure] = [{ asked, age_s: news.age_s, trouble: news.trouble }, null];
   }
-  judge();
+  showLinkState();
   setTimeout(poll, failure ? RETRY_MS : POLL_MS - (performance.now() - asked[0]));
 }
 
@@ -146,6 +146,6 @@ let repaint = 0;
 for (const name of ["scroll", "resize"]) {
   addEventListener(name, () => (repaint ||= setTimeout(() => ((repaint = 0), paint(true)), 50)));
 }
-document.addEventListener("visibilitychange", judge);
-setInterval(judge, 200);
+document.addEventListener("visibilitychange", showLinkState);
+setInterval(showLinkState, 200);
 poll();

@@ -6,7 +6,7 @@ const LONGEST_GAP_S = 0.1;
 class Ticks {
   constructor(layout) {
     this.window_s = layout.window_s;
-    this.most = Math.ceil(layout.window_s / layout.tick_s);
+    this.maxTicks = Math.ceil(layout.window_s / layout.tick_s);
     this.columns = { time_s: [] };
   }
 
@@ -14,7 +14,7 @@ class Ticks {
     for (const [name, values] of Object.entries(block)) {
       const column = (this.columns[name] ??= []);
       column.push(...values.map(known));
-      column.splice(0, column.length - this.most);
+      column.splice(0, column.length - this.maxTicks);
     }
   }
 
@@ -89,9 +89,9 @@ function paintPlot(sheet, panel, ticks) {
   for (const { stretches, colour } of curves.reverse()) {
     for (const cells of stretches) {
       // Bars are far cheaper to draw than a line through noise. Each reaches to its neighbour.
-      cells.forEach(([pixel, least, most], at) => {
+      cells.forEach(([pixel, lowest, highest], at) => {
         const before = cells[at - 1] ?? cells[at];
-        const upper = y(Math.max(most, before[1])), lower = y(Math.min(least, before[2]));
+        const upper = y(Math.max(highest, before[1])), lower = y(Math.min(lowest, before[2]));
         const width = Math.max(1, pixel - before[0]);
         sheet.box(left + pixel - width, upper - 0.7, width + 0.3, lower - upper + 1.4, colour);
       });

@@ -9,9 +9,7 @@ from typing import Any
 
 from railloop.config_file import default_preset
 from railloop.hal.errors import InputError
-from railloop.hal.plugins import (
-    DEFAULT_LOOP,
-)
+from railloop.hal.plugins import DEFAULT_LOOP
 from railloop.policies.contract import Contract
 from railloop.policies.graph import operator_of, opset_of, portability_problem
 from railloop.policies.loading import is_network, load_policy, read_policy_file

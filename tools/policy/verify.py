@@ -67,7 +67,7 @@ def _verify(name: str, file: PolicyFile, engine: str, seconds: float) -> dict[st
 
 
 def _paced(policy: NetworkPolicy, seconds: float) -> tuple[float, list[float]]:
-    """Run the references over and over, with a sleep before each, which leaves caches and clocks cold."""
+    """Run the references repeatedly. A sleep before each call cools the caches, as in a real tick."""
     pairs, period_s = policy.contract.references, 1 / _pace_hz(policy.contract)
     answers, expected, latencies_us = [], [], []
     for number, pair in islice(cycle(enumerate(pairs)), max(len(pairs), round(seconds / period_s))):

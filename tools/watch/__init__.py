@@ -1,1 +1,1 @@
-"""railloop watch: loop -> gateway -> follower -> board -> server -> page. docs/watch.md describes it."""
+"""railloop watch: loop -> gateway -> subscriber -> frame buffer -> server -> page. See docs/watch.md."""

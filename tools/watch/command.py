@@ -39,5 +39,5 @@ def announcement(address: str, port: int) -> str:
 
 
 def _tell(news: str) -> None:
-    with suppress(OSError):  # the page matters more than a closed pipe
+    with suppress(OSError):  # keep serving if standard output is closed
         print(printable(news), flush=True)

@@ -13,6 +13,8 @@ MAX_BLOCKS = 220  # a frame brings a tenth of a second
 
 
 class FrameBuffer:
+    """The recent frames of one loop, as JSON. One thread writes, and the server's thread reads."""
+
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self.trouble: str | None = "Looking for a loop."  # why no loop is attached
@@ -35,7 +37,7 @@ class FrameBuffer:
             self._now, self._at_s = encoded[1], at_s
 
     def news(self, after: str, now_s: float) -> str:
-        """Return JSON with all that a viewer lacks, whose last answer had the cursor `after`."""
+        """Return JSON with everything that is newer than the cursor `after`."""
         with self._lock:
             age_s = None if self._at_s is None else now_s - self._at_s
             small = {"cursor": self._cursor, "age_s": age_s, "trouble": self.trouble}

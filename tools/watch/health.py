@@ -23,13 +23,15 @@ def _problem(columns: DeviceColumns, values: Mapping[str, float], age_s: float) 
 
 
 class Health:
+    """Tracks each device's newest sample and its sample rate over the last frames."""
+
     def __init__(self, devices: Mapping[str, DeviceColumns], real: Collection[str]) -> None:
         self._devices, self._real = devices, real
         self._newest_s, self._fresh = dict.fromkeys(devices, -inf), dict.fromkeys(devices, 0)
         self._totals: deque[tuple[float, dict[str, int]]] = deque(maxlen=_RATE_FRAMES + 1)
 
     def take(self, ticks: Columns, samples: Mapping[str, int]) -> None:
-        """A driver counts its `samples`, which may come faster than ticks. Of others, new stamps count."""
+        """Count samples: by the driver's own count in `samples`, or else by new time stamps."""
         for name, columns in self._devices.items():
             stamps_s = np.append(self._newest_s[name], ticks[f"measured_{columns.stamp}"])
             self._fresh[name] += int((stamps_s[1:] > stamps_s[:-1]).sum())
@@ -38,7 +40,7 @@ class Health:
         self._totals.append((float(ticks["clock_s"][-1]), self._fresh | counted))
 
     def rows(self, values: Mapping[str, float], problems: Mapping[str, str]) -> list[Message]:
-        """`problems` are the drivers' own words, which come first."""
+        """Return a row for each device. A driver's message in `problems` has priority."""
         if not self._totals:
             return []
         (since_s, before), (now_s, total) = self._totals[0], self._totals[-1]

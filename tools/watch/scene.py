@@ -23,6 +23,8 @@ _LATENCY = Panel("Timing", "Sense to command", "µs", {"latency": "latency_us"})
 
 
 class Scene:
+    """The live page's state for one loop: its layout, newest values and recent events."""
+
     def __init__(self, header: Message) -> None:
         config = header_config(header, "the loop's config")
         view, self._columns = view_of(config), header["columns"]
@@ -71,7 +73,7 @@ class Scene:
         }
 
     def _note(self, event: Event) -> None:
-        """The newest of each kind is kept, so that a flood of one hides no other."""
+        """Keep the newest event of each kind, so that a frequent kind hides no other."""
         if not is_routine(event):
             time_s, what, detail, _ = report_event(event)
             self._events.pop(what, None)

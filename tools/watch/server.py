@@ -18,9 +18,7 @@ from starlette.responses import HTMLResponse, Response
 from starlette.routing import Route
 
 from railloop.hal.errors import InputError
-from railloop.hal.plugins import (
-    installed,
-)
+from railloop.hal.plugins import installed
 from railloop.tools.pages.assets import render
 from railloop.tools.watch.frame_buffer import FrameBuffer
 
@@ -46,7 +44,7 @@ def listen(host: str, port: int) -> socket.socket:
             f"Cannot listen on {host}, port {port}: {cause}. "
             "Choose another --port, or give --listen one of this computer's addresses."
         ) from error
-    # Each connection inherits these. By all but the first, a lost or stalled viewer frees its place.
+    # Each connection inherits these. All but the first close a lost or stalled connection.
     server.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     server.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
     if hasattr(socket, "TCP_USER_TIMEOUT"):
@@ -56,7 +54,7 @@ def listen(host: str, port: int) -> socket.socket:
 
 
 def own_names(address: str, host: str) -> list[str]:
-    """On loopback, any other name is a foreign site that has pointed its own name here."""
+    """Return the host names to accept. On loopback, any other would be DNS rebinding."""
     return ["localhost", "127.0.0.1", "[::1]", address, host] if ip_address(address).is_loopback else ["*"]
 
 

@@ -1,4 +1,4 @@
-"""Finds a loop, listens to it, and finds the next. It asks to watch, and says nothing else."""
+"""Finds a loop and subscribes to its frames. It sends no order."""
 
 import time
 from collections.abc import Callable
@@ -17,6 +17,8 @@ _RETRY_S = 0.2
 
 
 class LoopSubscriber:
+    """Copies a running loop's frames into a `FrameBuffer`, and reconnects when the loop ends."""
+
     def __init__(self, board: FrameBuffer, path: Path | None, tell: Callable[[str], None]) -> None:
         self._board, self._path, self._tell = board, path, tell
         self._client: Client | None = None

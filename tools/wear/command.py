@@ -1,4 +1,4 @@
-"""Tells a depot's readings from what a vehicle has counted."""
+"""Chooses the analysis by the kind of file: a depot's gauge readings, or a vehicle's wear counts."""
 
 from collections.abc import Sequence
 from pathlib import Path

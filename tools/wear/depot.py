@@ -35,8 +35,10 @@ def advise(path: Path, content: bytes, request: Request) -> dict[str, Any]:
     with opened(content, str(path)) as lines:
         wheels = marked_histories(path, read_readings(lines, depot.wheel, request.dates), depot, request)
     found = forecast(wheels, depot)
-    worn_m, doubt_m, rate = map(np.nan_to_num, (found.loss_m, found.doubt_m, found.rate))
-    due = advisor(Outlook(worn_m, (doubt_m / margin.scatter) ** 2, rate * found.ahead_m[:, None], True))
+    worn_m, loss_ahead_sd_m, rate = map(np.nan_to_num, (found.loss_m, found.loss_ahead_sd_m, found.rate))
+    due = advisor(
+        Outlook(worn_m, (loss_ahead_sd_m / margin.scatter) ** 2, rate * found.ahead_m[:, None], True)
+    )
     excess = np.nan_to_num(found.gauged_loss_m / depot.wheel.room_m)
     rows = zip(
         *(each.tolist() for each in (*found, depot.wheel.gauged_mm(found.loss_m), excess, due)), strict=True

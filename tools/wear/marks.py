@@ -17,12 +17,16 @@ from railloop.tools.wear.request import Request
 
 
 class Mark(Settings):
+    """One wheel's reprofiling, by date or distance."""
+
     wheel: str = Field(description="as the readings name it")
     day: date | None = Field(None, strict=False, description="when it was reprofiled")
     distance_km: float | None = Field(None, ge=0, le=FARTHEST_KM, description="on the readings' own count")
 
 
 class Marks(Versioned):
+    """The file of reprofilings that lies beside a file of readings."""
+
     reprofilings: list[Mark] = Field(description="in the order given")
 
 

@@ -10,6 +10,8 @@ from railloop.hal.errors import InputError
 
 
 class Request(NamedTuple):
+    """The options of `railloop wear`."""
+
     config: str | None = None
     changes: Sequence[str] = ()
     duty: Mapping[str, float] = {}
@@ -22,7 +24,7 @@ class Request(NamedTuple):
     replace: bool = False
 
     def reprofiled_among(self, wheels: Collection[str], path: Path) -> list[str]:
-        """As that file spells them."""
+        """Return the wheels named by --reprofiled, as the file spells them."""
         known = {same_name(wheel): wheel for wheel in wheels}
         for name in self.reprofiled:
             if same_name(name) not in known:

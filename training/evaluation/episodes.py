@@ -17,6 +17,8 @@ from railloop.training.evaluation.spec import evaluation_spec_of
 
 
 class Batch(NamedTuple):
+    """The episodes of one config that a worker runs at a time."""
+
     config: Config
     seeds: range
     randomise: bool
@@ -24,10 +26,12 @@ class Batch(NamedTuple):
 
 
 class Outcome(NamedTuple):
+    """The result of one episode."""
+
     seed: int
     metrics: dict[str, Any]  # each is None if the fallback took over, as it would not be the policy's
     failures: dict[str, str]  # what happened, under `fallback`, `safe_stop`, a harm or the loop's own kinds
-    trace: Floats | None  # the time and the rubric's traces, for each tick until the fallback takes over
+    trace: Floats | None  # the time and the spec's traces, for each tick until the fallback takes over
 
 
 class _Trace(Listener):
@@ -49,7 +53,7 @@ def run_batch(batch: Batch) -> list[Outcome]:
 
 
 def run_batch_with(files: dict[str, tuple[str, bytes]], batch: Batch) -> list[Outcome]:
-    """For another computer, which lacks the files that the config names: each key's name and content."""
+    """Run a batch on another computer. `files` has the name and content of each that it needs."""
     with TemporaryDirectory() as folder:
         paths = {key: Path(folder, key, name) for key, (name, _) in files.items()}
         for key, path in paths.items():

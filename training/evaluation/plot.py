@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from railloop.training.evaluation.scores import Evaluation, Score
 
-_MOST_DOTS = 500
+_MAX_DOTS = 500
 
 
 def draw(evaluation: Evaluation) -> Figure:
@@ -56,7 +56,7 @@ def _draw_traces(panels: Any, scores: list[Score]) -> None:
 
 def _draw_spread(axes: Any, scores: list[Score], metric: str, paper: float | None) -> None:
     for index, score in enumerate(scores):
-        shown = [one for one in score.outcomes[:_MOST_DOTS] if one.metrics[metric] is not None]
+        shown = [one for one in score.outcomes[:_MAX_DOTS] if one.metrics[metric] is not None]
         across = index + np.linspace(-0.25, 0.25, len(shown) + 2)[1:-1]
         values = np.array([one.metrics[metric] for one in shown])
         failed = np.array([bool(one.failures) for one in shown], bool)

@@ -63,6 +63,8 @@ class Score:
 
 @dataclass
 class Evaluation:
+    """The scores of every policy on every config."""
+
     scores: list[Score]
     randomised: bool
 
@@ -84,7 +86,7 @@ class Evaluation:
 
     @property
     def varied(self) -> str:
-        """Words that follow those on its episodes."""
+        """Say what was randomised, as the end of a sentence about the episodes."""
         what = dict.fromkeys(score.spec.varied for score in self.scores)
         return f" on randomised {' and '.join(what)}" if self.randomised else ""
 
@@ -121,7 +123,7 @@ def evaluate(
         for (score, _), outcomes in zip(work, answers, strict=True):
             score.outcomes += outcomes
             on_progress(done := done + len(outcomes), total)
-    for score in scores:  # where the seed has no say, one run stands for all
+    for score in scores:  # if the seed changes nothing, one run serves for all episodes
         one = score.outcomes[0]
         score.outcomes += [
             one._replace(seed=one.seed + later, trace=None) for later in range(len(score.outcomes), episodes)

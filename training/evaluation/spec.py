@@ -7,9 +7,7 @@ import numpy as np
 
 from railloop.config.model import Config
 from railloop.hal.errors import InputError
-from railloop.hal.plugins import (
-    load_part,
-)
+from railloop.hal.plugins import load_part
 from railloop.plugin.factory import Figure, LoopConfig
 from railloop.plugin.registry import factory_of
 from railloop.runtime.core.listeners import Summary
@@ -18,7 +16,7 @@ Metrics = dict[str, Any]
 
 
 class ImportLimit(NamedTuple):
-    """A metric that shows a wrongly imported policy, where the safety rules would let any policy finish."""
+    """A limit on a metric that shows a wrong import, for a loop in which any policy would finish."""
 
     metric: str
     highest: float
@@ -45,7 +43,7 @@ class EvaluationSpec(Generic[LoopConfig]):
 
     @property
     def baselines(self) -> Sequence[str]:
-        """Those shown beside the config's policy, unless policies are named."""
+        """The policies shown beside the config's own, unless the user names some."""
         return ()
 
     @property

@@ -25,7 +25,7 @@ def run_locally(batches: Sequence[Batch], workers: int | None) -> Generator[list
         yield from map(run_batch, batches)
         return
     # A fork would copy the locks of an engine's threads.
-    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _serve_the_parent)
+    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _exit_with_parent)
     try:
         yield from pool.map(run_batch, batches)
     except BrokenProcessPool as error:
@@ -62,8 +62,8 @@ def _files_of(config: Config) -> dict[str, tuple[str, bytes]]:
     return {key: (path.name, path.read_bytes()) for key, path in paths.items()}
 
 
-def _serve_the_parent() -> None:
-    """End at once and quietly on Ctrl-C, and with the parent however it ends."""
+def _exit_with_parent() -> None:
+    """Make a worker exit quietly on Ctrl-C, and when its parent ends."""
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     parent = multiprocessing.parent_process()
     assert parent

@@ -24,7 +24,7 @@ class HydraulicChecks(PreflightChecks[HydraulicConfig]):
         super().__init__(factory)
         self.max_age_s = self.config.safety.max_sample_age_s
 
-    def least_rate_hz(self, name: str, tick_rate_hz: float) -> float:
+    def min_rate_hz(self, name: str, tick_rate_hz: float) -> float:
         """A coupler on a serial line has its own rate."""
         return min(tick_rate_hz, 1 / self.max_age_s)
 

@@ -38,7 +38,7 @@ class HydraulicFactory(LoopFactory[HydraulicConfig]):
 
     machine = "hydraulics"
     fallback = "strongest"
-    one_job = True
+    linked_episodes = True
     status_decimals = 3
     metrics = {
         "energy_loss_kj": "energy loss, kJ",

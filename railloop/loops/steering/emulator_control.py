@@ -1,4 +1,4 @@
-"""What can be done to the emulated vehicle through the side door."""
+"""What can be done to the emulated vehicle through the control port."""
 
 from collections.abc import Collection
 from math import inf
