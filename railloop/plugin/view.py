@@ -56,8 +56,17 @@ class DeviceColumns(NamedTuple):
     flags: Sequence[tuple[str, str]] = ()  # each with what a 1 means
 
 
+class EpisodeMetric(NamedTuple):
+    """A metric that each episode has, which a report shows as a table and as bars."""
+
+    episode: str  # the loop's word for one; each metric's name begins with it
+    title: str  # with its unit, after a comma
+
+
 class LoopView(Generic[LoopConfig]):
     """The default view plots each sensor, input and output, and draws no machine."""
+
+    episode_metric: EpisodeMetric | None = None
 
     def __init__(self, config: LoopConfig) -> None:
         self.config = config

@@ -15,7 +15,7 @@ from railloop.runtime.core.timings import Timings
 class Runner:
     """Takes a ticker through runs and their episodes, and sums each run up.
 
-    With `linked_episodes`, a run's episodes belong together: the duration or an operator's stop ends them all.
+    With `linked_episodes`, the duration or an operator's stop ends all of a run's episodes.
     """
 
     def __init__(

@@ -46,7 +46,7 @@ class Chapter {
     const figures = {
       timeline: timelineFigure,
       track: trackFigure,
-      lifts: liftsFigure,
+      episodes: episodesFigure,
       latency: latencyFigure,
     };
     for (const [name, figure] of Object.entries(figures)) {

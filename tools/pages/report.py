@@ -65,7 +65,7 @@ def _chapter(sources: Sequence[Source], shares: int) -> dict[str, Any]:
         )
         origin_s = trace.start_s if len(sources) > 1 else 0.0
         runs.append(ReportRun(name, group, source.summary, factory_of(source.config), trace, origin_s))
-    lifts = tables.lifts_table(runs)
+    episodes = tables.episodes_table(runs)
     notes = Counter(note for run in runs for note in run.factory.notes)
     tracks = [view_of(each.config).track() for each in sources]
     distinct = [track for index, track in enumerate(tracks) if track and tracks.index(track) == index]
@@ -82,13 +82,13 @@ def _chapter(sources: Sequence[Source], shares: int) -> dict[str, Any]:
         "repeats": tables.repeats_table(runs),
         "more": [
             *(make(runs) for make in (tables.overrides_table, tables.adhesion_table, tables.wear_table)),
-            lifts,
+            episodes,
         ],
         "data": {
             "panels": _panels(views),
             "by_distance": all(view.distance for view in views),
             "latency_edges_us": LATENCY_EDGES_US.round(4).tolist(),
-            "lifts": lifts._asdict(),
+            "episodes": episodes._asdict(),
             "tracks": distinct,
             "runs": [
                 _drawn(run) | {"track": track and distinct.index(track)}

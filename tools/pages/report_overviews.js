@@ -122,15 +122,15 @@ function latencyFigure(report) {
   return { data, layout, keys: report.groups.length > 1 ? report.groups : [], title: "Ticks" };
 }
 
-function liftsFigure(report) {
-  const { rows } = report.lifts;
+function episodesFigure(report) {
+  const { title, head, rows } = report.episodes;
   let column = 1; // the table has a column for a run, and two for repeats: the mean and its deviation
   const data = report.groups.map(({ name, runs, line }, index) => {
     const take = () => ((column += 1), rows.map((row) => row[column - 1]));
     const marker = { color: line.color, pattern: { shape: ["", "/", ".", "\\", "x"][index % 5] } };
     const bars = {
       type: "bar",
-      x: rows.map(([lift]) => lift),
+      x: rows.map(([episode]) => episode),
       y: take(),
       name: plain(name),
       marker,
@@ -139,14 +139,14 @@ function liftsFigure(report) {
     return {
       ...bars,
       error_y: runs.length > 1 ? { array: take(), thickness: 1 } : undefined,
-      hovertemplate: "%{y:.3g} kJ<extra></extra>",
+      hovertemplate: `%{y:.3g} ${plain(title.split(", ").at(-1))}<extra></extra>`,
     };
   });
   const xaxis = axisStyle({
-    title: { text: "lift", standoff: 4 },
+    title: { text: plain(head[0]), standoff: 4 },
     showgrid: false,
     ...(rows.length < 25 && { dtick: 1 }),
   });
   const layout = baseLayout({ height: 200, margin: { l: 34, r: 8, t: 4, b: 38 }, xaxis, yaxis: axisStyle() });
-  return { data, layout, keys: report.groups.length > 1 ? report.groups : [], title: "Energy loss, kJ" };
+  return { data, layout, keys: report.groups.length > 1 ? report.groups : [], title };
 }

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from railloop.config.model import Expectations
 from railloop.plugin.factory import LoopFactory
+from railloop.plugin.view import view_of
 from railloop.tools.pages.trace import Trace
 
 Cell = str | float | None
@@ -46,6 +47,12 @@ def _by_run(
     """Each row begins with its run's name, which a page of one run leaves out."""
     skipped = int(len(runs) == 1)
     return Table(title, ["run", *head][skipped:], [row[skipped:] for row in rows])
+
+
+def _by_column(title: str, columns: Sequence[tuple[str, Sequence[Any]]]) -> Table:
+    return Table(
+        title, [head for head, _ in columns], list(zip(*(cells for _, cells in columns), strict=True))
+    )
 
 
 def groups_of(runs: Sequence[ReportRun]) -> dict[str, list[ReportRun]]:
@@ -93,9 +100,7 @@ def metrics_table(runs: Sequence[ReportRun]) -> Table:
         *_metric_columns(runs, list(labels)),
         *((title, [figures.get(key) for key in labels]) for title, figures in beside.items()),
     ]
-    return Table(
-        "Metrics", [title for title, _ in columns], list(zip(*(cells for _, cells in columns), strict=True))
-    )
+    return _by_column("Metrics", columns)
 
 
 def repeats_table(runs: Sequence[ReportRun]) -> Table:
@@ -106,13 +111,14 @@ def repeats_table(runs: Sequence[ReportRun]) -> Table:
     )
 
 
-def lifts_table(runs: Sequence[ReportRun]) -> Table:
-    keys = list(
-        dict.fromkeys(key for run in runs for key in run.summary["metrics"] if key.startswith("lift_"))
-    )
-    columns = [("lift", list(range(1, len(keys) + 1))), *_metric_columns(runs, keys)]
-    rows = list(zip(*(cells for _, cells in columns), strict=True))
-    return Table("Loss of each lift, kJ", [title for title, _ in columns], rows)
+def episodes_table(runs: Sequence[ReportRun]) -> Table:
+    """It has no rows unless the loop's view names a metric that each episode has."""
+    if not (metric := view_of(runs[0].factory.config).episode_metric):
+        return Table("", [], [])
+    names = (key for run in runs for key in run.summary["metrics"])
+    keys = [key for key in dict.fromkeys(names) if key.startswith(f"{metric.episode}_")]
+    columns = [(metric.episode, list(range(1, len(keys) + 1))), *_metric_columns(runs, keys)]
+    return _by_column(metric.title, columns)
 
 
 def events_table(runs: Sequence[ReportRun]) -> Table:

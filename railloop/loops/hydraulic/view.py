@@ -8,6 +8,7 @@ from railloop.models.hydraulic.devices import HYDRAULIC_INPUTS
 from railloop.plugin.view import (
     STOP_PRESSED,
     DeviceColumns,
+    EpisodeMetric,
     LoopView,
     Panel,
     Plots,
@@ -18,6 +19,8 @@ from railloop.runtime.loops.hydraulic.io import column
 
 class HydraulicView(LoopView[HydraulicConfig]):
     """The piston's motion, the pressures and the valves."""
+
+    episode_metric = EpisodeMetric("lift", "Loss of each lift, kJ")
 
     def plots(self) -> Plots:
         config = self.config
