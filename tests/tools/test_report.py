@@ -276,3 +276,10 @@ def test_the_advice_to_install_keeps_an_editable_install_editable(editable, monk
         project.touch()
     with pytest.raises(InputError, match=re.escape(f"constraints.txt {'-e ' * editable}'.[plot]'")):
         extras.require_extra("plot", "no_such_module")
+
+
+def test_a_view_may_give_a_table_of_episodes(tmp_path):
+    page = report(run(tmp_path / "h.mcap", "hydraulic", duration_s=1))
+    head, (number, loss_kj) = table(page, "Loss of each lift, kJ")
+    assert (head, number) == (["lift", "this run"], 1) and 'class="card episodes"' in page
+    assert loss_kj == table(page, "Metrics")[1][1] > 0

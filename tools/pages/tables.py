@@ -49,7 +49,7 @@ def _by_run(
     return Table(title, ["run", *head][skipped:], [row[skipped:] for row in rows])
 
 
-def _by_column(title: str, columns: Sequence[tuple[str, Sequence[Any]]]) -> Table:
+def _by_column(title: str, columns: Sequence[tuple[str, Any]]) -> Table:
     return Table(
         title, [head for head, _ in columns], list(zip(*(cells for _, cells in columns), strict=True))
     )
