@@ -5,6 +5,8 @@ from typing import Any, Literal, NamedTuple
 
 
 class Verdict(NamedTuple):
+    """How a run ended, and why it passed or failed."""
+
     headline: str
     tone: Literal["good", "warning", "bad"]
     failures: list[str]  # a sentence for each reason for status 1
