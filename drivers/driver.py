@@ -13,6 +13,17 @@ from railloop.models.settings import Settings
 _ChannelRole = Literal["analog input", "digital input", "analog output", "digital output"]
 Role = Literal["profiler", "point sensor", "drive", "encoder", _ChannelRole]
 Sampling = Literal["before_tick", "after_tick"]
+OLD_SAMPLES = "ticks on older samples"  # a key of `Health.counts`
+
+
+def late_answers_notice(late_ticks: int, ticks: int, lead_s: float) -> str | None:
+    """Return advice if the samples asked for before each tick mostly come after it."""
+    if 2 * late_ticks <= ticks:
+        return None
+    return (
+        f"Most answers take more than the {lead_s * 1e3:.1f} ms allowed, so the loop uses older samples. "
+        "Raise sample_lead_s."
+    )
 
 
 @dataclass

@@ -84,6 +84,8 @@ class Run:
             self.ticker: Ticker[Any] = Ticker(
                 controller, io, clock, self.world, shadow, inboxes=self._inboxes(controller)
             )
+            for notice in self.devices.notices():
+                self.ticker.notices.append({"event": "device_warning", "level": "warning", "detail": notice})
             monitors = self._start_monitors(stack)
             self._priority = Priority(config.realtime, self.ticker)
             self._listeners = self._own_listeners(remote, monitors)

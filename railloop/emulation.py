@@ -11,13 +11,14 @@ from itertools import count
 from math import inf
 from typing import Any
 
+import numpy as np
+
 from railloop.config.model import Config
 from railloop.config_file import read_tree
 from railloop.devices.emulators import DeviceEmulators, is_on_the_wire
+from railloop.hal.clock import DEFAULT_RATE_HZ
 from railloop.hal.errors import InputError
-from railloop.hal.plugins import (
-    load_part,
-)
+from railloop.hal.plugins import load_part
 from railloop.plugin.emulator_control import EmulatorControl
 from railloop.plugin.registry import factory_of
 from railloop.sim_hal.emulators.emulator import STEP_S, Network
@@ -69,23 +70,35 @@ class Bench:
             )
         self._on_event = on_event
         in_the_plant = [fault for fault in config.faults if not is_on_the_wire(fault, config, self.served)]
-        factory = factory_of(config.model_copy(update={"faults": in_the_plant}))
-        self.world: Any = factory.world(config.roles, round(config.tick_s / STEP_S))
+        # The physics takes the same steps at any rate of the loop.
+        config_of_plant = config.model_copy(update={"faults": in_the_plant, "rate_hz": DEFAULT_RATE_HZ})
+        self.world: Any = factory_of(config_of_plant).world(
+            config.roles, round(config_of_plant.tick_s / STEP_S)
+        )
         self.world.script_origin_s = inf
         control_class = load_part(config.loop, "emulator_control") or EmulatorControl
         self.emulator_control: EmulatorControl = control_class(self.world, self.served)
         self._steps, self._now_s = 0, 0.0
         self.world.advance_to(0, 0.0)
         with ExitStack() as stack:
-            door = config.emulator and RemoteEnd(network.listen_on, config.emulator.port)
-            self._remote = door and stack.enter_context(closing(door))
+            port = config.emulator and RemoteEnd(network.listen_on, config.emulator.port)
+            self._remote = port and stack.enter_context(closing(port))
             self.device_emulators = DeviceEmulators(config, self.world, self.served, network, on_event, stack)
             self._open = stack.pop_all()
 
     def step(self, now_s: float) -> None:
         """Run the physics on by a millisecond, to `now_s`, and serve the devices."""
         self._advance(now_s, 1)
-        self._service(now_s)
+        for emulator in self.device_emulators.emulators:
+            emulator.service(now_s)
+        self._service_control(now_s)
+
+    def sample_to_output_us(self) -> dict[str, float] | None:
+        """Return the time from a sample until the torque or output that follows from it acts."""
+        if not (delays_s := [each for link in self.device_emulators.links for each in link.delays_s]):
+            return None
+        figures_us = np.percentile(delays_s, (50, 99, 100)) * 1e6
+        return dict(zip(("p50", "p99", "max"), figures_us.round(1).tolist(), strict=True))
 
     def apply_order(self, action: Any, values: list[float]) -> None:
         """Carry out a request from the control port. A machine is moved only while it is at rest."""
@@ -99,27 +112,34 @@ class Bench:
 
     def serve_until(self, done: Callable[[], bool]) -> None:
         """Run in real time. A bus is answered at once, so that positions belong to their SYNC."""
-        stepped_s = time.monotonic()
+        links, self._now_s = self.device_emulators.links, time.monotonic()
         while not done():
-            select.select(
-                self.device_emulators.filenos(), [], [], max(0.0, stepped_s + STEP_S - time.monotonic())
-            )
-            now_s = time.monotonic()
-            if steps := int((now_s - stepped_s) / STEP_S):
-                stepped_s += steps * STEP_S
-                self._advance(stepped_s, min(steps, _MAX_CATCH_UP_STEPS))
-            self._service(now_s)
+            descriptors = [descriptor for link in links for descriptor in link.filenos()]
+            wake_s = min([self._now_s + STEP_S, *(link.next_due_s() for link in links)])
+            if was_waiting := not select.select(descriptors, [], [], 0)[0]:
+                select.select(descriptors, [], [], max(0.0, wake_s - time.monotonic()))
+            if time.monotonic() > self._now_s + 2 * STEP_S:  # too old to answer from
+                self._catch_up()
+            for link in links:
+                link.service_in_real_time(time.monotonic(), was_waiting=was_waiting)
+            self._catch_up()
 
     def close(self) -> None:
         self._open.close()
+
+    def _catch_up(self) -> None:
+        now_s = time.monotonic()
+        if steps := int((now_s - self._now_s) / STEP_S):
+            self._advance(self._now_s + steps * STEP_S, min(steps, _MAX_CATCH_UP_STEPS))
+            for profiler in self.device_emulators.profilers:
+                profiler.service(now_s)
+            self._service_control(now_s)
 
     def _advance(self, now_s: float, steps: int) -> None:
         self._steps, self._now_s = self._steps + steps, now_s
         self.world.advance_to(self._steps, now_s)
 
-    def _service(self, now_s: float) -> None:
-        for emulator in self.device_emulators.emulators:
-            emulator.service(now_s)
+    def _service_control(self, now_s: float) -> None:
         for action, values in self._remote.received() if self._remote else ():
             self.apply_order(action, values)
         self.emulator_control.service(now_s)

@@ -36,7 +36,7 @@ class Cia402Drive(Node):
         self._feedback = self._add_stream(_FEEDBACK_ENTRIES, self._on_feedback, self._position)
         has_stop = settings.emergency_stop_input is not None
         self._inputs = self._add_stream(_INPUT_ENTRIES, self._publish) if has_stop else None
-        self._limit = self._steps = 0
+        self._limit = self._steps = self._statusword = 0
         self._torque_nm, self._moved_to_rad, self._moved_s = 0.0, inf, inf
         self._has_consumer = False
         self._sample: DriveSample | None = None
@@ -70,6 +70,8 @@ class Cia402Drive(Node):
 
     def after_sync(self, syncs: int) -> None:
         super().after_sync(syncs)
+        if self._sequencer.follows:
+            return
         fault = self._sequencer.fault
         self._sequencer.check_progress(self._bus.sync_s)
         if fault != self._sequencer.fault:
@@ -89,7 +91,12 @@ class Cia402Drive(Node):
         self._has_consumer = yield from drive_setup.arm_heartbeat(sdo, settings, self._bus.settings)
         self._limit = yield from drive_setup.torque_limit(sdo, settings)
         yield from drive_setup.enter_mode(sdo, mode, self._host.tick_s)
-        yield from sdo.map_pdos(can.RPDO, [_COMMAND_ENTRIES])
+        if self._bus.sample_lead_s and not (
+            yield from drive_setup.map_command_on_arrival(sdo, _COMMAND_ENTRIES)
+        ):
+            self._bus.sample_after_tick(self._name)
+        if not self._bus.sample_lead_s:
+            yield from sdo.map_pdos(can.RPDO, [_COMMAND_ENTRIES], can.AT_SYNC)
         self._position.restart(2**32)
 
     def _shut_down(self) -> Job[None]:
@@ -138,14 +145,16 @@ class Cia402Drive(Node):
         if abs(angle_rad - self._moved_to_rad) > _REST_RAD + self._count_rad:
             self._moved_to_rad, self._moved_s = angle_rad, at_s
         self._sequencer.at_rest = at_s - self._moved_s >= _REST_S
-        self._sequencer.report(can.decode_state(statusword), at_s)
+        if statusword != self._statusword or not self._sequencer.follows:
+            self._statusword = statusword
+            self._sequencer.report(can.decode_state(statusword), at_s)
         self._publish()
 
     def _publish(self) -> None:
         """A sample has the time of its oldest TPDO, so it goes stale if the stop input is not heard."""
         sample, sequencer, inputs = self._sample, self._sequencer, self._inputs
         faulted = sequencer.fault is not None
-        if (at_s := self._newest_s()) > -inf:
+        if (at_s := self.sampled_s) > -inf:
             pressed = inputs is not None and self._is_pressed(inputs.data)
             self._sample = DriveSample(self._torque_nm, sequencer.follows, faulted, pressed, at_s)
         elif sample:

@@ -1,9 +1,10 @@
 """Puts a CiA 402 drive in torque mode, and makes sure that it brakes when the loop dies."""
 
+from collections.abc import Sequence
 from math import isclose
 
 from railloop.drivers.canopen import protocol as can
-from railloop.drivers.canopen.sdo import Job, NodeError, SdoClient
+from railloop.drivers.canopen.sdo import Job, NodeError, SdoAbort, SdoClient
 from railloop.drivers.canopen.settings import CanBus, Cia402
 
 STEP_S = 0.5  # for a drive to change its state or mode
@@ -61,8 +62,7 @@ def enter_mode(sdo: SdoClient, mode: int, tick_s: float) -> Job[None]:
     yield from sdo.write(0x6071, 0, 2, 0)
     yield from sdo.write(0x6060, 0, 1, mode)
     if mode == _CYCLIC_TORQUE:
-        yield from sdo.optional(sdo.write(0x60C2, 1, 1, round(tick_s * 1000)))
-        yield from sdo.optional(sdo.write(0x60C2, 2, 1, -3))
+        yield from _set_interpolation_period(sdo, tick_s)
     else:
         yield from sdo.optional(sdo.write(0x6087, 0, 4, round(1000 / tick_s)))  # the rated torque in a tick
     for _ in range(25):
@@ -70,6 +70,28 @@ def enter_mode(sdo: SdoClient, mode: int, tick_s: float) -> Job[None]:
             return
         yield from sdo.until(lambda: False, STEP_S / 25)
     raise NodeError(f"it stays in mode {shown} (0x6061), not {mode}. Check that CANopen has control of it.")
+
+
+def map_command_on_arrival(sdo: SdoClient, entries: Sequence[int]) -> Job[bool]:
+    """Map the RPDO so that it acts as it arrives, and tell whether the drive has taken that."""
+    try:
+        yield from sdo.map_pdos(can.RPDO, [entries], can.ON_ARRIVAL)
+        return (yield from sdo.read(can.RPDO, 2)) == can.ON_ARRIVAL
+    except SdoAbort:
+        return False
+
+
+def _set_interpolation_period(sdo: SdoClient, tick_s: float) -> Job[None]:
+    """It is a byte times a power of ten. Some drives count only in milliseconds."""
+    exponent = -3 if isclose(tick_s, round(tick_s, 3)) else -4
+    has_period = (yield from sdo.optional(sdo.read(0x60C2, 1))) is not None
+    takes_exponent = yield from _set(sdo, 0x60C2, 2, 1, exponent % 256)
+    takes_value = yield from _set(sdo, 0x60C2, 1, 1, round(tick_s / 10**exponent))
+    if has_period and exponent == -4 and not (takes_exponent and takes_value):
+        raise NodeError(
+            f"its interpolation period (0x60C2) cannot be {tick_s * 1e3:.1f} ms. "
+            "Choose a rate_hz whose period is whole milliseconds, such as 100, 125, 200 or 250."
+        )
 
 
 def _set(sdo: SdoClient, index: int, sub: int, size: int, value: int) -> Job[bool]:

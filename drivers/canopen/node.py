@@ -14,7 +14,7 @@ from railloop.hal.errors import DeviceError
 _BOOT_S = 2.0
 _RETRY_S = 0.5
 _IN_FLIGHT_S = 0.05  # after the start command, a heartbeat from before it may still come
-_MISSED_TICKS = 3.5
+_STALE_S = 0.035  # a sample that is older than this at a SYNC is a problem
 _SILENT_S = 1.0  # after this long a silence, assume that the node has rebooted
 _PROBED = 0x1018
 _Node = TypeVar("_Node", bound="Node")
@@ -26,15 +26,17 @@ class Node:
     profile: ClassVar[int]
 
     def __init__(self, name: str, settings: CanNode, host: Host) -> None:
-        self._name, self._id, self._host = name, settings.node, host
+        self._name, self._id, self._host, self.settings = name, settings.node, host, settings
         self._bus = BusLink.shared(settings.bus_in(host.buses), host)
         self._sdo = SdoClient(self._bus, self._id)
         self._counts: Counter[str] = Counter()
-        self._streams: dict[int, tuple[Sequence[int], TpdoStream]] = {}
+        self._streams: list[TpdoStream] = []
+        self._layouts: list[Sequence[int]] = []  # each stream's entries
+        self.sampled_s = -inf  # of the oldest among its TPDOs' newest samples
         self._started_s = inf  # while it is not running on our set-up
         self._booted = self._recovers = False
         self._lost: str | None = None
-        self._emergency = 0
+        self._emergency, self._late_probe_sync = 0, -inf
         self.job: Job[None] | None = None
         self.identity = ""
 
@@ -47,9 +49,14 @@ class Node:
     def problem(self) -> str | None:
         if cause := self._bus.transport.problem or self._lost:
             return cause
-        if self._bus.syncs > _MISSED_TICKS and self._bus.sync_s - self._newest_s() > self._stale_s():
+        bus = self._bus
+        if (bus.syncs - 1) * self._host.tick_s > _STALE_S and bus.sync_s - self.sampled_s > _STALE_S:
             return "it does not answer each SYNC before the next. Check its power and cable, and the adapter."
         return None
+
+    @property
+    def notice(self) -> str | None:
+        return self._bus.notice
 
     def open(self: _Node) -> _Node:
         self._bus.handlers |= {
@@ -57,7 +64,7 @@ class Node:
             can.EMERGENCY + self._id: self._on_emergency,
             can.SDO_REPLY + self._id: self._on_reply,
         }
-        self._bus.nodes.append(self)
+        self._bus.add(self)
         self.job = self._first_start()
         self._host.wait_for(lambda: not self.job, inf)  # each of its steps has a time limit
         if self._started_s == inf:
@@ -74,13 +81,13 @@ class Node:
                 self.job = None
             except NodeError as error:
                 self._lost, self.job = str(error), self._restart(_RETRY_S) if self._recovers else None
-        if self._started_s < inf and any(stream.wants_probe() for _, stream in self._streams.values()):
+        if self._started_s < inf and any(stream.wants_probe() for stream in self._streams):
             # Its answer, a value or an abort, repeats the sub-index and so tells which SYNC it follows.
             self._bus.send(can.SDO_REQUEST + self._id, can.sdo_read(_PROBED, self._bus.syncs & 0xFF))
 
     def after_sync(self, syncs: int) -> None:
         if self._started_s < inf:
-            for _, stream in self._streams.values():
+            for stream in self._streams:
                 stream.after_sync(syncs, self._bus.sync_s)
                 if stream.silent_cycles * self._host.tick_s > _SILENT_S:
                     self._mark_lost("it stopped answering. Check its power and cable.")
@@ -102,17 +109,16 @@ class Node:
     def _add_stream(
         self, entries: Sequence[int], changed: Callable[[], None], position: PositionUnwrapper | None = None
     ) -> TpdoStream:
+        def on_change() -> None:  # a node has one stream or two
+            self.sampled_s = min(self._streams[0].at_s, self._streams[-1].at_s)
+            changed()
+
         counts = Counter[str]() if self._streams else self._counts  # only the first TPDO is counted
-        stream = TpdoStream(sum(entry & 0xFF for entry in entries) // 8, counts, changed, position)
-        identifier = can.pdo_id(can.TPDO + len(self._streams), self._id)
-        self._streams[identifier], self._bus.handlers[identifier] = (entries, stream), stream.take
+        stream = TpdoStream(sum(entry & 0xFF for entry in entries) // 8, counts, on_change, position)
+        self._bus.handlers[can.pdo_id(can.TPDO + len(self._streams), self._id)] = stream.take
+        self._streams.append(stream)
+        self._layouts.append(entries)
         return stream
-
-    def _newest_s(self) -> float:
-        return min(stream.at_s for _, stream in self._streams.values())
-
-    def _stale_s(self) -> float:
-        return _MISSED_TICKS * self._host.tick_s
 
     def _first_start(self) -> Job[None]:
         self._command(can.RESET_COMMUNICATION)
@@ -127,7 +133,7 @@ class Node:
     def _start(self) -> Job[None]:
         yield from self._identify()
         yield from self._configure()
-        yield from self._sdo.map_pdos(can.TPDO, [entries for entries, _ in self._streams.values()])
+        yield from self._sdo.map_pdos(can.TPDO, self._layouts, can.AT_SYNC)
         yield from self._sdo.write(0x1017, 0, 2, 100)
         self._command(can.START)
         self._started_s, self._lost = self._bus.now_s(), None
@@ -149,9 +155,9 @@ class Node:
         self._bus.send(can.NMT, bytes([command, self._id]))
 
     def _mark_lost(self, cause: str) -> None:
-        self._started_s, self._lost = inf, cause
+        self._started_s, self.sampled_s, self._lost = inf, -inf, cause
         self._counts["restarts"] += 1
-        for _, stream in self._streams.values():
+        for stream in self._streams:
             stream.restart()
         self.job = self._restart(0.0) if self._recovers else None
 
@@ -172,6 +178,13 @@ class Node:
     def _on_reply(self, data: bytes) -> None:
         if reply := can.decode_sdo_reply(data):
             self._sdo.take(reply)
-            if self._started_s < inf and reply[1:3] == (_PROBED, self._bus.syncs & 0xFF):
-                for _, stream in self._streams.values():
-                    stream.confirm_no_backlog()
+            if self._started_s < inf and reply.object == _PROBED:
+                self._on_probe_reply(reply.sub)
+
+    def _on_probe_reply(self, sync_number: int) -> None:
+        """When a delay ends, new frames may overtake old ones. So wait until no late reply has come."""
+        if sync_number != self._bus.syncs & 0xFF:
+            self._late_probe_sync = self._bus.syncs
+        elif self._bus.syncs > self._late_probe_sync + 1:
+            for stream in self._streams:
+                stream.confirm_no_backlog()

@@ -11,6 +11,7 @@ START, STOP, ENTER_PRE_OPERATIONAL, RESET_NODE, RESET_COMMUNICATION = 0x01, 0x02
 BOOT_UP, STOPPED, OPERATIONAL, PRE_OPERATIONAL = 0x00, 0x04, 0x05, 0x7F
 RPDO, TPDO, MAPPING = 0x1400, 0x1800, 0x200  # the first PDO records, and the offset to their mappings
 PDO_OFF, NO_REMOTE_REQUEST = 1 << 31, 1 << 30
+AT_SYNC, ON_ARRIVAL = 1, 255  # PDO transmission types
 HEARTBEAT_LOST = 0x8130
 
 DISABLE, QUICK_STOP, SHUT_DOWN, SWITCH_ON, ENABLE, RESET_FAULT = 0x00, 0x02, 0x06, 0x07, 0x0F, 0x80
@@ -72,6 +73,8 @@ class DriveState(Enum):
     QUICK_STOPPING = 0x07
     FAULT_REACTION = 0x0F
     FAULT = 0x08
+
+    __hash__ = object.__hash__  # Enum's own is written in Python, and slow
 
     def __str__(self) -> str:
         return self.name.lower().replace("_", " ")

@@ -51,8 +51,8 @@ class SdoClient:
         except SdoAbort:
             return None
 
-    def map_pdos(self, first: int, layouts: Sequence[Sequence[int]]) -> Job[None]:
-        """Make the first PDOs synchronous with these entries, and switch the other standard ones off."""
+    def map_pdos(self, first: int, layouts: Sequence[Sequence[int]], transmission_type: int) -> Job[None]:
+        """Give the first PDOs these entries, and switch the other standard ones off."""
         flags = []
         for record in range(first, first + 4):
             read = self.read(record, 1)
@@ -63,7 +63,7 @@ class SdoClient:
             if not stored & can.PDO_OFF:
                 yield from self.write(record, 1, 4, stored | can.PDO_OFF)
         for record, (entries, flag) in enumerate(zip(layouts, flags, strict=False), first):
-            yield from self.write(record, 2, 1, 1)
+            yield from self.write(record, 2, 1, transmission_type)
             if first == can.TPDO:
                 yield from self.optional(self.write(record, 3, 2, 0))  # the inhibit time
             yield from self.write(record + can.MAPPING, 0, 1, 0)

@@ -39,6 +39,10 @@ class CanBus(Settings):
         return f"{self.interface} {self.channel}"
 
     @property
+    def is_virtual(self) -> bool:
+        return self.interface in ("virtual", "udp_multicast") or self.channel.startswith("vcan")
+
+    @property
     def serial_baud(self) -> int | None:
         """Of an slcan adapter's serial line. A native USB adapter has none."""
         baud = self.options.get("tty_baudrate")

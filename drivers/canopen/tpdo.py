@@ -2,9 +2,11 @@
 
 from collections import Counter
 from collections.abc import Callable
-from math import inf
+from math import inf, nan
 
 _MAX_PROBES = 3  # in one cycle
+_MAX_PREDICTION_S = 0.03  # for this long, a position is taken to go on at its last speed
+_MIN_STEP_COUNTS = 4  # a smaller step in a cycle tells too little
 
 
 class PositionUnwrapper:
@@ -26,6 +28,10 @@ class PositionUnwrapper:
 
     def is_behind(self, data: bytes, other: bytes) -> bool:
         return self._distance(other, data) * self._step < 0
+
+    def steps_to(self, data: bytes) -> float:
+        """Return the distance from the last position, in units of the last step. NaN if that was small."""
+        return self._distance(self._last, data) / self._step if abs(self._step) >= _MIN_STEP_COUNTS else nan
 
     def _distance(self, start: bytes, end: bytes) -> int:
         """Return the shortest signed distance from `start` to `end`, in counts."""
@@ -51,6 +57,7 @@ class TpdoStream:
         self.data, self.at_s = self._held, self._sync_s = self._before = b"", -inf
         self._expected = self._received = self._probes = self.silent_cycles = 0
         self._no_backlog = self._was_late = False
+        self._cycle_s = self._step_s = inf  # between the last two SYNCs, and the last two samples
 
     def after_sync(self, syncs: int, sync_s: float) -> None:
         missed = self.at_s != self._sync_s
@@ -59,6 +66,7 @@ class TpdoStream:
         self.silent_cycles = 0 if self._received else self.silent_cycles + 1
         self._was_late = missed and self._received > 0
         self._expected = syncs + (0 if self._no_backlog else max(0, self._expected - self._received))
+        self._cycle_s = sync_s - self._sync_s
         self._before, self._sync_s = (self.data, self.at_s), sync_s
         self._received, self._probes, self._no_backlog = 0, 0, False
 
@@ -84,10 +92,20 @@ class TpdoStream:
             self._update_sample()
 
     def _update_sample(self) -> None:
+        if self._no_backlog and self._received == 1 and self._looks_older():
+            self._no_backlog = False  # the probe has overtaken this SYNC's answer
         certain = self._received == (1 if self._no_backlog else self._expected)
         # With one frame too many, either may be the late one, so go back to the previous sample.
         newest = (self._held, self._sync_s) if certain else self._before
         if newest != (self.data, self.at_s):
+            self._step_s = newest[1] - self.at_s
             self.data, self.at_s = newest
             self._counts["samples"] += 1 if certain else -1
             self._changed()
+
+    def _looks_older(self) -> bool:
+        """Tell whether the held position fits an earlier SYNC better than the newest."""
+        gap_s = self._sync_s - self.at_s
+        if not self._position or not 0 < gap_s <= _MAX_PREDICTION_S:
+            return False
+        return self._position.steps_to(self._held) * self._step_s < gap_s - self._cycle_s / 2

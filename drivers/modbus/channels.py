@@ -1,6 +1,7 @@
 """A coupler's channels, as devices. Their samples are computed between ticks."""
 
 from collections import Counter
+from collections.abc import Callable
 from math import isnan, nan
 
 from railloop.drivers.driver import Host
@@ -16,6 +17,9 @@ class _Channel:
         self._name, self._place, self._link = name, settings.place, link
         self._index, self._is_word, self._scale = settings.index, bool(settings.counts), Scale(settings)
         self._sample: ValueSample | None = None
+        self._value_of: Callable[[int], float] = (
+            self._scale.value if self._is_word else self._scale.bit_values.__getitem__
+        )
         ends = [*(settings.counts or ()), *(settings.range or ())]
         self._scaling = " ({}..{} is {:g}..{:g})".format(*ends) if ends else ""
 
@@ -27,6 +31,10 @@ class _Channel:
     @property
     def counts(self) -> Counter[str]:
         return self._link.counts
+
+    @property
+    def notice(self) -> str | None:
+        return self._link.notice
 
     def read(self) -> ValueSample | None:
         return self._sample
@@ -47,7 +55,7 @@ class InputChannel(_Channel):
     def take(self, report: Report) -> None:
         if report.read_at_s is not None:
             word = (report.words if self._is_word else report.bits)[self._index]
-            self._sample = ValueSample(self._scale.value(word), report.read_at_s)
+            self._sample = ValueSample(self._value_of(word), report.read_at_s)
 
 
 class OutputChannel(_Channel):
@@ -76,7 +84,7 @@ class OutputChannel(_Channel):
 
     def take(self, report: Report) -> None:
         if self._slot < len(report.written):
-            value = self._scale.value(report.written[self._slot]) if report.following else nan
+            value = self._value_of(report.written[self._slot]) if report.following else nan
             self._sample = ValueSample(value, report.written_at_s)
 
 

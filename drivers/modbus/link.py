@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from math import inf
 
-from railloop.drivers.driver import Host
+from railloop.drivers.driver import OLD_SAMPLES, Host, late_answers_notice
 from railloop.drivers.modbus.mailbox import Mailbox, Report
 from railloop.drivers.modbus.settings import Coupler
 from railloop.hal.clock import Clock
@@ -40,10 +40,18 @@ class CouplerLink:
         self.asked: list[int] = []
         self.listeners: list[Callable[[Report], None]] = []
         self.report = Report()
+        self.sample_lead_s = coupler.lead_s(host.tick_s)
+        self.poll_period_s = host.tick_s  # only the newest report counts
+        self._read_asked_s, self._requests, self._late_ticks = -inf, 0, 0
+        self._is_requested = self._is_awaited = False
 
     @property
     def counts(self) -> Counter[str]:
-        return Counter(self.report.counts)
+        return Counter(self.report.counts) + Counter({OLD_SAMPLES: self._late_ticks})
+
+    @property
+    def notice(self) -> str | None:
+        return late_answers_notice(self._late_ticks, self._requests, self.sample_lead_s)
 
     @property
     def problem(self) -> str | None:
@@ -63,6 +71,18 @@ class CouplerLink:
 
     def arm(self) -> None:
         self._armed_for = self.report.hold
+
+    def request_samples(self) -> None:
+        self._requests += 1
+        self._late_ticks += self._is_awaited
+        self._is_requested, self._read_asked_s = True, self._now_s()
+        self._put()
+
+    def collect_samples(self) -> bool:
+        if not self._has_answered():
+            self.poll()
+        self._is_awaited = not self._has_answered()
+        return not self._is_awaited
 
     def poll(self) -> None:
         if message := self._mailbox.take():
@@ -87,6 +107,16 @@ class CouplerLink:
         self._worker.kill()
         self._worker.wait()
 
+    def _has_answered(self) -> bool:
+        return self.report.read_at_s is not None and self.report.read_at_s >= self._read_asked_s
+
     def _send(self) -> None:
+        """In a period with no `request_samples`, the inputs are read after the writes."""
         self._sent_at_s = self._now_s()
-        self._mailbox.put((self._sent_at_s, self._armed_for, self.outputs, self.asked))
+        if not self._is_requested:
+            self._read_asked_s = self._sent_at_s
+        self._is_requested = False
+        self._put()
+
+    def _put(self) -> None:
+        self._mailbox.put((self._sent_at_s, self._read_asked_s, self._armed_for, self.outputs, self.asked))

@@ -1,6 +1,7 @@
 """Messages between the loop and a coupler's worker. Each is the whole state, so only the last counts."""
 
 import marshal
+import select
 import socket
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -11,7 +12,8 @@ _MAX_BYTES = 65536
 class OutputCommand(NamedTuple):
     """What the loop asks of a coupler's outputs."""
 
-    sent_at_s: float
+    sent_at_s: float  # by a tick; a new time asks for the outputs to be written
+    read_asked_s: float  # a new time asks for the inputs to be read
     armed_for: int  # the `Report.hold` that an operator has released
     outputs: Sequence[tuple[bool, int, int]]  # whether it is a word, its index and its safe count
     asked: Sequence[int]  # for each output
@@ -39,6 +41,8 @@ class Mailbox:
     def __init__(self, end: socket.socket) -> None:
         end.setblocking(False)
         self.end, self.closed = end, False
+        self._readable = select.poll()  # far cheaper than a receive that raises
+        self._readable.register(end, select.POLLIN)
 
     def put(self, message: tuple[Any, ...]) -> None:
         try:
@@ -49,11 +53,9 @@ class Mailbox:
     def take(self) -> Any:
         """Return the newest message, or None if none has come."""
         newest = None
-        while not self.closed:
+        while not self.closed and self._readable.poll(0):
             try:
                 data = self.end.recv(_MAX_BYTES)
-            except BlockingIOError:
-                break
             except ConnectionResetError:  # the peer closed with unread messages; its own may still be queued
                 continue
             newest, self.closed = data or newest, not data

@@ -18,6 +18,7 @@ class Scale:
         self._lowest = self._low + 1 if channel.broken_wire == "lowest_count" else self._low - margin
         self._highest = self._high + margin
         self._safe = channel.safe or 0.0
+        self.bit_values = self.value(0), self.value(1)
 
     def value(self, word: int) -> float:
         """Return NaN for an invalid signal."""

@@ -30,6 +30,7 @@ class CouplerWorker:
         self._started_on: tuple[int, bool] | None = None  # the connection, and whether it had outputs
         self._counts: Counter[str] = Counter()
         self._back_off_s = _BACK_OFF_S[0]
+        self._written_for_s = self._read_for_s = -inf  # the times in the last commands carried out
         self.report = Report()
 
     def step(self, command: OutputCommand) -> float:
@@ -49,7 +50,8 @@ class CouplerWorker:
             if self._started_on is None:
                 pause_s, self._back_off_s = self._back_off_s, min(2 * self._back_off_s, _BACK_OFF_S[1])
                 return self._clock.now_s() + pause_s
-        return max(began_s + self._coupler.period_s, self._client.quiet_until_s)
+        is_whole_poll = command.read_asked_s == command.sent_at_s  # else the loop sets the pace
+        return max(began_s + self._coupler.period_s * is_whole_poll, self._client.quiet_until_s)
 
     def is_stale(self, command: OutputCommand) -> bool:
         return self._clock.now_s() >= command.sent_at_s + self._coupler.tick_timeout_s
@@ -81,7 +83,7 @@ class CouplerWorker:
         make.stop_watchdog(client)
         if self._outputs:  # with no outputs, no write would feed the watchdog
             make.start_watchdog(client, self._coupler.watchdog_s)
-        self._started_on = self._connection
+        self._started_on, self._written_for_s = self._connection, -inf
         self._update(identity=identity)
 
     def _identify(self) -> str:
@@ -98,11 +100,18 @@ class CouplerWorker:
         return identity
 
     def _exchange(self, command: OutputCommand) -> None:
+        if command.sent_at_s != self._written_for_s:
+            following = command.armed_for == self.report.hold
+            self._write(command.asked if following else None)
+            self._written_for_s = command.sent_at_s
+            if following and not self.report.following:
+                self._update(following=True, held_by=None)
+        if command.read_asked_s != self._read_for_s:
+            self._read()
+            self._read_for_s = command.read_asked_s
+
+    def _read(self) -> None:
         client, coupler = self._client, self._coupler
-        following = command.armed_for == self.report.hold
-        self._write(command.asked if following else None)
-        if following:
-            self._update(following=True, held_by=None)
         read_at_s = max(self._clock.now_s(), client.quiet_until_s)
         words = client.read_words(coupler.input_words) if coupler.input_words else []
         bits = client.read_bits(coupler.input_bits) if coupler.input_bits else []
@@ -183,8 +192,10 @@ def serve(name: str, coupler: Coupler, clock: Clock, mailbox: Mailbox) -> None:
         if command is None:
             await_input(clock, mailbox.end.fileno(), clock.now_s() + 1)
         elif (stale := worker.is_stale(command)) or (is_new and clock.now_s() >= next_s):
-            next_s = worker.step(command)
-            mailbox.put(tuple(worker.report))
+            before, next_s = worker.report, worker.step(command)
+            # A write that went well is reported with the next read, which saves the loop a message.
+            if worker.report.counts is not before.counts or worker.report.hold != before.hold:
+                mailbox.put(tuple(worker.report))
             command, is_new = None if stale else command, False
         else:
             stale_at_s = command.sent_at_s + coupler.tick_timeout_s

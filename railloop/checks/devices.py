@@ -36,4 +36,6 @@ def judge_device(
     else:
         fact, problem = judge.signal(name, samples, calibration, device.identity)
         facts += [fact] if fact else []
+    if not problem and (notice := getattr(device, "notice", None)):
+        return Finding(name, "warn", f"{', '.join(facts)}. {notice}")
     return Finding(name, "fail" if problem else "ok", ", ".join(facts) + (f". {problem}" if problem else ""))

@@ -4,8 +4,6 @@ from railloop.config.model import Config
 from railloop.drivers.canopen.settings import CanBus
 from railloop.drivers.modbus.settings import Coupler
 
-_VIRTUAL_CAN_INTERFACES = ("virtual", "udp_multicast")
-
 
 def moves_real_machine(config: Config) -> bool:
     """A config with an emulator may still have real drives, so each bus and coupler must lead to it."""
@@ -18,9 +16,9 @@ def moves_real_machine(config: Config) -> bool:
 
 def _is_emulated(connection: object, emulator_host: str) -> bool:
     hosts = (emulator_host, "127.0.0.1", "localhost")
-    ports = ("runtime:", "vcan", *(f"socket://{host}:" for host in hosts))
+    ports = ("runtime:", *(f"socket://{host}:" for host in hosts))
     if isinstance(connection, CanBus):
-        return connection.interface in _VIRTUAL_CAN_INTERFACES or connection.channel.startswith(ports)
+        return connection.is_virtual or connection.channel.startswith(ports)
     if isinstance(connection, Coupler):
         return connection.host in hosts or (connection.serial_port or "").startswith(ports)
     return False

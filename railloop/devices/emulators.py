@@ -52,14 +52,15 @@ class DeviceEmulators:
         self._faults = [fault for fault in config.faults if is_on_the_wire(fault, config, served)]
         self.buses: dict[str, CanBusEmulator] = {}
         self.couplers: dict[str, CouplerEmulator] = {}
-        self.emulators: list[Emulator] = []
+        self.profilers: list[Emulator] = []
+        self.emulators: list[Emulator] = []  # all of the above
         for name in served:
             self._serve(name)
 
-    def filenos(self) -> list[int]:
-        """Return the descriptors on which a request must be answered at once."""
-        shared: list[CanBusEmulator | CouplerEmulator] = [*self.buses.values(), *self.couplers.values()]
-        return [descriptor for each in shared for descriptor in each.filenos()]
+    @property
+    def links(self) -> list[CanBusEmulator | CouplerEmulator]:
+        """Those on which a request must be answered at once."""
+        return [*self.buses.values(), *self.couplers.values()]
 
     def _serve(self, name: str) -> None:
         config, settings, devices = self._config, self._config.devices[name], self._world.devices
@@ -74,7 +75,7 @@ class DeviceEmulators:
             coupler = self._coupler(settings.coupler)
             coupler.terminals.append(IoTerminal(settings, devices[name], coupler.device))
         elif profiler := _PROFILER_EMULATORS.get(settings.driver):
-            self._keep(profiler(settings, devices[name], line, self._network, serial))
+            self.profilers.append(self._keep(profiler(settings, devices[name], line, self._network, serial)))
         else:
             raise InputError(
                 f"devices.{name}: {settings.driver} has no emulator. Name the others with --device."
@@ -82,7 +83,9 @@ class DeviceEmulators:
 
     def _bus(self, name: str) -> CanBusEmulator:
         if name not in self.buses:
-            self.buses[name] = bus = CanBusEmulator(self._config.connections[name], self._network)
+            self.buses[name] = bus = CanBusEmulator(
+                self._config.connections[name], self._network, self._config.tick_s
+            )
             self._keep(bus)
             bus.on_event = self._on_event
         return self.buses[name]
@@ -101,5 +104,6 @@ class DeviceEmulators:
     def _wire(self, devices: Sequence[str], seed: int) -> wire.Wire[Any]:
         return wire.Wire(faults_of(self._faults, *devices), lambda: self._world.script_s, seed)
 
-    def _keep(self, emulator: Emulator) -> None:
+    def _keep(self, emulator: Emulator) -> Emulator:
         self.emulators.append(self._closers.enter_context(closing(emulator)))
+        return emulator

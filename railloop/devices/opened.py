@@ -76,6 +76,11 @@ class Devices:
         """Return what the real devices say is wrong with them."""
         return [text if name in text else f"{name}: {text}" for name, text in self.problem_of_each().items()]
 
+    def notices(self) -> list[str]:
+        """Return what the real devices say works worse than it should. Devices on one bus say the same."""
+        texts = (getattr(device, "notice", None) for device in self.real.values())
+        return list(dict.fromkeys(filter(None, texts)))
+
     def problem_of_each(self) -> dict[str, str]:
         listed = self._config.devices
         return {

@@ -2,6 +2,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 STEP_S = 0.001
+MAX_DELAYS_KEPT = 100_000
 
 
 class Emulator(Protocol):

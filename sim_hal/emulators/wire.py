@@ -30,6 +30,8 @@ class Wire(Generic[Message]):
 
     def has(self, *kinds: str) -> Fault | None:
         """Return the fault of one of these kinds that is acting now, if any."""
+        if not self._faults:
+            return None
         active = (each for each in self._faults if each.kind in kinds and each.is_active(self._script_s()))
         return next(active, None)
 
@@ -43,8 +45,12 @@ class Wire(Generic[Message]):
         heapq.heappush(self._queue, (due_s, next(self._order), message))
 
     def due(self, now_s: float) -> Iterator[Message]:
+        return (message for _, message in self.due_with_times(now_s))
+
+    def due_with_times(self, now_s: float) -> Iterator[tuple[float, Message]]:
         while self._queue and self._queue[0][0] <= now_s:
-            yield heapq.heappop(self._queue)[2]
+            due_s, _, message = heapq.heappop(self._queue)
+            yield due_s, message
 
     def _hits(self, kind: str) -> bool:
         fault = self.has(kind)

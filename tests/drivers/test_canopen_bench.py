@@ -5,6 +5,7 @@ import socket
 import struct
 from itertools import count
 
+import numpy as np
 import pytest
 
 from railloop.drivers.canopen.protocol import DriveState
@@ -13,6 +14,7 @@ from railloop.drivers.driver import Host
 from railloop.hal.devices import DriveMode
 from railloop.hal.errors import DeviceError, InputError
 from railloop.hal.samples import DriveSample, EncoderSample
+from railloop.runtime.core.scheduler import Scheduler
 from railloop.sim_hal.emulators.canopen import CanBusEmulator
 from railloop.sim_hal.emulators.canopen.dictionary import Abort, OdEntry
 from railloop.sim_hal.emulators.emulator import Network
@@ -47,16 +49,19 @@ class Wheel:
 
 
 class Bench:
-    def __init__(self, interface="virtual", drives=1, faults=(), encoder=None, bus=None, **settings):
+    def __init__(
+        self, interface="virtual", drives=1, faults=(), encoder=None, bus=None, tick_s=0.01, **settings
+    ):
         channel = f"bench-{next(_channels)}"
         if interface == "slcan":
             with socket.create_server(("127.0.0.1", 0)) as free:
                 channel = f"socket://127.0.0.1:{free.getsockname()[1]}"
         self.bus = CanBus(interface=interface, channel=channel, **bus or {})
-        self.emulator, self.events, self.script_from_s = CanBusEmulator(self.bus, Network()), [], math.inf
+        self.emulator = CanBusEmulator(self.bus, Network(), tick_s)
+        self.events, self.script_from_s = [], math.inf
         self.emulator.on_event = self.events.append
         self.clock = LockstepClock(self.step)
-        self.host = Host(self.clock, 0.01, {"can": self.bus})
+        self.host = Host(self.clock, tick_s, {"can": self.bus})
         self.wheels = [Wheel() for _ in range(drives)]
         self.settings = [Cia402(node=node + 1, **MOTOR | settings) for node in range(drives)]
         script = [Fault(device="any", **fault) for fault in faults]
@@ -76,6 +81,7 @@ class Bench:
     def open(self):
         self.drives = [each.open("wheel", self.host) for each in self.settings]
         self.drive, self.link = self.drives[0], self.host.links[self.bus.address]
+        self._scheduler = None
         return self
 
     def run(self, speed=0.0):
@@ -86,16 +92,15 @@ class Bench:
         return self
 
     def tick(self, ticks=1, mode=TORQUE, torque=1.2, watch=None):
+        """Write, then wait for the next deadline. After a pause, the deadlines start afresh."""
         seen = []
+        if not self._scheduler or self.clock.now_s() > self._scheduler.deadline_s(self._tick) + 1e-6:
+            self._scheduler, self._tick = Scheduler(self.clock, self.host.tick_s, [self.link]), -1
         for _ in range(ticks):
-            start_s = self.clock.now_s()
             seen.append((watch or self.drive).read())
             self.sent = [drive.write(torque, mode) for drive in self.drives]
             self.link.flush()
-            for after_s in (0.002, 0.004, 0.006, 0.008, 0.0096):
-                self.clock.sleep_until(start_s + after_s)
-                self.host.poll()
-            self.clock.sleep_until(start_s + 0.01)
+            self._tick = self._scheduler.wait(self._tick + 1, lambda tick: None, lambda: None)
         return seen
 
     def age_s(self):
@@ -128,8 +133,8 @@ def test_four_drives_start_quickly_and_follow_torque_at_the_wheel(bench, interfa
     rig.tick(3, torque=-1.2)
     assert [wheel.torque for wheel in rig.wheels] == rig.sent == pytest.approx([-1.2] * 4)
     assert rig.drive.read()[:4] == (pytest.approx(-1.2), True, False, False)
-    assert rig.age_s() == pytest.approx(0.01)
-    assert rig.drive.problem is None and not rig.events and dict(rig.drive.counts) == {"samples": 7}
+    assert rig.age_s() == pytest.approx(0.0018)
+    assert rig.drive.problem is None and not rig.events and dict(rig.drive.counts) == {"samples": 8}
 
 
 @pytest.mark.parametrize(("asked", "sent"), [(7, 6), (-math.inf, -6), (math.nan, 0), (0.0031, 0.006)])
@@ -223,7 +228,7 @@ def test_speeds_stay_right_through_a_stall_of_the_emulator(bench, monkeypatch):
     stall_s, service = rig.clock.now_s() + 0.025, rig.emulator.service
     monkeypatch.setattr(rig.emulator, "service", lambda now_s: 0 < now_s - stall_s < 0.018 or service(now_s))
     found = speeds(rig.tick(10, watch=rig.drive.encoder))
-    assert found == pytest.approx([10.0] * 8, rel=1e-3)
+    assert found == pytest.approx([10.0] * 7, rel=1e-3)
 
 
 def test_a_fault_gets_one_real_reset_for_each_request(bench):
@@ -261,14 +266,100 @@ FAULTS = [
 
 
 @pytest.mark.parametrize("fault", FAULTS, ids=str)
-@pytest.mark.parametrize("interface", ["virtual", "slcan"])
-def test_no_position_is_credited_to_the_wrong_sync(bench, interface, fault):
-    rig = bench(interface, faults=[{"at_s": 0.05, "for_s": 0.6, **fault}]).run(speed=10.0)
+@pytest.mark.parametrize(("interface", "sampling"), [("virtual", "after_tick"), ("slcan", "before_tick")])
+def test_no_position_is_credited_to_the_wrong_sync(bench, interface, sampling, fault):
+    faults = [{"at_s": 0.05, "for_s": 0.6, **fault}]
+    rig = bench(interface, faults=faults, bus={"sampling": sampling}).run(speed=10.0)
     rig.tick(2)
     found = speeds(rig.tick(90, watch=rig.drive.encoder))
     assert found == pytest.approx([10.0] * len(found), rel=1e-3)
     assert len(found) >= (15 if fault["kind"] == "delay" else 55)
     assert rig.age_s() < 0.011 and rig.drive.read().enabled
+
+
+@pytest.mark.parametrize("share", [0.1, 0.3, 0.6])
+def test_an_answer_that_is_overtaken_by_more_than_a_period_is_not_taken_for_fresh(bench, share):
+    faults = [{"at_s": 0.05, "for_s": 0.3, "kind": "reorder", "share": share}]
+    rig = bench(faults=faults, tick_s=0.004).run(speed=10.0)
+    rig.tick(3)
+    found = speeds(rig.tick(100, watch=rig.drive.encoder))
+    assert len(found) > 20 and found == pytest.approx([10.0] * len(found), rel=2e-3)
+
+
+def record_frames(rig):
+    """Return a list that gets the time and the id of each frame that the driver sends."""
+    sent, send = [], rig.link.transport.send
+    rig.link.transport.send = lambda frames: (
+        sent.extend((rig.clock.now_s(), key) for key, _ in frames) or send(frames)
+    )
+    return sent
+
+
+@pytest.mark.parametrize("rate_hz", [50, 100, 250, 300])
+def test_one_even_sync_leads_each_tick_and_torque_acts_as_it_arrives(bench, rate_hz):
+    rig = bench("slcan", drives=4, tick_s=1 / rate_hz).run(speed=10.0)
+    rig.tick(10)
+    sent = record_frames(rig)
+    rig.emulator.delays_s.clear()
+    found = speeds(rig.tick(20, watch=rig.drive.encoder))
+    syncs_s, beats_s = ([at_s for at_s, key in sent if key == wanted] for wanted in (0x80, 0x77F))
+    assert np.diff(syncs_s) == pytest.approx([1 / rate_hz] * 19, abs=1e-8)
+    assert np.subtract(beats_s[1:], syncs_s[:-1]) == pytest.approx(0.0018, abs=1e-8)
+    assert found == pytest.approx([10.0] * 19, rel=2e-3)
+    assert len(rig.emulator.delays_s) == 80 and 0.0018 < np.median(rig.emulator.delays_s) < 0.0035
+    objects = rig.node.objects
+    period_s = objects[0x60C2, 1].value * 10 ** (objects[0x60C2, 2].value - 256)
+    assert objects[0x1400, 2].value == 255 and period_s == pytest.approx(1 / rate_hz, abs=5e-5)
+
+
+def test_syncs_alone_do_not_feed_the_watch(bench):
+    rig = bench().run(speed=5.0)
+    for _ in range(5):
+        rig.link.request_samples()
+        rig.host.wait_for(lambda: False, 0.0095)
+    assert rig.wheel.mode == QUICK_STOP
+
+
+def refuse_255(value):
+    if value == 255:
+        raise Abort("out of range")
+
+
+class KeepsType1(OdEntry):
+    value = property(lambda self: 1, lambda self, value: None)
+
+
+@pytest.mark.parametrize("entry", [None, OdEntry(1, 1, True, on_write=refuse_255), KeepsType1(1, 1, True)])
+def test_the_sync_follows_the_tick_if_set_so_or_if_a_drive_refuses(bench, entry):
+    rig = bench(drives=3, bus={} if entry else {"sampling": "after_tick"})
+    if entry:
+        node = rig.emulator.nodes[1]
+        add_pdos = node._add_pdos
+        node._add_pdos = lambda: (add_pdos(), node.objects.update({(0x1400, 2): entry}))
+    sent = record_frames(rig.run())
+    rig.tick(3)
+    assert [key for _, key in sent] == [0x201, 0x202, 0x203, 0x80, 0x77F] * 3
+    assert rig.age_s() == pytest.approx(0.01) and 0.01 < rig.emulator.delays_s[-1] < 0.012
+    assert all(wheel.torque == pytest.approx(1.2) for wheel in rig.wheels)
+    assert "refuses RPDO type 255" in rig.drive.notice if entry else rig.drive.notice is None
+
+
+def test_a_late_answer_means_the_previous_sample_with_its_true_age(bench):
+    rig = bench(faults=[{"at_s": 0.02, "for_s": 0.5, "kind": "delay", "delay_s": 0.003}]).run(speed=10.0)
+    rig.tick(5)
+    found = speeds(rig.tick(40, watch=rig.drive.encoder))
+    assert found == pytest.approx([10.0] * 39, rel=1e-3)
+    assert rig.age_s() == pytest.approx(0.01 + rig.link.sample_lead_s) and rig.emulator.delays_s[-1] > 0.011
+    assert rig.drive.read().enabled and rig.drive.problem is None and "sample_lead_s" in rig.drive.notice
+    rig.tick(10)
+    assert rig.age_s() == pytest.approx(rig.link.sample_lead_s, abs=1e-8)
+
+
+def test_a_drive_that_counts_its_period_in_milliseconds_refuses_other_rates(bench):
+    rig = bench(tick_s=1 / 400)
+    rig.node.objects[0x60C2, 2] = OdEntry(1, -3)
+    with pytest.raises(DeviceError, match=r"cannot be 2\.5 ms.*whole milliseconds"):
+        rig.open()
 
 
 def test_a_silent_drive_brakes_itself_and_its_samples_age(bench):
@@ -286,7 +377,7 @@ def test_a_full_send_queue_is_counted_and_ends_in_a_latched_stop(bench, monkeypa
         patch.setattr(rig.link.transport._bus, "send", full)
         rig.tick(2, torque=5.0)
     rig.tick(2)
-    assert rig.drive.counts["unsent"] == 2 and rig.wheel.torque == pytest.approx(1.2)
+    assert rig.drive.counts["unsent"] == 4 and rig.wheel.torque == pytest.approx(1.2)
     with monkeypatch.context() as patch:
         patch.setattr(rig.link.transport._bus, "send", full)
         rig.tick(8)

@@ -117,6 +117,7 @@ class TestStartUp:
         drive, peer, _ = start(stack, "epos4.dcf", emergency_stop_input=16)
         assert drive.identity == "CiA 402 vendor 0xFB product 0x65520000 serial 687870753"
         assert [peer.read(0x1016, 1), peer.read(0x6007), peer.read(0x6060)] == [0x7F0032, 3, 10]
+        assert [peer.read(0x1400, 2), peer.read(0x1800, 2)] == [255, 1]
         assert [peer.read(0x1A00, sub) for sub in (1, 2, 3)] == [0x60410010, 0x60770010, 0x60640020]
         assert peer.read(0x1801, 1) & ~(1 << 30) == 0x281 and peer.read(0x1802, 1) >> 31
 

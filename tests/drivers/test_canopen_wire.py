@@ -129,9 +129,10 @@ def test_python_cans_slcan_talks_to_the_emulator(tmp_path):
     emulator = CanBusEmulator(CanBus(interface="slcan", channel=str(tmp_path / "port")), Network())
     emulator.add_encoder(Cia406(node=3), SimpleNamespace(read=lambda: None), Wire(), 0x1234)
     emulator.service(0.0)
+    emulator.service(0.001)  # its boot-up frame passes before the adapter is open
     with can.Bus(str(tmp_path / "port"), "slcan", bitrate=1_000_000, sleep_after_open=0) as bus:
         bus.send(message((0x603, bytes.fromhex("4018100400000000"))))
-        reply = eventually(lambda: emulator.service(0.0) or bus.recv(0))
+        reply = eventually(lambda: emulator.service(time.monotonic()) or bus.recv(0))
     emulator.close()
     assert (reply.arbitration_id, reply.data.hex()) == (0x583, "4318100434120000")
 

@@ -12,6 +12,7 @@ from railloop.drivers.driver import Host
 from railloop.drivers.modbus.scale import Scale
 from railloop.drivers.modbus.settings import Channel, Coupler
 from railloop.hal.errors import DeviceError, InputError
+from railloop.runtime.core.scheduler import Scheduler
 from railloop.sim_hal.emulators.emulator import Network
 from railloop.sim_hal.emulators.lockstep import LockstepClock
 from railloop.sim_hal.emulators.modbus.coupler import CouplerEmulator
@@ -64,13 +65,17 @@ class LoopIO:
         for name, channel in CHANNELS.items():
             setattr(self, name, channel.open(name, self.host))
         [self.link] = self.host.links.values()
+        self._scheduler = None
         return self
 
     def tick(self, seconds, each=lambda: None):
+        """After a pause, the deadlines start afresh."""
+        if not self._scheduler or self.now_s > self._scheduler.deadline_s(self._tick) + 1e-6:
+            self._scheduler, self._tick = Scheduler(self.host.clock, 0.01, [self.link]), -1
         for _ in range(round(seconds / 0.01)):
             each()
             self.link.flush()
-            self.host.wait_for(lambda: False, 0.0095)
+            self._tick = self._scheduler.wait(self._tick + 1, lambda tick: None, lambda: None)
 
     def hang(self, seconds):
         self.host.clock.sleep_until(self.now_s + seconds)
@@ -238,6 +243,34 @@ def test_rtu_polls_at_its_own_rate_within_its_own_staleness(rig):
     rig.tick(1, lambda: ages_s.append(rig.now_s - rig.pressure.read().measured_at_s))
     assert rig.settings.period_s == 0.025 and 30 <= rig.pressure.counts["samples"] - before <= 40
     assert 0.025 < max(ages_s) < rig.settings.max_age_s
+
+
+@pytest.mark.parametrize(
+    ("sampling", "age_s", "delay_s"), [("before_tick", 0.002, 0.004), ("after_tick", 0.007, 0.009)]
+)
+def test_inputs_are_read_just_before_the_tick_and_outputs_written_at_once(rig, sampling, age_s, delay_s):
+    rig = rig(sampling=sampling).open().move()
+    rig.requests.clear()
+    rig.tick(0.05)
+    assert [request[0] for request in rig.requests] == [16, 15, 4, 2] * 5
+    assert rig.now_s - rig.pressure.read().measured_at_s == pytest.approx(age_s, abs=1e-4)
+    assert rig.emulator.delays_s[-1] == pytest.approx(delay_s) and rig.pressure.notice is None
+
+
+def test_a_late_answer_means_the_previous_sample_with_its_true_age(rig):
+    rig = rig().open().move()
+    rig.fault("delay", 0.5, delay_s=0.0005)
+    rig.tick(0.45)
+    assert rig.now_s - rig.pressure.read().measured_at_s == pytest.approx(0.012, abs=1e-4)
+    assert rig.is_serving() and rig.last.read().value == 1 and "sample_lead_s" in rig.pressure.notice
+
+
+def test_requests_for_samples_alone_keep_no_output_on(rig):
+    rig = rig().open().move()
+    for _ in range(7):
+        rig.link.request_samples()
+        rig.hang(0.01)
+    assert (rig.device.output_words[1], rig.device.output_bits) == (NEUTRAL, CLOSED)
 
 
 def test_a_broken_wire_is_never_zero_bar(rig):

@@ -1,3 +1,4 @@
+from collections.abc import Callable
 from math import isfinite
 
 from railloop.drivers.canopen import protocol as can
@@ -6,6 +7,7 @@ from railloop.drivers.canopen.settings import Cia402
 from railloop.hal.devices import Drive, DriveMode, Encoder
 from railloop.sim_hal.emulators.canopen.dictionary import OdEntry
 from railloop.sim_hal.emulators.canopen.encoder import Shaft
+from railloop.sim_hal.emulators.canopen.medium import TimedFrame
 from railloop.sim_hal.emulators.canopen.node import EmulatedNode
 from railloop.sim_hal.emulators.wire import Wire
 
@@ -37,7 +39,7 @@ class EmulatedDrive(EmulatedNode):
     profile = 402
 
     def __init__(
-        self, settings: Cia402, drive: Drive, encoder: Encoder, wire: Wire[can.Frame], serial: int
+        self, settings: Cia402, drive: Drive, encoder: Encoder, wire: Wire[TimedFrame], serial: int
     ) -> None:
         super().__init__(settings.node, wire, serial)
         self._settings, self._drive = settings, drive
@@ -45,6 +47,7 @@ class EmulatedDrive(EmulatedNode):
         self._step_nm = settings.rated_torque_nm * settings.gear_ratio / 1000
         self.power = DriveState.DISABLED
         self._origin: int | None = None
+        self.on_torque: Callable[[float], None] = lambda delay_s: None  # told how old its sample is
 
     def finish(self) -> None:
         super().finish()
@@ -55,6 +58,11 @@ class EmulatedDrive(EmulatedNode):
         else:
             braking = self.power == DriveState.QUICK_STOPPING
             self._drive.write(0.0, DriveMode.QUICK_STOP if braking else DriveMode.OFF)
+
+    def _apply(self, entries: list[OdEntry], frame: TimedFrame) -> None:
+        super()._apply(entries, frame)
+        if self.power == DriveState.ENABLED and isfinite(frame.sampled_s):
+            self.on_torque(self._now_s - frame.sampled_s)  # `finish` gives it to the plant in this step
 
     def _power_on(self) -> None:
         entries = {
@@ -79,8 +87,8 @@ class EmulatedDrive(EmulatedNode):
         self.power, self._origin = DriveState.DISABLED, None
 
     def _add_pdos(self) -> None:
-        self.objects.add_pdos(can.RPDO, 4, self._id, 0x60400010)
-        self.objects.add_pdos(can.TPDO, 4, self._id, 0x60410010)
+        self.objects.add_pdos(can.RPDO, 4, self.node_id, 0x60400010)
+        self.objects.add_pdos(can.TPDO, 4, self.node_id, 0x60410010)
 
     def _sense(self) -> None:
         self._shaft.follow()

@@ -5,6 +5,7 @@ from railloop.drivers.canopen.settings import Cia406
 from railloop.hal.devices import Encoder
 from railloop.hal.samples import EncoderSample
 from railloop.sim_hal.emulators.canopen.dictionary import OdEntry
+from railloop.sim_hal.emulators.canopen.medium import TimedFrame
 from railloop.sim_hal.emulators.canopen.node import EmulatedNode
 from railloop.sim_hal.emulators.wire import Wire
 
@@ -40,7 +41,7 @@ class EmulatedEncoder(EmulatedNode):
 
     profile = 406
 
-    def __init__(self, settings: Cia406, encoder: Encoder, wire: Wire[can.Frame], serial: int) -> None:
+    def __init__(self, settings: Cia406, encoder: Encoder, wire: Wire[TimedFrame], serial: int) -> None:
         super().__init__(settings.node, wire, serial)
         per_turn = settings.counts_per_turn or 65536
         self._range = settings.range_counts or per_turn
@@ -51,7 +52,7 @@ class EmulatedEncoder(EmulatedNode):
         self.objects[0x6004, 0] = OdEntry(4, mappable=True)
 
     def _add_pdos(self) -> None:
-        self.objects.add_pdos(can.TPDO, 2, self._id, 0x60040020)
+        self.objects.add_pdos(can.TPDO, 2, self.node_id, 0x60040020)
 
     def _sense(self) -> None:
         self._shaft.follow()
