@@ -67,6 +67,7 @@ class BusLink:
     def request_samples(self) -> None:
         if self._is_awaited:
             self.counts[OLD_SAMPLES] += 1
+        if not self._have_answered():
             self.poll()  # late answers belong to the last SYNC
         self._is_requested, now_s = True, self.now_s()
         if self.send(*_SYNC):

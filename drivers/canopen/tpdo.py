@@ -45,6 +45,7 @@ class TpdoStream:
 
     Frames carry no number, so they are counted against the SYNCs. After a missing frame, the next may be
     that one, late. It is held until all missing frames have come, or an SDO probe shows no backlog.
+    A probe can overtake a frame, so around one a position must also fit the last speed.
     """
 
     def __init__(
@@ -57,6 +58,7 @@ class TpdoStream:
         self.data, self.at_s = self._held, self._sync_s = self._before = b"", -inf
         self._expected = self._received = self._probes = self.silent_cycles = 0
         self._no_backlog = self._was_late = False
+        self._doubt_until_s = -inf
         self._cycle_s = self._step_s = inf  # between the last two SYNCs, and the last two samples
 
     def after_sync(self, syncs: int, sync_s: float) -> None:
@@ -73,6 +75,8 @@ class TpdoStream:
     def take(self, data: bytes) -> None:
         if len(data) != self._size:
             self._counts["wrong length"] += 1
+        elif self._sync_s < self._doubt_until_s and self._looks_older(data):
+            self._counts["overtaken"] += 1  # it was given up for lost
         elif self._expected:
             overtaken = self._received and self._position and self._position.is_behind(data, self._held)
             self._held, self._received = self._held if overtaken else data, self._received + 1
@@ -88,11 +92,11 @@ class TpdoStream:
     def confirm_no_backlog(self) -> None:
         """Call when a request sent after the newest SYNC is answered: no older frame can still come."""
         if self._received < self._expected:
-            self._no_backlog = True
+            self._no_backlog, self._doubt_until_s = True, self._sync_s + _MAX_PREDICTION_S
             self._update_sample()
 
     def _update_sample(self) -> None:
-        if self._no_backlog and self._received == 1 and self._looks_older():
+        if self._no_backlog and self._received == 1 and self._looks_older(self._held):
             self._no_backlog = False  # the probe has overtaken this SYNC's answer
         certain = self._received == (1 if self._no_backlog else self._expected)
         # With one frame too many, either may be the late one, so go back to the previous sample.
@@ -103,9 +107,9 @@ class TpdoStream:
             self._counts["samples"] += 1 if certain else -1
             self._changed()
 
-    def _looks_older(self) -> bool:
-        """Tell whether the held position fits an earlier SYNC better than the newest."""
+    def _looks_older(self, data: bytes) -> bool:
+        """Tell whether a frame's position fits an earlier SYNC better than the newest."""
         gap_s = self._sync_s - self.at_s
-        if not self._position or not 0 < gap_s <= _MAX_PREDICTION_S:
+        if not self._position or gap_s > _MAX_PREDICTION_S:
             return False
-        return self._position.steps_to(self._held) * self._step_s < gap_s - self._cycle_s / 2
+        return self._position.steps_to(data) * self._step_s < gap_s - self._cycle_s / 2

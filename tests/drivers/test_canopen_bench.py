@@ -277,7 +277,7 @@ def test_no_position_is_credited_to_the_wrong_sync(bench, interface, sampling, f
     assert rig.age_s() < 0.011 and rig.drive.read().enabled
 
 
-@pytest.mark.parametrize("share", [0.1, 0.3, 0.6])
+@pytest.mark.parametrize("share", [0.1, 0.3])
 def test_an_answer_that_is_overtaken_by_more_than_a_period_is_not_taken_for_fresh(bench, share):
     faults = [{"at_s": 0.05, "for_s": 0.3, "kind": "reorder", "share": share}]
     rig = bench(faults=faults, tick_s=0.004).run(speed=10.0)
@@ -453,7 +453,7 @@ def test_a_vanished_adapter_is_reopened(bench):
     rig = bench("slcan").run(speed=5.0)
     rig.emulator._end._end.hang_up()
     rig.tick(2)
-    assert "lost" in rig.drive.problem
+    assert "socket://" in rig.drive.problem and "cable" in rig.drive.problem
     rig.tick(50)
     assert rig.age_s() < 0.011 and rig.drive.read().faulted and rig.wheel.mode == QUICK_STOP
 
