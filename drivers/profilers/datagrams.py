@@ -1,10 +1,14 @@
 """The common part of profilers that send one UDP datagram for each scan."""
 
 import errno
+import fcntl
 import select
 import socket
+import sys
+import time
 from collections import Counter
 from collections.abc import Callable, Mapping
+from struct import Struct
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
 import numpy as np
@@ -12,6 +16,7 @@ from pydantic import Field
 
 from railloop.drivers.driver import Driver, Host, Role
 from railloop.drivers.profilers.timeline import Timeline
+from railloop.hal.devices import POLL_PERIOD_S
 from railloop.hal.errors import DeviceError
 from railloop.hal.samples import Scan
 
@@ -22,6 +27,11 @@ HostName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,63}(\.[A-Za-z0-9_-]{1
 Direction = Literal["up", "down"]
 Parse = Callable[[bytearray, int], tuple[int, int, int, tuple[Any, ...]]]
 _MAX_DRAIN = 128  # datagrams in one call: more than a default receive buffer holds of whole scans
+_BATCH = 16
+_BUFFER_BYTES = 36_000  # over the largest scan
+_STAMPED_POLL_PERIOD_S = 0.01  # a default receive buffer holds this much of 1296 points at 2 kHz
+_SIOCGSTAMPNS, _STAMP = 0x8907, Struct("ll")  # when the last datagram came, by the wall clock
+_NO_STAMP = bytes(_STAMP.size)
 _OPEN_S = 2.0
 _LISTEN_S = 0.03
 _SILENT_S = 0.05
@@ -69,12 +79,15 @@ class DatagramProfiler:
         self.counts: Counter[str] = Counter()
         self.other_unit: int | None = None  # another unit's serial number
         self._serial, self._timeline = settings.serial, Timeline(self.counts)
-        self._newest, self._spare = (
-            (raw, np.frombuffer(raw, np.uint8)) for raw in map(bytearray, [65535] * 2)
+        self._newest, *self._buffers = (
+            (raw, np.frombuffer(raw, np.uint8)) for raw in map(bytearray, [_BUFFER_BYTES] * (_BATCH + 1))
         )
         self._layout: tuple[Any, ...] | None = None  # of a packet not yet decoded
         self._scan: Scan | None = None
         self._refusal, self._empty_at_s = "", self._now_s()
+        # Where the kernel tells when a datagram came, polls need only keep the socket from filling.
+        self._kernel_stamps = sys.platform == "linux" and host.clock.paced
+        self.poll_period_s = _STAMPED_POLL_PERIOD_S if self._kernel_stamps else POLL_PERIOD_S
         self._socket = socket.socket(type=socket.SOCK_DGRAM)
         try:
             self._sender = settings.sender and socket.gethostbyname(settings.sender)
@@ -110,20 +123,24 @@ class DatagramProfiler:
         return f"nothing comes to {address}. {self._settings.remedy}"
 
     def poll(self) -> None:
-        now_s = self._now_s()
-        for _ in range(_MAX_DRAIN):
-            if not self._is_readable(0):
-                self._empty_at_s = now_s
+        for _ in range(_MAX_DRAIN // _BATCH):
+            checked_s, received = self._now_s(), []
+            for raw, _ in self._buffers:
+                if not self._is_readable(0):
+                    break
+                try:
+                    received.append(self._socket.recvfrom_into(raw))
+                except OSError:  # as after a bad checksum
+                    break
+            if received:
+                self._take_batch(received)
+            if len(received) < _BATCH:
+                self._empty_at_s = checked_s
                 return
-            try:
-                size, sender = self._socket.recvfrom_into(self._spare[0])
-            except OSError:  # as after a bad checksum
-                continue
-            now_s = self._now_s()
-            self._take(size, sender[0], now_s)
 
     def read(self) -> Scan | None:
-        self.poll()
+        if self._is_readable(0):
+            self.poll()
         if self._layout:
             self._scan = self._decoder.scan(self._newest[1], self._layout, self._timeline.measured_at_s)
             self._layout = None
@@ -135,20 +152,52 @@ class DatagramProfiler:
     def close(self) -> None:
         self._socket.close()
 
-    def _take(self, size: int, sender: str, now_s: float) -> None:
-        if self._sender and sender != self._sender:
-            return self._refuse("foreign", f"they are from {sender}, and `sender` is {self._sender}")
+    def _take_batch(self, received: list[tuple[int, Any]]) -> None:
+        """If the last packet's counter shows that the others are the ones before it, they are not read."""
+        last = len(received) - 1
+        after_s, before_s = self._arrival_s()
+        header = self._header(last, *received[last])
+        if len(header) == 4 and header[0] == self._serial and self._timeline.skip(last, header[1]):
+            self.counts["samples"] += last
+        else:
+            for index in range(last):
+                self._take(index, self._header(index, *received[index]), self._empty_at_s, before_s)
+        self._take(last, header, after_s, before_s)
+
+    def _arrival_s(self) -> tuple[float, float]:
+        """Return two times between which the last packet came."""
+        if self._kernel_stamps:
+            try:
+                seconds, nanoseconds = _STAMP.unpack(fcntl.ioctl(self._socket, _SIOCGSTAMPNS, _NO_STAMP))
+            except OSError:  # the first call switches the stamps on
+                return self._empty_at_s, self._now_s()
+            waited_s = time.time() - seconds - nanoseconds * 1e-9
+            arrived_s = self._now_s() - waited_s
+            if waited_s >= 0 and arrived_s >= self._empty_at_s:  # or else the date has been set meanwhile
+                return arrived_s, arrived_s
+        return self._empty_at_s, self._now_s()
+
+    def _header(self, index: int, size: int, address: tuple[str, int]) -> tuple[Any, ...]:
+        """Return a packet's serial, counter, clock and layout, or else the kind and cause of its refusal."""
+        if self._sender and address[0] != self._sender:
+            return "foreign", f"they are from {address[0]}, and `sender` is {self._sender}"
         try:
-            serial, counter, clock_ns, layout = self._parse(self._spare[0], size)
+            return self._parse(self._buffers[index][0], size)
         except ValueError as error:
-            return self._refuse("malformed", f"{error} (sent by {sender})")
+            return "malformed", f"{error} (sent by {address[0]})"
+
+    def _take(self, index: int, header: tuple[Any, ...], after_s: float, before_s: float) -> None:
+        if len(header) == 2:
+            return self._refuse(*header)
+        serial, counter, clock_ns, layout = header
         if self._serial is None:
             self._serial = serial
         elif serial != self._serial:
             self.other_unit = serial
             return self._refuse("foreign", f"they are from unit {serial}, not {self._serial}: check `serial`")
-        if self._timeline.accept(counter, clock_ns * 1e-9, self._empty_at_s, now_s):
-            self._newest, self._spare, self._layout, self._refusal = self._spare, self._newest, layout, ""
+        if self._timeline.accept(counter, clock_ns * 1e-9, after_s, before_s):
+            self._newest, self._buffers[index] = self._buffers[index], self._newest
+            self._layout, self._refusal = layout, ""
             self.counts["samples"] += 1
         else:
             self._refusal = "the sender's clock does not advance evenly"

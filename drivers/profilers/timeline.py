@@ -28,6 +28,13 @@ class Timeline:
         """How much later than usual the newest packet was read, or 0 if it matters little."""
         return self._late_s if self._late_s > _LATE_S else 0.0
 
+    def skip(self, packets: int, counter: int) -> bool:
+        """Take these packets as seen, if they are exactly those between the newest and this counter."""
+        if (counter - self._counter - 1) & 0xFFFFFFFF != packets or self._offset_s == inf:
+            return False
+        self._counter += packets
+        return True
+
     def accept(self, counter: int, clock_s: float, after_s: float, now_s: float) -> bool:
         """Tell whether a packet that arrived between these times is the newest, and if so date it."""
         quiet_s = now_s - self.heard_at_s
@@ -53,7 +60,7 @@ class Timeline:
             if self._late_s <= _LATE_S or quiet_s > 1.0:  # otherwise a lasting delay would be taken for drift
                 self._offset_s += _DRIFT * quiet_s
         self._offset_s = min(self._offset_s, now_s - clock_s)
-        # Packets are seen only when polled for, so the offset is too large by up to the shortest wait.
+        # An arrival is known only to lie in a window, so the offset is too large by up to the shortest.
         self._window_s = min(self._window_s, now_s - after_s)
         self._clock_s, self._counter, self.heard_at_s = clock_s, counter, now_s
         self._late_s = now_s - clock_s - self._offset_s
