@@ -140,7 +140,7 @@ class Bench:
         self.world.advance_to(self._steps, now_s)
 
     def _service_control(self, now_s: float) -> None:
-        for action, values in self._remote.received() if self._remote else ():
+        for action, values in self._remote.received(self.emulator_control.unneeded) if self._remote else ():
             self.apply_order(action, values)
         self.emulator_control.service(now_s)
         if self.world.script_origin_s == inf and self._is_driven():

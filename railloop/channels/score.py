@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from math import inf, isfinite, sqrt
 from typing import Literal, NamedTuple
 
-from railloop.runtime.core.listeners import Listener, Summary
+from railloop.runtime.core.listeners import BatchListener, Summary
 from railloop.runtime.core.loop import State
 
 Statistic = Literal["mean", "std", "rms", "min", "max", "peak"]
@@ -43,7 +43,7 @@ class _Accumulator:
         }[statistic]
 
 
-class Scorer(Listener):
+class Scorer(BatchListener):
     """Puts the metrics in a run's summary. One is None if no tick was scored, or one held no number."""
 
     def __init__(

@@ -12,6 +12,7 @@ class EmulatorControl:
     """Moves an emulated machine, as a person or a device that is not emulated would."""
 
     driving = False  # it is being driven through the control port
+    unneeded: tuple[str, ...] = ()  # requests that it has no use for, and declines
 
     def __init__(self, world: World, served: Collection[str] = ()) -> None:
         self.world: Any = world

@@ -21,7 +21,7 @@ from railloop.runtime.core.loop import (
     Trip,
 )
 from railloop.runtime.core.rules import MISSED_DEADLINES, MissedTicks
-from railloop.runtime.core.snapshot import Checkpoint, Composite, Stateful, state_field
+from railloop.runtime.core.snapshot import Composite, Stateful, state_field
 from railloop.runtime.core.supervisor import Event, Supervisor
 
 _RULES = (
@@ -82,7 +82,6 @@ class Controller(Composite, Generic[Measured]):
             "decisions": self._decisions,
             "missed_ticks": self._missed_ticks,
         }
-        self._checkpoint = Checkpoint(self)
         self._ticks_per_decision = max(1.0, round(1 / (policy.signals.rate_hz * logic.tick_s), 9))
         self._max_late_ticks = round(_MAX_LATE_S / logic.tick_s)
         self._inputs = np.zeros(len(policy.signals.inputs))
@@ -133,15 +132,6 @@ class Controller(Composite, Generic[Measured]):
             self.policy.advance(self._inputs, step.applied)
         if self._check_afterwards:
             self._check_afterwards(step.applied)
-
-    def warm_up(self, measured: Measured, now_s: float) -> None:
-        """Take a step to warm the caches, and undo it."""
-        policy = self.policy
-        self._checkpoint.save()
-        self.policy = policy if policy.can_warm_up else self.fallback
-        self.step(measured, now_s)
-        self.policy = policy
-        self._checkpoint.roll_back()
 
     def put_in_charge(self, policy: Policy) -> None:
         self.policy = policy

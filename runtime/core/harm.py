@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from railloop.runtime.core.listeners import Listener, Summary
+from railloop.runtime.core.listeners import BatchListener, Summary
 
 Harm = Literal[
     "flange_contact",
@@ -17,7 +17,7 @@ Harm = Literal[
 ]
 
 
-class HarmMonitor(Listener):
+class HarmMonitor(BatchListener):
     """Finds harm in a run's ticks, from the simulator's truth if they hold it, or else from measurements.
 
     It reads only the ticks and the summary's metrics, so that it can judge a log as well as a run.

@@ -10,6 +10,8 @@ from railloop.runtime.core.supervisor import Event
 
 Summary = dict[str, Any]
 
+_BATCH_S = 0.095  # of ticks
+
 
 class Listener:
     """Takes ticks and events. It may not wait on a paced clock. A service also ticks between runs."""
@@ -27,6 +29,13 @@ class Listener:
         """The run is over. A listener may add to the summary, for those after it."""
 
 
+class BatchListener(Listener):
+    """A listener that needs nothing but the ticks' values, and can take them a little later.
+
+    After a sleep the caches are cold, and the first call costs several times as much as the next.
+    """
+
+
 def _sentence(time_s: float, event: Event) -> str:
     return f"{event['rule']} at {time_s:.2f} s: {event['detail']}"
 
@@ -36,11 +45,29 @@ class EventDispatcher:
 
     def __init__(self, listeners: Sequence[Listener], rules: Sequence[str]) -> None:
         self.listeners = listeners
+        ticking = [each for each in listeners if getattr(each.tick, "__func__", None) is not Listener.tick]
+        self._batched = [each for each in ticking if isinstance(each, BatchListener)]
+        self._immediate = [each for each in ticking if not isinstance(each, BatchListener)]
+        self._batch: list[Sequence[float]] = []
+        self._batch_due_s = 0.0
         self._bits = {rule: 1 << index for index, rule in enumerate(rules)}
         self._acting: Sequence[str] = ()
         self.overrides: Counter[str] = Counter()
         self.fallback: str | None = None  # why the policy was first dismissed, other than during a stop
         self.warnings: dict[str, str] = {}  # the first of each rule
+
+    def begin(self, label: str) -> None:
+        self._pass_batch()
+        self.overrides = Counter()
+        self.fallback = None
+        self.warnings = {}
+        for listener in self.listeners:
+            listener.begin(label)
+
+    def end(self, summary: Summary) -> None:
+        self._pass_batch()
+        for listener in self.listeners:
+            listener.end(summary)
 
     def note(self, time_s: float, step: Step) -> int:
         """Report a step's events. Return the rules that acted, as one bit each."""
@@ -61,10 +88,21 @@ class EventDispatcher:
         return bits
 
     def tick(self, row: Sequence[float]) -> None:
-        for listener in self.listeners:
+        for listener in self._immediate:
             if problem := listener.tick(row):
                 self.emit(row[0], {"event": "listener_failed", "level": "error", "detail": problem})
+        self._batch.append(row)
+        if row[0] >= self._batch_due_s:
+            self._batch_due_s = row[0] + _BATCH_S
+            self._pass_batch()
 
     def emit(self, time_s: float, event: Event) -> None:
+        self._pass_batch()
         for listener in self.listeners:
             listener.event({"time_s": round(time_s, 6), **event})
+
+    def _pass_batch(self) -> None:
+        for listener in self._batched:
+            for row in self._batch:
+                listener.tick(row)
+        self._batch.clear()

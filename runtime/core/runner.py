@@ -1,7 +1,6 @@
 """Start-to-stop runs: one, or as a service one after another."""
 
 import time
-from collections import Counter
 from collections.abc import Sequence
 from math import inf
 from typing import Any
@@ -71,14 +70,10 @@ class Runner:
         ticker = self._ticker
         supervisor = self._supervisor
         ticker.timings = Timings()
-        dispatcher.overrides = Counter()
-        dispatcher.fallback = None
-        dispatcher.warnings = {}
         first_tick = ticker.next_tick
         ticks_before = ticker.ticks
         started_s = time.monotonic()
-        for listener in dispatcher.listeners:
-            listener.begin(label)
+        dispatcher.begin(label)
         while True:
             since = first_tick if self._linked_episodes else ticker.next_tick
             interrupted = self._episode(dispatcher, since, cut_short=single_run and self._all_simulated)
@@ -105,8 +100,7 @@ class Runner:
                 "real_time_factor": round(slots * ticker.tick_s / (time.monotonic() - started_s), 4),
             },
         }
-        for listener in dispatcher.listeners:
-            listener.end(summary)
+        dispatcher.end(summary)
         return summary
 
     def _queue_next_episode(self) -> bool:

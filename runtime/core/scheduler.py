@@ -8,7 +8,10 @@ from railloop.hal.clock import Clock
 from railloop.hal.devices import POLL_PERIOD_S, Link, SamplingLink
 
 _MIN_LEAD_S = 500e-6
-_MAX_LEAD_SHARE = 0.12  # of the period; this bounds the processor time spent spinning
+# These two bound the processor time spent spinning.
+_MAX_LEAD_S = 1.2e-3
+_MAX_LEAD_SHARE = 0.25  # of the period
+_MIN_WARM_UP_S = 20e-6
 _REQUEST_SPIN_S = 150e-6  # a sleep ends up to this late, and requests must be evenly spaced
 _COLLECT_PERIOD_S = 50e-6
 _SMOOTHING = 0.05  # of an average over the last ticks
@@ -18,6 +21,10 @@ _MAX_BUSY_SHARE = 0.5  # of the period; above it, optional work is dropped
 def _on_grid(time_s: float) -> float:
     """Round to 4 ns, so that sums are exact and a run's numbers do not depend on when it began."""
     return round(time_s * 2**28) / 2**28
+
+
+def _within(value: float, low: float, high: float) -> float:
+    return low if value < low else high if value > high else value
 
 
 class Scheduler:
@@ -32,13 +39,14 @@ class Scheduler:
         self._frequent_links: list[Link] = []
         self._other_links: list[Link] = []
         for link in links:
+            link.poll()  # what piled up before the first tick may have filled a socket
             poll_period_s = getattr(link, "poll_period_s", POLL_PERIOD_S)
             self._poll_period_s = min(self._poll_period_s, poll_period_s)
             (self._frequent_links if poll_period_s < period_s else self._other_links).append(link)
         self._origin_s = _on_grid(clock.now_s() + period_s)
         self._lead_s = _MIN_LEAD_S
-        self._max_lead_s = max(_MIN_LEAD_S, _MAX_LEAD_SHARE * period_s)
-        self._warm_up_s = 0.0  # how long one usually takes
+        self._max_lead_s = _within(_MAX_LEAD_SHARE * period_s, _MIN_LEAD_S, _MAX_LEAD_S)
+        self._warm_up_s = _MIN_LEAD_S / 2  # the time allowed for it
         self._usual_busy_s = 0.0
         self._idle_mark_s = thread_time()  # the thread's processor time, less the work since the last tick
         self.busy_s = 0.0  # processor time from the last tick's deadline to this one's, less the spins
@@ -65,9 +73,8 @@ class Scheduler:
                 link.poll()
             prepare(tick)
             if self._clock.paced:
-                self._warm_up(deadline_s, warm_up)
-            if asked:
-                self._collect_samples(asked, deadline_s)
+                self._warm_up(deadline_s, asked, warm_up)
+            self._collect_samples(asked, deadline_s)
             late_s = self._spin_until(deadline_s) - deadline_s
             # A tick later than this would crowd the next one.
             if late_s < self._period_s / 2:
@@ -90,10 +97,10 @@ class Scheduler:
             link.request_samples()
         return links
 
-    def _collect_samples(self, links: Sequence[SamplingLink], deadline_s: float) -> None:
+    def _collect_samples(self, links: Sequence[SamplingLink], until_s: float) -> None:
         for link in links:
-            while not link.collect_samples() and (now_s := self._clock.now_s()) < deadline_s:
-                self._spin_until(min(now_s + _COLLECT_PERIOD_S, deadline_s))
+            while not link.collect_samples() and (now_s := self._clock.now_s()) < until_s:
+                self._spin_until(min(now_s + _COLLECT_PERIOD_S, until_s))
 
     def _sleep_until(self, wake_s: float) -> None:
         polls = int((wake_s - self._clock.now_s()) / self._poll_period_s) if self._frequent_links else 0
@@ -109,18 +116,17 @@ class Scheduler:
         self._idle_mark_s += self._spun_at_s - before_s
         return now_s
 
-    def _warm_up(self, deadline_s: float, warm_up: Callable[[], None]) -> None:
-        """Warm up if it will be over by the deadline, and adapt the lead."""
+    def _warm_up(self, deadline_s: float, asked: Sequence[SamplingLink], warm_up: Callable[[], None]) -> None:
+        """Warm up as late as it can be done by the deadline, if there is the time. Then adapt the lead."""
         self._usual_busy_s += _SMOOTHING * (self.busy_s - self._usual_busy_s)
-        now_s = self._clock.now_s()
-        if now_s + self._warm_up_s < deadline_s and not self.short_of_time:
+        start_s = deadline_s - self._warm_up_s
+        spare_s = start_s - self._clock.now_s()
+        overran = False
+        if spare_s > 0 and not self.short_of_time:
+            self._collect_samples(asked, start_s)
+            self._spin_until(start_s)
             warm_up()
-            took_s = min(self._clock.now_s() - now_s, self._max_lead_s)  # more is a stall, and not its cost
-            self._warm_up_s += _SMOOTHING * (took_s - self._warm_up_s)
-            spare_s = deadline_s - now_s - took_s
-        else:
-            self._warm_up_s *= 1 - _SMOOTHING**2  # so that it is tried again
-            spare_s = 0.0
-        # The lead settles where about one tick in 200 has less than a tenth of it to spare.
-        lead_s = self._lead_s * (1.2 if spare_s < self._lead_s / 10 else 0.999)
-        self._lead_s = min(max(lead_s, _MIN_LEAD_S), self._max_lead_s)
+            overran = self._clock.now_s() > deadline_s
+        # These factors settle where one warm-up in 20 ends late, and one wake in 200 leaves no time for it.
+        self._warm_up_s = _within(self._warm_up_s * (1.1 if overran else 0.995), _MIN_WARM_UP_S, self._lead_s)
+        self._lead_s = _within(self._lead_s * (0.999 if spare_s > 0 else 1.2), _MIN_LEAD_S, self._max_lead_s)

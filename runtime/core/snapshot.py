@@ -4,7 +4,6 @@ Logs store these snapshots. So each field and each part has a stored name, which
 alone. To change a stored name or its meaning, add a step to the loop's `migrations.py`.
 """
 
-from collections import deque
 from collections.abc import Collection, Mapping
 from dataclasses import field, fields
 from functools import cache
@@ -87,28 +86,28 @@ class Checkpoint:
     """Saves a part's state and rolls it back, several times faster than through a snapshot."""
 
     def __init__(self, root: Composite) -> None:
-        self._owners: list[Stateful] = []
-        self._attributes: list[str] = []
+        self._dicts: list[dict[str, Any]] = []
         self._others: list[Part] = []  # with a `snapshot` of their own
         self._add(root)
 
     def save(self) -> None:
-        self._values = list(map(getattr, self._owners, self._attributes))
+        self._copies = list(map(dict.copy, self._dicts))
         self._snapshots = [part.snapshot() for part in self._others]
 
     def roll_back(self) -> None:
-        deque(map(setattr, self._owners, self._attributes, self._values), maxlen=0)  # a loop in C
+        for index, attributes in enumerate(self._dicts):
+            attributes.update(self._copies[index])
         for index, part in enumerate(self._others):
             part.restore(self._snapshots[index])
 
     def _add(self, part: Any) -> None:
         snapshot = getattr(type(part), "snapshot", None)
-        if isinstance(part, Composite) and snapshot is Composite.snapshot:
+        if snapshot is Composite.snapshot:
             for inner in part._parts.values():
                 self._add(inner)
-        elif isinstance(part, Stateful) and snapshot is Stateful.snapshot:
-            for attribute in part._attributes().values():
-                self._owners.append(part)
-                self._attributes.append(attribute)
+        elif snapshot is Stateful.snapshot and vars(part).keys() >= part._initial_state().keys():
+            # CPython 3.11 looks attributes up faster in a plain dict than in the one that `vars` makes.
+            part.__dict__ = {**vars(part)}
+            self._dicts.append(vars(part))
         else:
             self._others.append(part)

@@ -11,6 +11,7 @@ from typing import Generic
 from railloop.hal.clock import Clock
 from railloop.hal.world import World
 from railloop.runtime.core.controller import Controller, Step
+from railloop.runtime.core.early_step import EarlyStep
 from railloop.runtime.core.listeners import EventDispatcher
 from railloop.runtime.core.loop import STARTS, LoopIO, Measured, Order
 from railloop.runtime.core.scheduler import Scheduler
@@ -44,7 +45,7 @@ class Ticker(Generic[Measured]):
         now_s, orders = self._wait(hold_starts)
         samples = self.io.read()
         measured = self.io.estimate(samples)
-        step = self.controller.step(measured, now_s, orders)
+        step = self._early_step.step(measured, now_s, orders)
         sent = self.io.write(step.command)
         self._record(dispatcher, measured, step, sent)
         return step
@@ -75,6 +76,7 @@ class Ticker(Generic[Measured]):
     def ticking(self) -> Iterator[None]:
         """Start the deadlines. If anything goes wrong within, the devices are left to stop by themselves."""
         self._oldest_stamp = oldest_stamp(self.io.measured_columns)
+        self._early_step = EarlyStep(self.controller)
         collecting = gc.isenabled()
         gc.disable()
         gc.freeze()  # so that the collections between ticks have little to look at
@@ -92,7 +94,7 @@ class Ticker(Generic[Measured]):
 
     def _wait(self, hold_starts: bool) -> tuple[float, list[Order]]:
         """Wait for the next deadline. Return it, and the orders for that tick."""
-        self.next_tick = self.scheduler.wait(self.next_tick, self._prepare, self._warm_up) + 1
+        self.next_tick = self.scheduler.wait(self.next_tick, self._prepare, self._step_early) + 1
         orders = []
         while self.orders and not (hold_starts and self.orders[0].kind in STARTS):
             orders.append(self.orders.popleft())
@@ -102,6 +104,7 @@ class Ticker(Generic[Measured]):
 
     def _prepare(self, tick: int) -> None:
         """Do shortly before the deadline what need not add to the latency."""
+        self._early_step.undo()  # of a tick that was then missed
         self.time_s = tick * self.tick_s
         self._deadline_s = self.scheduler.deadline_s(tick)
         if self.world:
@@ -109,9 +112,10 @@ class Ticker(Generic[Measured]):
         for inbox in self.inboxes:
             self.orders.extend(inbox())
 
-    def _warm_up(self) -> None:
-        """Fill the caches: take the coming tick as far as the write, and throw its result away."""
-        self.controller.warm_up(self.io.estimate(self.io.read()), self._deadline_s)
+    def _step_early(self) -> None:
+        # A simulated device takes its sample at the deadline, so no earlier step may stand on it.
+        measured = self.io.estimate(self.io.read())
+        self._early_step.take(measured, self._deadline_s, may_stand=not self.world)
 
     def _record(
         self, dispatcher: EventDispatcher, measured: Measured, step: Step, sent: Iterable[float]

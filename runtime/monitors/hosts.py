@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Sequence
 from struct import Struct
 
-from railloop.runtime.core.listeners import Listener, Summary
+from railloop.runtime.core.listeners import BatchListener, Listener, Summary
 from railloop.runtime.core.sidecar import Sidecar
 from railloop.runtime.core.supervisor import Event
 from railloop.runtime.monitors.monitor import Findings, MonitorGroup, MonitorSpec, failure_event
@@ -49,7 +49,7 @@ class InlineMonitors(Listener):
         self._group.events = []
 
 
-class SidecarMonitors(Listener):
+class SidecarMonitors(BatchListener):
     """Runs the monitors in another process. It never waits, so a summary may lack the last batch or two."""
 
     def __init__(self, specs: Sequence[MonitorSpec], columns: Sequence[str], notices: deque[Event]) -> None:

@@ -2,7 +2,7 @@
 
 import json
 import socket
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -11,6 +11,7 @@ from pydantic import Field
 from railloop.hal.errors import DeviceError
 from railloop.models.settings import Settings
 
+_SKIPPED_OFFERS = 100
 _MAX_BYTES = 512
 _MAX_PER_STEP = 16
 
@@ -33,6 +34,17 @@ class Remote:
             self._socket.close()
             raise DeviceError(f"emulator.host: cannot reach {address.host} ({error}). Correct it.") from error
         self._socket.setblocking(False)
+        self._offers_to_skip = 0
+
+    def offer(self, action: str, *values: float) -> None:
+        """Send what the emulator may have no use for. Each time that it says so, the next are left out."""
+        if self._offers_to_skip:
+            self._offers_to_skip -= 1
+            return
+        with suppress(OSError):
+            self._socket.recv(1)
+            self._offers_to_skip = _SKIPPED_OFFERS
+        self.send(action, *values)
 
     def send(self, action: str, *values: float) -> None:
         with suppress(OSError):
@@ -56,11 +68,14 @@ class RemoteEnd:
             ) from error
         self._socket.setblocking(False)
 
-    def received(self) -> Iterator[tuple[Any, list[float]]]:
+    def received(self, unneeded: Sequence[str] = ()) -> Iterator[tuple[Any, list[float]]]:
         for _ in range(_MAX_PER_STEP):
             try:
-                action, *values = json.loads(self._socket.recv(_MAX_BYTES))
-                if all(abs(value) < 1e6 for value in values):
+                data, sender = self._socket.recvfrom(_MAX_BYTES)
+                action, *values = json.loads(data)
+                if action in unneeded:
+                    self._socket.sendto(b"-", sender)
+                elif all(abs(value) < 1e6 for value in values):
                     yield action, values
             except OSError:
                 return

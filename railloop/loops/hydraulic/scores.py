@@ -8,13 +8,13 @@ from railloop.models.hydraulic.circuit import Circuits
 from railloop.models.hydraulic.cylinder import Hydraulics
 from railloop.models.hydraulic.devices import PRESSURES
 from railloop.models.hydraulic.score import HydraulicSample, Scorecard
-from railloop.runtime.core.listeners import Listener, Summary
+from railloop.runtime.core.listeners import BatchListener, Summary
 from railloop.runtime.core.loop import State
 
 _USED = ("time_s", "state", "computed_spool_m", "status_position_m", "status_speed_m_per_s")
 
 
-class MeasuredScore(Listener):
+class MeasuredScore(BatchListener):
     """From the sensors, the valves that the coupler confirms and the spool's command."""
 
     def __init__(self, columns: Sequence[str], hydraulics: Hydraulics) -> None:
@@ -44,7 +44,7 @@ class MeasuredScore(Listener):
         summary["metrics"] = self._score.metrics()
 
 
-class TrueScore(Listener):
+class TrueScore(BatchListener):
     """The simulator's running totals, as far as a log has them."""
 
     def __init__(self, columns: Sequence[str]) -> None:

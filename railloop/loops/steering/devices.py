@@ -71,4 +71,6 @@ def build_io(config: SteeringConfig, devices: Devices, calibration: Calibration 
     fits, scales = rail_fits(config, calibration), corrections(config, calibration)
     profilers, encoders = [devices[name] for name in PROFILERS], [devices[name] for name in ENCODERS]
     drives = list(map(devices.drive, WHEELS, scales.torque_signs))
-    return SteeringIO(profilers, fits, encoders, drives, scales, list(devices.host.links.values()))
+    links = list(devices.host.links.values())
+    # A simulated scan counts as taken at the deadline, so its fit belongs in the latency.
+    return SteeringIO(profilers, fits, encoders, drives, scales, links, reuses_fits=not devices.world)

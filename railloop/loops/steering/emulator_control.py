@@ -18,6 +18,7 @@ class SteeringEmulatorControl(VehicleEmulatorControl):
     def __init__(self, world: SteeringWorld, served: Collection[str]) -> None:
         super().__init__(world, served)
         self._fed_at_s = inf
+        self.unneeded = ("drive",) if set(WHEELS) <= set(served) else ()
         world.plant.prepare_to_slide()
 
     def apply_order(self, action: Any, values: list[float], now_s: float, *, may_touch: bool) -> None:

@@ -149,7 +149,7 @@ class SteeringFactory(LoopFactory[SteeringConfig]):
         return io.scans
 
     def rail_fits(self, io: SteeringIO) -> Sequence[Sequence[float] | None]:
-        return io.fits()
+        return io.fits
 
     def header(self) -> dict[str, Any]:
         return {"point_sensors": self.config.point_sensors}

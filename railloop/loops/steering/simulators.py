@@ -30,4 +30,4 @@ class Simulators(Listener):
             if self._remote:
                 self._remote.send("probe")
         if self._remote:
-            self._remote.send("drive", *row[self._first : self._first + 5])
+            self._remote.offer("drive", *row[self._first : self._first + 5])

@@ -1,6 +1,7 @@
 """JSON objects, one a line, over a stream socket that never waits."""
 
 import json
+import select
 import socket
 from typing import Any
 
@@ -22,6 +23,9 @@ class JsonLineSocket:
         self._partial = b""
         self.backlog = bytearray()
         self.broken = False
+        readable = select.poll()  # far cheaper than a receive that raises
+        readable.register(connection, select.POLLIN)
+        self.has_input = readable.poll
 
     def fileno(self) -> int:
         return self.socket.fileno()

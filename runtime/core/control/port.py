@@ -141,7 +141,8 @@ class ControlPort(Listener):
 
     def _take_in(self) -> Sequence[Order]:
         """An inbox. Orders go by `hand_in`, since a policy must be loaded before the tick sees it."""
-        for message in () if self._line.broken else self._line.receive():
+        line = self._gateway.line
+        for message in line.receive() if not line.broken and line.has_input(0) else ():
             if "watched" in message:
                 self._feed.switch(message["watched"])
             elif "order" not in message:

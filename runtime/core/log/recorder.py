@@ -23,7 +23,7 @@ from railloop.runtime.core.ticker import Ticker
 _FLUSH_PERIOD_S = {True: 0.05, False: 2.0}  # by whether the clock is paced
 _FLUSH_BYTES = {True: 16 << 10, False: 256 << 10}
 _STALLED_BYTES = 48 << 20  # beside the policy; at 100 Hz, over ten minutes of ticks, or 20 s with all scans
-_START_PATIENCE_S = 10.0
+_START_TIMEOUT_S = 10.0
 
 
 class InFolder(NamedTuple):
@@ -70,15 +70,17 @@ class Recorder(Listener):
         self._paths: list[str] = []  # this run's parts
         self._running = False
         self._writing = False
+        self._rows: list[Sequence[float]] = []  # not yet sent
+        self._ticks_per_flush = int(_FLUSH_PERIOD_S[self._paced] / ticker.tick_s + 1e-6)
         self._ticks_to_flush = 1
         self.error: str | None = None  # why this run's log is incomplete
         self._start_writer()
         if self._paced:  # a kill would take all that piled up while it starts
-            self._writer.flush(_START_PATIENCE_S)
-            self._writer.lines(_START_PATIENCE_S)
+            self._writer.flush(_START_TIMEOUT_S)
+            self._writer.lines(_START_TIMEOUT_S)
 
     def begin(self, label: str) -> None:
-        self._hear()
+        self._read_notices()
         if not self._writer.alive:
             self._start_writer()  # this takes a moment, but nothing moves yet
         self._running = True
@@ -93,6 +95,7 @@ class Recorder(Listener):
         if self._running:
             self._scans.event(event)
         if self._writing:
+            self._send_rows()
             if event["event"] == "order" and event["kind"] == "policy" and not event["refused"]:
                 self._send(log.STATE, log.to_json({"time_s": event["time_s"], **self._policy()}).encode())
             self._send(log.EVENT, log.to_json(event).encode())
@@ -100,18 +103,22 @@ class Recorder(Listener):
     def tick(self, row: Sequence[float]) -> None:
         scans = self._scans.tick(row[0]) if self._running else ()
         if self._writing:
-            for message in scans:
-                self._send(log.SCANS, message)
-            self._send(log.TICK, self._pack(log.CDR_LITTLE_ENDIAN, *row))
+            if scans:
+                self._send_rows()
+                for message in scans:
+                    self._send(log.SCANS, message)
+            self._rows.append(row)
         self._ticks_to_flush -= 1
         if not self._ticks_to_flush or self._writer.backlog_bytes > _FLUSH_BYTES[self._paced]:
-            self._ticks_to_flush = round(_FLUSH_PERIOD_S[self._paced] / self._ticker.tick_s)
+            self._ticks_to_flush = self._ticks_per_flush
+            self._send_rows()
             self._writer.flush(0.0 if self._paced else None)
-            self._hear()
+            self._read_notices()
             if self._running:
                 self._keep_writing()
 
     def end(self, summary: Summary) -> None:
+        self._send_rows()
         summary["log"] = self._paths[-1] if self._paths else None
         if len(self._paths) > 1:
             summary["log_parts"] = self._paths
@@ -121,14 +128,15 @@ class Recorder(Listener):
             self._close_file({log.SUMMARY_RECORD: summary})
         self._running = False
         self._writing = False
-        self._scans.rest()
+        self._scans.drain()
 
     def close(self) -> None:
         """Wait for the disk. What it has to report is left in the ticker's notices."""
-        trouble = self._writer.close()
-        self._hear()
-        if trouble:
-            self._fail(f"the recorder failed: {trouble}")
+        self._send_rows()
+        problem = self._writer.close()
+        self._read_notices()
+        if problem:
+            self._fail(f"the recorder failed: {problem}")
 
     def _start_writer(self) -> None:
         self._writer = Sidecar("railloop.runtime.core.log.writer")
@@ -140,6 +148,11 @@ class Recorder(Listener):
     def _send(self, kind: bytes, payload: bytes) -> None:
         self._writer.put_unbounded(kind, payload)
         self._written_bytes += len(payload)
+
+    def _send_rows(self) -> None:
+        if self._rows:
+            self._send(log.TICK, b"".join([self._pack(log.CDR_LITTLE_ENDIAN, *row) for row in self._rows]))
+            self._rows.clear()
 
     def _keep_writing(self) -> None:
         """Between two ticks: pause, or start again from a snapshot, in a new file if one is due."""
@@ -168,7 +181,7 @@ class Recorder(Listener):
         self._writer.put_unbounded(log.OPEN, log.to_json({"path": path, "part": part, **self._run}).encode())
 
     def _close_file(self, records: dict[str, Any]) -> None:
-        for message in self._scans.rest():
+        for message in self._scans.drain():
             self._writer.put_unbounded(log.SCANS, message)
         self._writer.put_unbounded(log.CLOSE, log.to_json(records).encode())
 
@@ -194,21 +207,21 @@ class Recorder(Listener):
         state = {"time_s": self._next_time_s(), **self._policy(), "snapshot": snapshot}
         self._writer.put_unbounded(log.STATE, json.dumps(state).encode())
 
-    def _hear(self) -> None:
+    def _read_notices(self) -> None:
         for notice in map(json.loads, self._writer.lines()):
             if "event" in notice:
                 self._ticker.notices.append(notice)
             elif notice:
-                trouble = f"{notice['failed']} could not be written: {notice['cause']}"
+                problem = f"{notice['failed']} could not be written: {notice['cause']}"
                 if notice["failed"] in self._paths:
-                    self.error = self.error or trouble
-                self._report(trouble)
+                    self.error = self.error or problem
+                self._report(problem)
 
-    def _fail(self, trouble: str) -> None:
+    def _fail(self, problem: str) -> None:
         if not self.error:
-            self.error = trouble
-            self._report(trouble)
+            self.error = problem
+            self._report(problem)
 
-    def _report(self, trouble: str) -> None:
-        detail = f"{trouble}. Control goes on; check the disk."
+    def _report(self, problem: str) -> None:
+        detail = f"{problem}. Control goes on; check the disk."
         self._ticker.notices.append({"event": "log_failed", "level": "error", "detail": detail})

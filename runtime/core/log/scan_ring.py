@@ -4,27 +4,32 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from math import inf
 from struct import Struct
+from typing import Any
 
 import numpy as np
 
-from railloop.hal.samples import Scan
+from railloop.hal.samples import Points, Scan
 from railloop.runtime.core.log import layout as log
 from railloop.runtime.core.log.settings import LogSettings
 from railloop.runtime.core.supervisor import Event
 
 _HEAD = Struct("<4sd")
-_NO_SCAN = log.POINTS.pack(0) * 2
 _PER_TICK = 4  # a fault's past goes out a little at a time, so that no tick is long and none waits behind it
+
+_Copies = Sequence[tuple[Points, Points] | None]
 
 
 class ScanRing:
+    """A ring buffer of scans. A fault moves its content to the log."""
+
     def __init__(
         self, scans: Callable[[], Sequence[Scan | None]], settings: LogSettings, tick_s: float
     ) -> None:
         self._scans = scans
         self._settings = settings
-        self._recent: deque[bytes] = deque(maxlen=round(settings.scans_before_s / tick_s) + 1)
-        self._due: deque[bytes] = deque()
+        self._enabled = settings.scans != "none"
+        self._recent: deque[tuple[float, _Copies]] = deque(maxlen=round(settings.scans_before_s / tick_s) + 1)
+        self._due: deque[tuple[float, _Copies]] = deque()
         self._keep_until_s = -inf
 
     def begin(self) -> None:
@@ -40,23 +45,24 @@ class ScanRing:
             self._recent.clear()
 
     def tick(self, time_s: float) -> Sequence[bytes]:
-        """Copy this tick's scans. Return the messages to log now."""
-        if self._settings.scans == "none" or not (scans := self._scans()):
+        """Copy this tick's scans, as their drivers reuse the arrays. Return the messages to log now."""
+        if not self._enabled or not (scans := self._scans()):
             return ()
-        pieces: list[object] = [_HEAD.pack(log.CDR_LITTLE_ENDIAN, time_s)]
-        for scan in scans:
-            if scan is None:
-                pieces.append(_NO_SCAN)
-            else:
-                x_m = np.ascontiguousarray(scan[0], np.float32)
-                z_m = np.ascontiguousarray(scan[1], np.float32)
-                pieces += (log.POINTS.pack(len(x_m)), x_m, log.POINTS.pack(len(z_m)), z_m)
+        copies = [scan and (scan[0].copy(), scan[1].copy()) for scan in scans]
         due = self._due
-        (due if time_s <= self._keep_until_s else self._recent).append(b"".join(pieces))  # type: ignore[arg-type]
-        return [due.popleft() for _ in range(min(len(due), _PER_TICK))] if due else ()
+        (due if time_s <= self._keep_until_s else self._recent).append((time_s, copies))
+        return [_message(*due.popleft()) for _ in range(min(len(due), _PER_TICK))] if due else ()
 
-    def rest(self) -> Sequence[bytes]:
+    def drain(self) -> Sequence[bytes]:
         """Return all that are still to be logged."""
-        due = self._due
-        self._due = deque()
-        return due
+        messages = [_message(*kept) for kept in self._due]
+        self._due.clear()
+        return messages
+
+
+def _message(time_s: float, scans: _Copies) -> bytes:
+    pieces: list[Any] = [_HEAD.pack(log.CDR_LITTLE_ENDIAN, time_s)]
+    for scan in scans:
+        for points in scan or ((), ()):
+            pieces += (log.POINTS.pack(len(points)), np.asarray(points, np.float32))
+    return b"".join(pieces)

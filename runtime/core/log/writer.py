@@ -19,7 +19,7 @@ _FLUSH_PERIOD_S = 0.2  # bounds what a kill can take
 _syncs = ThreadPoolExecutor(1)  # a slow sync must not keep the next ticks from the file
 
 
-def _say(**notice: Any) -> None:
+def _notify(**notice: Any) -> None:
     with suppress(BrokenPipeError):  # the loop is gone, and its log is still to be finished
         os.write(1, json.dumps(notice).encode() + b"\n")
 
@@ -34,12 +34,15 @@ def _sync_folder(folder: Path) -> None:
 
 
 class LogFile:
+    """One MCAP file, open for writing."""
+
     def __init__(self, path: Path, file: BinaryIO, header: dict[str, Any], budget_mb: float | None) -> None:
         self._file = file
         self._header = header
         self._time_s: float = header["start_time_s"]
         self._flushed_s = -_FLUSH_PERIOD_S
         self._attachment_name = ""
+        self._tick_bytes = log.tick_struct(header["columns"]).size
         self._sync = _syncs.submit(_sync_folder, path.parent)
         writer = Writer(file)
         self._writer = writer
@@ -65,13 +68,16 @@ class LogFile:
         elif kind == log.ATTACHMENT:
             stamp_ns = self._stamp_ns(self._time_s)
             self._writer.add_attachment(stamp_ns, stamp_ns, self._attachment_name, "", payload)
+        elif kind == log.TICK:  # the frame holds one or more
+            for start in range(0, len(payload), self._tick_bytes):
+                message = payload[start : start + self._tick_bytes]
+                self._add(kind, log.TIME_S.unpack_from(message)[0], message)
+            if time.monotonic() - self._flushed_s >= _FLUSH_PERIOD_S:
+                self._flush()
+        elif kind == log.SCANS:
+            self._add(kind, log.TIME_S.unpack_from(payload)[0], payload)
         else:
-            binary = kind in (log.TICK, log.SCANS)
-            self._add(
-                kind, log.TIME_S.unpack_from(payload)[0] if binary else json.loads(payload)["time_s"], payload
-            )
-        if kind == log.TICK and time.monotonic() - self._flushed_s >= _FLUSH_PERIOD_S:
-            self._flush()
+            self._add(kind, json.loads(payload)["time_s"], payload)
 
     def finish(self, records: dict[str, Any]) -> None:
         self._flush()
@@ -95,7 +101,7 @@ class LogFile:
 
     def _report_deletion(self, path: Path) -> None:
         detail = f"deleted {path} to stay within log.budget_mb"
-        _say(event="log_deleted", level="warning", detail=detail, path=str(path))
+        _notify(event="log_deleted", level="warning", detail=detail, path=str(path))
 
     def _add(self, kind: bytes, time_s: float, payload: bytes) -> None:
         self._time_s = time_s
@@ -130,7 +136,7 @@ def _write_file(stream: Any, path: Path, header: dict[str, Any], budget_mb: floa
 
 
 def main() -> None:
-    _say()  # ready
+    _notify()  # ready
     stream = frames()
     setup = {}
     for kind, payload in stream:  # after a failure, this passes over the rest of that file
@@ -142,4 +148,4 @@ def main() -> None:
             try:
                 _write_file(stream, path, setup["header"] | own, setup["budget_mb"])
             except OSError as error:
-                _say(failed=str(path), cause=error.strerror)
+                _notify(failed=str(path), cause=error.strerror)

@@ -5,13 +5,13 @@ from math import isfinite, nan
 from operator import itemgetter
 
 from railloop.models.maglev.score import Score
-from railloop.runtime.core.listeners import Listener, Summary
+from railloop.runtime.core.listeners import BatchListener, Summary
 
 _TRUE = ("true_position_m", "true_force_n", "true_coupler_force_n")
 _MEASURED = ("status_position_m", "measured_force_n")  # no sensor gives a coupler's force
 
 
-class Scorer(Listener):
+class Scorer(BatchListener):
     """Fills in a `Score`, from the plant's truth or from the measurements."""
 
     def __init__(self, columns: Sequence[str], score: Score, *, truth: bool) -> None:

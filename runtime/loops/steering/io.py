@@ -41,7 +41,10 @@ class SteeringIO:
         drives: Sequence[Drive],
         corrections: Corrections,
         links: Sequence[Link],
+        *,
+        reuses_fits: bool,
     ) -> None:
+        """With `reuses_fits`, a scan that is read again is not fitted again."""
         self._profilers = profilers
         self._rail_fits = rail_fits
         self._encoders = encoders
@@ -49,6 +52,10 @@ class SteeringIO:
         self._corrections = corrections
         self.links = links
         self.scans: list[Scan | None] = [None] * 4
+        self.fits: list[RailFit | None] = [None] * 4  # of those scans, before their calibrated scales
+        self._reuses_fits = reuses_fits
+        self._fitted: list[Scan | None] = [None] * 4
+        self._rails = [(nan, 0.0, -inf)] * 4  # offset, quality and time stamp
 
     def read(self) -> Samples:
         self.scans = [profiler.read() for profiler in self._profilers]
@@ -56,33 +63,28 @@ class SteeringIO:
         return self.scans, angles, [drive.read() or _NO_FEEDBACK for drive in self._drives]
 
     def estimate(self, samples: Samples) -> Measured:
-        """Fit the rail in each scan, and apply the calibration."""
+        """Fit the rail in each new scan, and apply the calibration."""
         scans, angles, feedback = samples
         offset_scales, angle_scales, torque_signs = self._corrections
-        offsets_m = [nan] * 4
-        qualities = [0.0] * 4
-        stamps_s = [-inf] * 4
         for index, scan in enumerate(scans):
-            if scan is not None:
-                x_m, z_m, stamps_s[index] = scan
-                if fit := self._rail_fits[index](x_m, z_m):
-                    offsets_m[index] = fit.offset_m * offset_scales[index]
-                    qualities[index] = fit.quality
-        angles_rad, angles_at_s = zip(*angles, strict=False)
-        torques_nm, *status = zip(*feedback, strict=False)
-        return Measured(
-            offsets_m,
-            qualities,
-            stamps_s,
-            list(map(mul, angles_rad, angle_scales)),
-            angles_at_s,
-            list(map(mul, torques_nm, torque_signs)),
-            *status,
+            if scan is not self._fitted[index] or not self._reuses_fits:
+                self._fitted[index] = scan
+                fit = scan and self._rail_fits[index](scan[0], scan[1])
+                self.fits[index] = fit
+                offset_m = fit.offset_m * offset_scales[index] if fit else nan
+                self._rails[index] = offset_m, fit.quality if fit else 0.0, scan[2] if scan else -inf
+        # A keyword makes `zip` several times slower.
+        angles_rad, angles_at_s = zip(*angles)  # noqa: B905
+        torques_nm, *status = zip(*feedback)  # noqa: B905
+        return Measured._make(
+            (
+                *zip(*self._rails),  # noqa: B905
+                list(map(mul, angles_rad, angle_scales)),
+                angles_at_s,
+                list(map(mul, torques_nm, torque_signs)),
+                *status,
+            )
         )
-
-    def fits(self) -> list[RailFit | None]:
-        """Return the whole of each fit that the last reading used, before its calibrated scale."""
-        return [scan and fit(*scan[:2]) for scan, fit in zip(self.scans, self._rail_fits, strict=True)]
 
     def write(self, command: Sequence[float]) -> Sequence[float]:
         mode = _MODES[int(command[4])]

@@ -12,7 +12,7 @@ from railloop.models.steering.geometry import bend_m, track_pieces
 from railloop.models.steering.score import add_sample, metrics_of, new_score
 from railloop.models.steering.track import Track
 from railloop.models.vehicle import Vehicle
-from railloop.runtime.core.listeners import Listener, Summary
+from railloop.runtime.core.listeners import BatchListener, Summary
 from railloop.runtime.core.loop import State
 
 _COLUMNS = (
@@ -26,7 +26,7 @@ _COLUMNS = (
 )
 
 
-class MeasuredScore(Listener):
+class MeasuredScore(BatchListener):
     """It takes off what a centred wheelset would read there, by the track's description."""
 
     def __init__(self, columns: Sequence[str], vehicle: Vehicle, track: Track, speed_m_per_s: float) -> None:

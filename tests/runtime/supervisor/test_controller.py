@@ -7,6 +7,7 @@ import pytest
 
 from railloop.policies.policy import Policy, PolicyLate, Signals
 from railloop.runtime.core.controller import Controller, Step
+from railloop.runtime.core.early_step import EarlyStep
 from railloop.runtime.core.listeners import EventDispatcher
 from railloop.runtime.core.loop import Actuation, Order, State, Trip
 from railloop.runtime.core.shadow import Shadow
@@ -120,7 +121,7 @@ def in_state(name):
 def test_a_warning_is_told_once_in_an_episode_and_stops_nothing():
     desk, dispatcher = Desk("start"), EventDispatcher((), ())
     desk.logic.doubts = (Trip("drifting", "a little"),)
-    desk.warm_up(5.0, 0.0)
+    EarlyStep(desk).take(5.0, 0.0, may_stand=False)
     step = desk.tick()
     assert (step.state, told(step)) == (RUNNING, [("sensor_warning", "warning", "drifting")])
     assert not desk.tick().events
@@ -334,9 +335,23 @@ def test_a_warm_up_leaves_nothing_behind(can_warm_up):
     policy.can_warm_up = can_warm_up
     desk.logic.trip = FAULT
     present = desk.snapshot()
-    desk.warm_up(6.0, 1.0)
+    EarlyStep(desk).take(6.0, 1.0, may_stand=not can_warm_up)
     assert (desk.snapshot(), desk.policy) == (present, policy)
     assert (policy.seen, desk.fallback.seen) == (([5, 6], []) if can_warm_up else ([5], [6]))
+
+
+@pytest.mark.parametrize(
+    ("x", "orders", "asked"), [(6.0, (), [6]), (7.0, (), [6, 7]), (6.0, [Order("stop")], [6, 6])]
+)
+def test_an_early_step_stands_only_if_nothing_has_come_since(x, orders, asked):
+    desk, plain = Desk("start"), Desk("start")
+    early = EarlyStep(desk)
+    for now_s in (0.01, 0.02):
+        desk.policy.seen.clear()
+        early.take(6.0, now_s, may_stand=True)
+        assert early.step(x, now_s, orders) == plain.step(x, now_s, orders)
+        early.undo()  # there is nothing left to undo
+        assert (desk.snapshot(), desk.policy.seen) == (plain.snapshot(), asked)
 
 
 @pytest.mark.parametrize(
