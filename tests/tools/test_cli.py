@@ -112,12 +112,16 @@ def test_init_lists_presets_and_prints_one_that_runs(railloop, tmp_path):
     assert "steering-oval" in railloop("init", "oval", status=2).stderr
 
 
+@pytest.mark.system
 def test_bench_reports_each_ratio(railloop):
     comparisons = railloop("bench", "--seconds", 0.3, "--json")["comparisons"]
     assert {
         "latency_p50",
         "latency_p99",
+        "warmed_latency_p50",
         "wake_error_p50",
+        "sample_age_p99",
+        "busy_p50",
         "fast_tick",
         "hydraulic_latency_p50",
         "maglev_latency_p50",

@@ -28,7 +28,7 @@ QUARTIC_PEAKS = """
 import sys, numpy as np
 for path in sys.argv[1:]:
     x, z = np.loadtxt(path, delimiter=",", skiprows=1).T
-    quartic = np.polyfit(x[z > -3], z[z > -3], 4)
+    quartic = np.polyfit(x[z > -1], z[z > -1], 4)
     turns = np.roots(np.polyder(quartic)).real
     print(path, turns[np.argmax(np.polyval(quartic, turns))])
 """

@@ -12,44 +12,39 @@ from rich.table import Column, Table
 
 from railloop.hal.errors import InputError
 from railloop.runtime.core.log.layout import to_json
+from railloop.systemd.realtime import describe
 from railloop.tools.bench.cases import COMMANDS, PYTHON
 from railloop.tools.bench.loops import measure_loops
 from railloop.tools.bench.networks import measure_networks
-from railloop.tools.bench.steering import measure
+from railloop.tools.bench.rates import measure_rates
 from railloop.tools.bench.watching import measure_watching
 from railloop.tools.bench.whole import measure_cases
 from railloop.tools.common.text import printable
 
 Result = dict[str, Any]
 
-_DEFAULT_SECONDS = 4.0
+_DEFAULT_SECONDS, _RATES_SECONDS = 4.0, 60.0
 _LABELS = {
-    "latency_p50": "sense to command at 100 Hz, median",
-    "latency_p99": "sense to command at 100 Hz, 99%",
-    "drivers_latency_p50": "the same through the drivers, median",
-    "drivers_latency_p99": "the same through the drivers, 99%",
-    "wake_error_p50": "wake error, median",
-    "wake_error_p99": "wake error, 99%",
-    "watched_latency_p50": "five viewers / none, median",
-    "watched_latency_p99": "five viewers / none, 99%",
-    "fast_tick": "whole --fast tick / hot controller",
-    **{f"{loop}_latency_p50": f"{loop}: sense to command, median" for loop in ("hydraulic", "maglev")},
-    **{f"{loop}_latency_p99": f"{loop}: sense to command, 99%" for loop in ("hydraulic", "maglev")},
+    "latency": "steering latency / cold",
+    "warmed_latency": "steering latency / warmed",
+    "wake_error": "wake error",
+    "sample_age": "sample age",
+    "sample_to_torque": "sample to torque acting",
+    "busy": "work in a period",
+    "hydraulic_latency": "hydraulic latency",
+    "hydraulic_confirmed": "the same, until confirmed",
+    "maglev_latency": "maglev latency",
+    "fast_tick": "whole --fast tick / hot law",
+    "watched_latency": "five viewers / none",
 }
-
-
-def _loops(seconds: float) -> Result:
-    result = measure(seconds)
-    result["comparisons"] |= measure_loops(seconds)
-    return result
-
-
+_PERCENTILES = {"_p50": ", median", "_p99": ", 99%", "": ""}
 _PARTS: dict[str, Callable[[float], Result]] = {
-    "loops": _loops,
+    "loops": measure_loops,
     "networks": lambda _: {"networks": measure_networks()},
     "viewers": lambda seconds: {"viewers": measure_watching(seconds)},
     "commands": lambda _: {"commands": measure_cases(COMMANDS)},
     "python": lambda _: {"python": measure_cases(PYTHON)},
+    "rates": lambda seconds: {"rates": measure_rates(seconds)},
 }
 
 
@@ -60,14 +55,16 @@ def bench_command(parts: Sequence[str], seconds: float | None, *, as_json: bool)
     result: Result = {
         "machine": f"{platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}"
     }
-    for part in dict.fromkeys(parts or (("loops", "networks") if seconds else _PARTS)):
+    usual = ["loops", "networks"] if seconds else [part for part in _PARTS if part != "rates"]
+    for part in dict.fromkeys(parts or usual):
         print(f"Timing {part}. Leave the machine idle.", file=sys.stderr)
-        result |= _PARTS[part](seconds or _DEFAULT_SECONDS)
+        result |= _PARTS[part](seconds or (_RATES_SECONDS if part == "rates" else _DEFAULT_SECONDS))
     cases = result.get("commands", {}) | result.get("python", {})
     if as_json:
         print(to_json(result))
     else:
         _print_calls(result)
+        _print_rates(result.get("rates", {}))
         _print_cases(cases)
         print(f"Machine: {result['machine']}.")
     return int(any("failed" in case for case in cases.values()))
@@ -82,8 +79,13 @@ def _print_table(titles: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
 
 
 def _print_calls(result: Result) -> None:
-    rows = {_LABELS[name]: row for name, row in result.get("comparisons", {}).items()}
-    rows |= {_LABELS[name]: row for name, row in result.get("viewers", {}).items()}
+    paced = result.get("comparisons", {}) | result.get("viewers", {})
+    rows = {
+        label + word: paced[key]
+        for name, label in _LABELS.items()
+        for percentile, word in _PERCENTILES.items()
+        if (key := name + percentile) in paced
+    }
     rows |= {f"load_network, hot: {name}": row for name, row in result.get("networks", {}).items()}
     _print_table(
         ("railloop, µs", "baseline, µs", "ratio"),
@@ -92,16 +94,21 @@ def _print_calls(result: Result) -> None:
             for label, row in rows.items()
         ],
     )
-    if "comparisons" not in result:
-        return
-    print(
-        "Baseline: four np.polyfit peaks and onnxruntime on the same scans and network, with a plain sleep.\n"
-        "For the other loops, their laws and rules in numpy and onnxruntime.\n"
-        f"Loop process: {result['cpu_share']:.1%} of a core, drift {result['drift_us']:+.1f} µs, "
-        f"{result['overruns']} ticks missed, engine {result['engine']}.\n"
-        f"With four RF627 streams at 485 Hz and four drives, all emulated: {result['drivers_cpu_share']:.1%} "
-        f"of a core, scans {result['drivers_scan_age_us'] / 1e3:.1f} ms old."
-    )
+    if "comparisons" in result:
+        print(
+            "Latency is from the deadline to the last write, through the drivers to emulated devices.\n"
+            "Baseline: sockets, python-can, pymodbus, numpy and onnxruntime, with a plain sleep.\n"
+            f"Both sides had {describe(result['realtime'])}.\n"
+            f"Steering: {result['cpu_share']:.1%} of a core, {result['overruns']} ticks missed, "
+            f"drift {result['drift_us']:+.1f} µs, "
+            f"scans {result['drivers_scan_age_us'] / 1e3:.1f} ms old, engine {result['engine']}."
+        )
+
+
+def _print_rates(rates: Result) -> None:
+    keys = ("outcome", "ticks", "missed", "timer_missed", "max_y_mm")
+    rows = [(f"lqg, {name}", *(str(row[key]) for key in keys)) for name, row in rates.items()]
+    _print_table(("outcome", "ticks", "missed", "bare timer\nmissed", "offset,\nmm"), rows)
 
 
 def _print_cases(cases: Result) -> None:

@@ -168,11 +168,13 @@ def bench(
         list[str] | None,
         typer.Argument(
             metavar="[PART]...",
-            help="loops, networks, viewers, commands, python. By default all; with --seconds, the first two.",
+            help="loops, networks, viewers, commands, python, rates. "
+            "By default all but rates; with --seconds, the first two.",
         ),
     ] = None,
     seconds: Annotated[
-        float | None, typer.Option(min=0.2, max=3600, help="Of each paced measurement; by default 4.")
+        float | None,
+        typer.Option(min=0.2, max=3600, help="Of each paced measurement; by default 4, or 60 for rates."),
     ] = None,
     as_json: AsJson = False,
 ) -> None:
