@@ -7,6 +7,8 @@ Metrics = dict[str, float | None]
 
 
 class World(Protocol):
+    """A machine with its simulated devices. If it has a method `close`, that is called at the end."""
+
     truth_columns: tuple[str, ...]
     script_origin_s: float  # the time from which scripted faults count
 

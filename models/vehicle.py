@@ -1,6 +1,7 @@
 """The two-axle vehicle with driven, independently rotating wheels."""
 
-from typing import Any, Literal
+from collections.abc import Mapping
+from typing import Any, Literal, NamedTuple
 
 from pydantic import Field, model_validator
 
@@ -9,7 +10,15 @@ from railloop.models.steering.contact import contact_ellipse_m, creep_stiffness_
 
 GRAVITY_M_PER_S2 = 9.81
 ROLLING_RESISTANCE = 0.002  # of the weight
-MAX_AGE_TICKS = 3  # the supervisor rejects an older sample
+MAX_DELAY_S = 0.1
+MAX_AGE_S = 0.03  # the supervisor rejects an older sample
+# Each time can be given in seconds, or in whole ticks of 10 ms, whatever the loop's rate.
+TIMING_KEYS = {
+    "delay_s": "delay_ticks",
+    "profiler_age_s": "profiler_age_ticks",
+    "encoder_age_s": "encoder_age_ticks",
+}
+_TICKS_PER_S = 100
 _CROWN_RADIUS_M = 0.3  # UIC60 at full size
 _CONTACT_KEYS = {"wheelset_mass_kg", "body_mass_kg", "wheel_radius_m"}
 
@@ -37,6 +46,21 @@ _FULL_SIZE: dict[str, Any] = {
     "profiler_spacing_m": 1.25,
     "profiler_noise_m": 1e-4,
 }
+
+
+class Timing(NamedTuple):
+    """A vehicle's delay and sample ages, whichever key gave them."""
+
+    delay_s: float
+    profiler_age_s: float
+    encoder_age_s: float
+
+
+def whole_ticks(time_s: float, tick_s: float) -> tuple[int, float]:
+    """Return the whole ticks in a time, and the seconds that remain. Under a microsecond is rounding."""
+    ticks = int((time_s + 1e-6) // tick_s)
+    rest_s = time_s - ticks * tick_s
+    return ticks, rest_s if rest_s > 1e-6 else 0.0
 
 
 def _positive(default: float, description: str) -> Any:
@@ -70,11 +94,12 @@ class Vehicle(Settings):
     drag_nm: float = Field(-0.007, ge=-1e4, le=1e4, description="left-right drag imbalance, front axle")
     torque_limit_nm: float = _positive(6.0, "at each wheel")
     motor_lag_s: float = Field(0.005, ge=1e-5, le=1, description="first-order time constant")
-    delay_ticks: int = Field(1, ge=0, le=10, description="from a command to the start of its effect")
-    profiler_age_ticks: int = Field(0, ge=0, le=MAX_AGE_TICKS, description="of a scan, when a tick reads it")
-    encoder_age_ticks: int = Field(
-        0, ge=0, le=MAX_AGE_TICKS, description="of a wheel's angle, then; by default 1 over CAN"
-    )
+    delay_ticks: int = Field(1, ge=0, le=10, description="from a command to its effect, in ticks of 10 ms")
+    profiler_age_ticks: int = Field(0, ge=0, le=3, description="of a scan when it is read, in ticks of 10 ms")
+    encoder_age_ticks: int = Field(0, ge=0, le=3, description="the same for a wheel's angle")
+    delay_s: float | None = Field(None, ge=0, le=MAX_DELAY_S, description="in place of delay_ticks")
+    profiler_age_s: float | None = Field(None, ge=0, le=MAX_AGE_S, description="in place of its ticks")
+    encoder_age_s: float | None = Field(None, ge=0, le=MAX_AGE_S, description="in place of its ticks")
     encoder_counts_per_turn: int = Field(50000, ge=16, le=2**32, description="of the wheel")
     profiler_spacing_m: float = Field(0.25, ge=0.01, le=5, description="Ls, between an axle's profilers")
     profiler_noise_m: float = Field(2e-5, ge=0, le=0.01, description="rms of each profiler's offset")
@@ -84,6 +109,15 @@ class Vehicle(Settings):
     def _fill_defaults(cls, given: Any) -> Any:
         if not isinstance(given, dict):
             return given
+        for key, ticks_key in TIMING_KEYS.items():
+            if isinstance(time_s := given.get(key), int | float) and 0 <= time_s <= 1:
+                ticks = round(min(time_s, MAX_DELAY_S if key == "delay_s" else MAX_AGE_S) * _TICKS_PER_S)
+                if given.get(ticks_key, ticks) != ticks:
+                    raise ValueError(
+                        f"{key} is {time_s:g}, but {ticks_key} is {given[ticks_key]!r}. "
+                        f"Set {ticks_key} to {ticks}, or {key} to null"
+                    )
+                given = given | {ticks_key: ticks}
         base = _FULL_SIZE if given.get("size") == "full" else {}
         if _CONTACT_KEYS.isdisjoint(given) or {"f11_n", "f22_n"} <= given.keys():
             return base | given
@@ -93,9 +127,24 @@ class Vehicle(Settings):
         creep = {"f11_n": stock.f11_n * own_f11 / stock_f11, "f22_n": stock.f22_n * own_f22 / stock_f22}
         return base | creep | given
 
+    def overlaid(self, changes: Mapping[str, Any]) -> dict[str, Any]:
+        """Return every key, with these changes. A time in either unit replaces the one in the other."""
+        keys = self.model_dump()
+        for key, ticks_key in TIMING_KEYS.items():
+            if changes.get(key) is not None:
+                del keys[ticks_key]
+            elif ticks_key in changes:
+                keys[key] = None
+        return keys | dict(changes)
+
     def replace(self, **changes: Any) -> "Vehicle":
         """Return a checked copy in which nothing else changes."""
-        return Vehicle.model_validate(self.model_dump() | changes)
+        return Vehicle.model_validate(self.overlaid(changes))
+
+    def delayed(self) -> "Vehicle":
+        """Return a copy with 10 ms more delay, even past the most that a config may give."""
+        delay_s = None if self.delay_s is None else self.delay_s + 1 / _TICKS_PER_S
+        return self.model_copy(update={"delay_ticks": self.delay_ticks + 1, "delay_s": delay_s})
 
     def hertz_kalker_n(self) -> tuple[float, float]:
         """Return f11 and f22 as contact theory gives them for this load and wheel."""
@@ -106,6 +155,11 @@ class Vehicle(Settings):
         """Return the steering torque that holds a wheelset radial against its springs."""
         yaw_moment_nm = self.half_spring_spacing_m**2 * self.kx_n_per_m * self.half_wheelbase_m
         return yaw_moment_nm * curvature_per_m * self.wheel_radius_m / self.half_gauge_m
+
+    @property
+    def timing(self) -> Timing:
+        given = [(getattr(self, key), getattr(self, ticks_key)) for key, ticks_key in TIMING_KEYS.items()]
+        return Timing(*(ticks / _TICKS_PER_S if time_s is None else time_s for time_s, ticks in given))
 
     @property
     def scale(self) -> float:

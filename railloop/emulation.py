@@ -81,6 +81,8 @@ class Bench:
         self._steps, self._now_s = 0, 0.0
         self.world.advance_to(0, 0.0)
         with ExitStack() as stack:
+            if hasattr(self.world, "close"):
+                stack.callback(self.world.close)
             port = config.emulator and RemoteEnd(network.listen_on, config.emulator.port)
             self._remote = port and stack.enter_context(closing(port))
             self.device_emulators = DeviceEmulators(config, self.world, self.served, network, on_event, stack)

@@ -15,9 +15,9 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from railloop.models.settings import Settings
-from railloop.training.steering.learning.network import Network, random_layers
-from railloop.training.steering.learning.replay import Replay
-from railloop.training.steering.learning.task import Layers, forward
+from railloop.training.dense import Layers, forward, random_layers
+from railloop.training.network import Network
+from railloop.training.replay import Replay
 
 Values = NDArray[np.float32]
 Mask = NDArray[np.bool_]

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from railloop.models.kernel import Floats, kernel
-from railloop.models.vehicle import GRAVITY_M_PER_S2, Vehicle
+from railloop.models.vehicle import GRAVITY_M_PER_S2, TIMING_KEYS, Vehicle
 
 # The state holds these five for the front wheelset, the same for the rear, then the body's four.
 Y, Y_RATE, YAW, YAW_RATE, SPIN = range(5)
@@ -35,10 +35,16 @@ ROLLING: Contact = (1.0, 1.0, 0.0, 0.0)
 
 
 def parameters(vehicle: Vehicle) -> NDArray[np.void]:
-    values = vehicle.model_dump(exclude={"size", "profiler_age_ticks", "encoder_age_ticks"}) | {
+    values = vehicle.model_dump(exclude={"size", *TIMING_KEYS, *TIMING_KEYS.values()}) | {
         name: getattr(vehicle, name) for name in ("mass_kg", "rolling_mass_kg", "wheel_load_n")
     }
     return np.array([tuple(values.values())], dtype=[(name, np.float64) for name in values])
+
+
+def linearised(vehicle: Vehicle, speeds_m_per_s: Floats) -> Floats:
+    """Return [A B] at each speed, for wheels that neither slip nor touch a flange."""
+    own = parameters(vehicle)
+    return np.array([jacobian(own, float(speed), ROLLING).T for speed in speeds_m_per_s])
 
 
 @kernel

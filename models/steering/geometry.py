@@ -2,6 +2,7 @@
 
 import cmath
 import math
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -78,6 +79,22 @@ def bend_m(pieces: Floats, axle_m: float, ahead_m: float) -> float:
     """Return how far left of the tangent at an axle the centreline lies, `ahead_m` further on."""
     _, _, heading, integral = shape_at(pieces, axle_m)
     return float(integral + heading * ahead_m - shape_at(pieces, axle_m + ahead_m)[3])
+
+
+def smooth_rail_offsets(track: Track, vehicle: Vehicle, *, chord: bool) -> Callable[..., list[float]]:
+    """Return a function from the position and both poses to what the four profilers face."""
+    pieces, reach_m = track_pieces(track, vehicle), vehicle.profiler_spacing_m / 2
+    lap_m = track.lap_m if track.closed else 0.0
+
+    def offsets_m(position_m: float, y_m: Sequence[float], yaw_rad: Sequence[float]) -> list[float]:
+        front_m = position_m % lap_m if lap_m else position_m
+        return [
+            chord * bend_m(pieces, axle_m, ahead_m) - y_m[axle] - yaw_rad[axle] * ahead_m
+            for axle, axle_m in enumerate((front_m, front_m - 2 * vehicle.half_wheelbase_m))
+            for ahead_m in (reach_m, -reach_m)
+        ]
+
+    return offsets_m
 
 
 def alignment_waves(track: Track, scale: float, random: np.random.Generator) -> Waves:

@@ -35,6 +35,14 @@ def new_score(vehicle: Vehicle, track: Track, speed_m_per_s: float) -> NDArray[n
 
 
 @kernel
+def _count_contacts(score: Any, y_m: tuple[float, float]) -> None:
+    for axle in range(2):
+        on_flange = abs(y_m[axle]) > score.clearance_m
+        score.flange_contacts += on_flange and not score.on_flange[axle]
+        score.on_flange[axle] = on_flange
+
+
+@kernel
 def add_sample(
     scores: NDArray[np.void],
     pieces: Floats,
@@ -46,10 +54,7 @@ def add_sample(
 ) -> None:
     """Score one instant. The position, yaw, steering torque and wear number are the front wheelset's."""
     score: Any = scores[0]
-    for axle in range(2):
-        on_flange = abs(y_m[axle]) > score.clearance_m
-        score.flange_contacts += on_flange and not score.on_flange[axle]
-        score.on_flange[axle] = on_flange
+    _count_contacts(score, y_m)
     if not score.from_m <= position_m <= score.to_m:
         return
     front_m = position_m % score.lap_m if score.lap_m else position_m
@@ -65,6 +70,17 @@ def add_sample(
         curved = int(pieces[piece, 1] != 0)
         score.wear_sum_n[curved] += wear_n
         score.wear_samples[curved] += 1
+
+
+@kernel
+def add_trace(scores: NDArray[np.void], pieces: Floats, trace: Floats) -> int:
+    """Score the rows that a plant's step returned. Return the flange contacts so far."""
+    rail_score: Any = scores[1]
+    for step in range(len(trace)):
+        row = trace[step]
+        add_sample(scores, pieces, row[0], (row[1], row[2]), row[5], row[6], row[7])
+        _count_contacts(rail_score, (row[3], row[4]))
+    return int(rail_score.flange_contacts)
 
 
 def metrics_of(scores: NDArray[np.void]) -> dict[str, float | None]:

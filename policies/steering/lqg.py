@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Any
 
@@ -14,19 +15,19 @@ from railloop.policies.policy import Policy
 from railloop.policies.signals import STEERING
 from railloop.policies.steering import Course
 from railloop.policies.steering.lqg_design import Design, Problem, Weights, add_ages, design, rail_problem
-from railloop.policies.steering.lqg_model import MEASURED, top_speed_for
+from railloop.policies.steering.lqg_model import MEASURED, TUNED_TICK_S, top_speed_for
 from railloop.policies.steering.rough_design import rough_problem
 
 SPEED_HEADROOM = 1.25
-MAX_CHANGE = 0.3  # of the torque limit in one tick, which is inside the supervisor's rate limit
-_TRACKED_TICKS = 50  # the covariance is propagated for this long after a start or a lost measurement
+_MAX_CHANGE = 0.3  # of the torque limit in 10 ms, which is inside the supervisor's rate limit
+_TRACKED_S = 0.5  # the covariance is propagated for this long after a start or a lost measurement
 _MAX_INPUT = 1e3  # nothing larger is a measurement
 _SPEED_INPUT = len(STEERING.inputs) - 1
 
 # Each array handed to a kernel costs time, so there are two. The table has these rows for each
 # speed, then the transposed transition, the transposed command matrix and the settled covariance.
 _MEASUREMENT, _GAIN, _REGULATOR, _PROCESS, _NOISE, _LIMITS, _STEP = 0, 6, 12, 14, 15, 16, 17
-_TOP_SPEED, _TORQUE_LIMIT, _LARGEST_OFFSET = range(3)
+_TOP_SPEED, _TORQUE_LIMIT, _LARGEST_OFFSET, _TORQUE_STEP, _TRACKED_TICKS = range(5)
 # The memory has these rows, then the covariance.
 _STATUS, _ESTIMATE, _CORRECTED, _COVARIANCE = range(4)
 _SPEED, _TRACKING = range(2)
@@ -37,13 +38,17 @@ class Lqg(Policy):
 
     name = "lqg"
     engine = "builtin"
-    signals = STEERING
 
     def __init__(
-        self, vehicle: Vehicle, top_speed_m_per_s: float | None = None, course: Course = "rail"
+        self,
+        vehicle: Vehicle,
+        top_speed_m_per_s: float | None = None,
+        course: Course = "rail",
+        rate_hz: float = STEERING.rate_hz,
     ) -> None:
+        self.signals, tick_s = replace(STEERING, rate_hz=rate_hz), 1 / rate_hz
         top_speed = SPEED_HEADROOM * max(top_speed_m_per_s or 0.0, top_speed_for(vehicle))
-        law = _design(vehicle, top_speed, course)
+        law = _design(vehicle, top_speed, tick_s, course)
         problem, model = law.problem, law.problem.model
         speeds, size = problem.process_variance.shape
         head = np.zeros((speeds, _STEP, size))
@@ -51,11 +56,13 @@ class Lqg(Policy):
         head[:, _REGULATOR:_PROCESS], head[:, _PROCESS] = law.regulator, problem.process_variance
         head[:, _NOISE, :MEASURED] = problem.measurement_variance
         largest_offset_m = Weights.largest_offset * vehicle.half_wheelbase_m
-        head[:, _LIMITS, :3] = top_speed, vehicle.torque_limit_nm, largest_offset_m
+        limit_nm, tracked_ticks = vehicle.torque_limit_nm, round(_TRACKED_S / tick_s)
+        step_nm = max_change(tick_s) * limit_nm
+        head[:, _LIMITS, :5] = top_speed, limit_nm, largest_offset_m, step_nm, tracked_ticks
         rows = np.concatenate([head, model.transition.mT, model.command.mT, law.covariance], axis=1)
         self._table = np.ascontiguousarray(rows)
         self._start = np.zeros((_COVARIANCE + size, size))
-        self._start[_STATUS, _TRACKING] = _TRACKED_TICKS
+        self._start[_STATUS, _TRACKING] = tracked_ticks
         self._start[_COVARIANCE:] = law.covariance[problem.start_speed] + problem.initial_covariance
         self._memory = self._start.copy()
         self._torques_nm = np.zeros(2)
@@ -79,15 +86,19 @@ class Lqg(Policy):
         self._memory[:] = np.insert(snapshot, _CORRECTED, 0.0, axis=0)
 
 
-def pose_problem(vehicle: Vehicle, speeds_m_per_s: Floats, course: Course) -> Problem:
-    if course == "rail":
-        return add_ages(rail_problem(vehicle, speeds_m_per_s), vehicle)
-    return add_ages(rough_problem(vehicle, speeds_m_per_s, centreline=course == "centreline"), vehicle)
+def max_change(tick_s: float) -> float:
+    """Return the most that a law changes its torque in a tick, as a share of the limit."""
+    return _MAX_CHANGE * (tick_s / TUNED_TICK_S)
+
+
+def pose_problem(vehicle: Vehicle, speeds_m_per_s: Floats, tick_s: float, course: Course) -> Problem:
+    pose = rail_problem if course == "rail" else partial(rough_problem, centreline=course == "centreline")
+    return add_ages(pose(vehicle, speeds_m_per_s, tick_s), vehicle)
 
 
 @lru_cache(maxsize=4)  # a run needs the law twice, and an evaluation for every episode
-def _design(vehicle: Vehicle, top_speed_m_per_s: float, course: Course) -> Design:
-    return design(partial(pose_problem, vehicle, course=course), top_speed_m_per_s)
+def _design(vehicle: Vehicle, top_speed_m_per_s: float, tick_s: float, course: Course) -> Design:
+    return design(partial(pose_problem, vehicle, tick_s=tick_s, course=course), top_speed_m_per_s)
 
 
 @kernel
@@ -192,7 +203,7 @@ def _act(table: Floats, memory: Floats, inputs: Floats, torques_nm: Floats) -> N
     for axle in range(2):
         change_nm = (1 - share) * _dot(table, low, _REGULATOR + axle, memory, _CORRECTED)
         change_nm += share * _dot(table, low + 1, _REGULATOR + axle, memory, _CORRECTED)
-        change_nm = min(max(change_nm, -MAX_CHANGE * limit_nm), MAX_CHANGE * limit_nm)
+        change_nm = min(max(change_nm, -table[0, _LIMITS, _TORQUE_STEP]), table[0, _LIMITS, _TORQUE_STEP])
         torques_nm[axle] = min(max(memory[_ESTIMATE, axle - 2] + change_nm, -limit_nm), limit_nm)
 
 
@@ -202,7 +213,8 @@ def _advance(table: Floats, memory: Floats, inputs: Floats, front_nm: float, rea
     complete, size = _complete(inputs), memory.shape[1]
     if memory[_STATUS, _TRACKING] or not complete:
         _track_covariance(table, memory, _correct_tracked(table, memory, inputs, low), low, share)
-        memory[_STATUS, _TRACKING] = memory[_STATUS, _TRACKING] - 1 if complete else _TRACKED_TICKS
+        ticks_left = memory[_STATUS, _TRACKING] - 1
+        memory[_STATUS, _TRACKING] = ticks_left if complete else table[0, _LIMITS, _TRACKED_TICKS]
     else:
         _correct(table, memory, inputs, low, share)
     memory[_STATUS, _SPEED] = speed

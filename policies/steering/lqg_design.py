@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from math import ceil, log2
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from railloop.policies.steering import lqg_model as m
 
 _SPEEDS = 16
 _SERIES_TERMS = 12
-_HORIZON_DOUBLINGS = 10  # 1024 ticks
+_HORIZON_DOUBLINGS = 10  # of 10 ms, so about 10 s
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ class Weights:
     curvature: float = 0.2  # of the sharpest expected
     drag: float = 0.017
     cant: float = 2e-3
-    # Filter: white process noise, as the standard deviation in each tick.
+    # Filter: white process noise, as the standard deviation in 10 ms.
     torque_noise: float = 0.125
     side_slip: float = 6e-6
     yaw_slip: float = 2e-5
@@ -82,18 +83,18 @@ def design(pose: Callable[[Floats], Problem], top_speed_m_per_s: float) -> Desig
     )
 
 
-def rail_problem(vehicle: Vehicle, speeds: Floats) -> Problem:
+def rail_problem(vehicle: Vehicle, speeds: Floats, tick_s: float) -> Problem:
     """Return the problem of following the rail, alignment errors included."""
-    model, weights = m.tick_model(vehicle, speeds, _SERIES_TERMS), Weights()
+    model, weights = m.tick_model(vehicle, speeds, tick_s, _SERIES_TERMS), Weights()
     size = model.transition.shape[-1]
     costs = _costs(vehicle, model, speeds, weights)
-    variances = _variances(vehicle, speeds, size, weights)
+    variances = _variances(vehicle, speeds, tick_s, size, weights)
     return Problem(model, *costs, *variances, initial_covariance(vehicle, size))
 
 
 def add_ages(problem: Problem, vehicle: Vehicle) -> Problem:
     """Add the age of the vehicle's samples to the problem, as measurement delays."""
-    if not (vehicle.profiler_age_ticks or vehicle.encoder_age_ticks):
+    if not (vehicle.timing.profiler_age_s or vehicle.timing.encoder_age_s):
         return problem
     model, padded, at_rest = m.with_ages(problem.model, vehicle)
     return replace(
@@ -140,9 +141,10 @@ def _costs(vehicle: Vehicle, model: m.TickModel, speeds: Floats, weights: Weight
     errors = np.zeros((len(transition), 7, len(state)))
     errors[:, :2] = state[m.AXLE_Y] / vehicle.half_wheelbase_m / [[weights.front_y], [weights.rear_y]]
     errors[:, 2:4] = yaw / weights.yaw
-    tick = m.TICK_S * (GRAVITY_M_PER_S2 / vehicle.half_wheelbase_m) ** 0.5
+    tick = model.tick_s * (GRAVITY_M_PER_S2 / vehicle.half_wheelbase_m) ** 0.5
     errors[:, 4:6] = (yaw @ transition - yaw) / (weights.yaw_rate * tick)
-    extra_nm = m.extra_torque(vehicle, len(state))
+    # A faster loop sees a curve sooner, and would turn in too early with the same weight.
+    extra_nm = m.extra_torque(vehicle, len(state)) * min(model.tick_s / m.TUNED_TICK_S, 1.0) ** 0.25
     errors[:, 6] = extra_nm / (weights.extra_torque * vehicle.scale * vehicle.torque_limit_nm)
     speed_ratio = np.minimum(speeds[1:] / m.top_speed_for(vehicle), 1.25)
     torque_rate = weights.torque_rate ** (1 - speed_ratio) * weights.torque_rate_at_top_speed**speed_ratio
@@ -153,12 +155,15 @@ def _regulator(problem: Problem) -> Floats:
     """The cost is on the change of torque, not the torque, so a steady curve leaves no offset."""
     command, transition, errors = problem.model.command[1:], _with_torque_held(problem.model), problem.errors
     effort = np.eye(2) / problem.torque_step_nm[:, None, None] ** 2
-    cost = _riccati(transition, command @ np.linalg.solve(effort, command.mT), errors.mT @ errors)
+    reach = command @ np.linalg.solve(effort, command.mT)
+    cost = _riccati(transition, reach, errors.mT @ errors, _HORIZON_DOUBLINGS + _more_doublings(problem))
     gain = -np.linalg.solve(effort + command.mT @ cost @ command, command.mT @ cost @ transition)
     return np.concatenate([gain[:1], gain])  # at rest, use the gain of the lowest speed
 
 
-def _variances(vehicle: Vehicle, speeds: Floats, size: int, weights: Weights) -> tuple[Floats, Floats]:
+def _variances(
+    vehicle: Vehicle, speeds: Floats, tick_s: float, size: int, weights: Weights
+) -> tuple[Floats, Floats]:
     length_m, limit_nm = vehicle.half_wheelbase_m, vehicle.torque_limit_nm
     moving = np.maximum(speeds, speeds[1])
     walk, white = np.zeros((len(speeds), size)), np.zeros(size)
@@ -168,23 +173,27 @@ def _variances(vehicle: Vehicle, speeds: Floats, size: int, weights: Weights) ->
     white[m.MOTOR : m.MOTOR + 2] = weights.torque_noise * limit_nm
     white[[*m.AXLE_Y, d.BODY + d.Y]] = weights.side_slip * length_m
     white[m.AXLE_YAW] = weights.yaw_slip
-    travel = moving * m.TICK_S / length_m
-    noise = m.measurement_noise(vehicle) * np.tile([1, 1, weights.spin_noise_factor], 2)
-    return travel[:, None] * walk**2 + white**2, noise**2
+    travel = moving * tick_s / length_m
+    noise = m.white_noise(vehicle, tick_s) * np.tile([1, 1, weights.spin_noise_factor], 2)
+    return travel[:, None] * walk**2 + white**2 * (tick_s / m.TUNED_TICK_S), noise**2
 
 
 def steady_state_filter(problem: Problem) -> tuple[Floats, Floats]:
     observed = problem.model.measurement
     process, noise = problem.process_variance, problem.measurement_variance
     disturbance = process[:, None, :] * np.eye(process.shape[1])
-    covariance = _riccati(
-        problem.model.transition.mT, observed.T / noise @ observed, disturbance, problem.filter_doublings
-    )
+    doublings = problem.filter_doublings + _more_doublings(problem)
+    covariance = _riccati(problem.model.transition.mT, observed.T / noise @ observed, disturbance, doublings)
     gain = np.linalg.solve(observed @ covariance @ observed.T + np.diag(noise), observed @ covariance).mT
     return np.asarray(gain, np.float64), covariance
 
 
-def _riccati(transition: Floats, reach: Floats, cost: Floats, doublings: int = _HORIZON_DOUBLINGS) -> Floats:
+def _more_doublings(problem: Problem) -> int:
+    """A shorter tick needs more of them, to reach as far in time."""
+    return ceil(log2(m.TUNED_TICK_S / problem.model.tick_s))
+
+
+def _riccati(transition: Floats, reach: Floats, cost: Floats, doublings: int) -> Floats:
     """Solve X = cost + AᵀX(I + reach X)⁻¹A over a long horizon, by doubling, for all speeds at once.
 
     The track's states are not stabilisable, so the infinite-horizon equation has no solution.

@@ -5,7 +5,8 @@ the first profiler to the last, is a Legendre series that slides with the vehicl
 lead profiler's view of a curve reaches each axle when the curve does.
 """
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.polynomial import legendre
@@ -14,10 +15,9 @@ from scipy.linalg import expm
 
 from railloop.models.kernel import Floats
 from railloop.models.steering import dynamics as d
-from railloop.models.vehicle import Vehicle
-from railloop.policies.signals import STEERING
+from railloop.models.vehicle import Vehicle, whole_ticks
 
-TICK_S = 1 / STEERING.rate_hz
+TUNED_TICK_S = 0.01  # what is stated for one tick is for a tick of this length, and is scaled to others
 MEASURED = 6  # y, yaw and spin of the front wheelset, then of the rear
 SHARP_CURVATURE = 1 / 75  # per half wheelbase: R 15 m at 1:5
 _MAX_SIDEWAYS_M_PER_S2 = 1.0
@@ -41,6 +41,9 @@ class TickModel:
     transition: Floats
     command: Floats
     measurement: Floats
+    tick_s: float
+    # From a time within a tick, to the matrix from the state and the torques to the continuous states then.
+    within: Callable[[float], Floats]
 
 
 def top_speed_for(vehicle: Vehicle) -> float:
@@ -53,12 +56,21 @@ def curvature_at(vehicle: Vehicle, speed_m_per_s: float) -> float:
     return min(SHARP_CURVATURE / vehicle.half_wheelbase_m, _MAX_SIDEWAYS_M_PER_S2 / speed_m_per_s**2)
 
 
-def measurement_noise(vehicle: Vehicle) -> Floats:
+def measurement_noise(vehicle: Vehicle, tick_s: float) -> Floats:
     """Return the rms noise of each measurement, with a floor that keeps the filter's gain moderate."""
     profiler_m = max(vehicle.profiler_noise_m, 1e-4 * vehicle.half_wheelbase_m)
     count_rad = 2 * np.pi / min(vehicle.encoder_counts_per_turn, 2**17)
     yaw_rad = profiler_m * 2**0.5 / vehicle.profiler_spacing_m
-    return np.tile([profiler_m / 2**0.5, yaw_rad, count_rad / 12**0.5 / TICK_S], 2)
+    return np.tile([profiler_m / 2**0.5, yaw_rad, count_rad / 12**0.5 / tick_s], 2)
+
+
+def white_noise(vehicle: Vehicle, tick_s: float) -> Floats:
+    """Return the noise that a filter assumes.
+
+    A count gained in one tick is lost in the next, so a shorter tick adds no slow error to a wheel's speed.
+    """
+    shares: Floats = np.tile([1, 1, (tick_s / TUNED_TICK_S) ** 0.5], 2)
+    return measurement_noise(vehicle, tick_s) * shares
 
 
 def extra_torque(vehicle: Vehicle, size: int) -> Floats:
@@ -67,61 +79,91 @@ def extra_torque(vehicle: Vehicle, size: int) -> Floats:
     return np.asarray(state[MOTOR] + state[DRAG] - vehicle.curve_torque_nm(1.0) * state[CURVATURE_AHEAD])
 
 
-def state_size(vehicle: Vehicle, moving: int) -> int:
-    return moving + 2 * max(vehicle.delay_ticks, 1)
+def command_states(vehicle: Vehicle, tick_s: float) -> int:
+    """Return how many states hold commands: those on their way, and at least the last."""
+    ticks, rest_s = whole_ticks(vehicle.timing.delay_s, tick_s)
+    return 2 * max(ticks + bool(rest_s), 1)
 
 
-def tick_model(vehicle: Vehicle, speeds_m_per_s: Floats, series_terms: int) -> TickModel:
+def tick_model(vehicle: Vehicle, speeds_m_per_s: Floats, tick_s: float, series_terms: int) -> TickModel:
     moving = SERIES + series_terms
-    inputs, measurement, series_slide = track_terms(vehicle, series_terms, state_size(vehicle, moving))
+    size = moving + command_states(vehicle, tick_s)
+    inputs, measurement, series_slide = track_terms(vehicle, series_terms, size)
     slide = np.zeros((moving, moving))
     slide[SERIES:, CURVATURE_AHEAD:] = series_slide
-    return discretised_model(vehicle, speeds_m_per_s, inputs, measurement, slide)
+    return discretised_model(vehicle, speeds_m_per_s, tick_s, inputs, measurement, slide)
 
 
 def discretised_model(
-    vehicle: Vehicle, speeds_m_per_s: Floats, inputs: Floats, measurement: Floats, slide: Floats
+    vehicle: Vehicle,
+    speeds_m_per_s: Floats,
+    tick_s: float,
+    inputs: Floats,
+    measurement: Floats,
+    slide: Floats,
 ) -> TickModel:
     """Join the vehicle to a track whose states change by `slide` per metre, with a zero-order hold."""
     moving, size = len(slide), inputs.shape[1]
     rates = np.zeros((len(speeds_m_per_s), moving + 2, moving + 2))
-    own = d.parameters(vehicle)
-    for rate, speed in zip(rates, speeds_m_per_s, strict=True):
-        both = d.jacobian(own, float(speed), d.ROLLING).T
+    for rate, speed, both in zip(rates, speeds_m_per_s, d.linearised(vehicle, speeds_m_per_s), strict=True):
         rate[: d.STATES, :moving] = both[:, d.STATES :] @ inputs[:, :moving]
         rate[: d.STATES, : d.STATES] = both[:, : d.STATES]
         rate[CANT:moving, :moving] = speed * slide[CANT:]
     for axle in range(2):
         rates[:, MOTOR + axle, MOTOR + axle] = -1 / vehicle.motor_lag_s
         rates[:, MOTOR + axle, moving + axle] = 1 / vehicle.motor_lag_s
-        rates[:, MEAN_SPIN + axle, axle * d.AXLE_STATES + d.SPIN] = 1 / TICK_S
+        rates[:, MEAN_SPIN + axle, axle * d.AXLE_STATES + d.SPIN] = 1 / tick_s
+    delay_ticks, switch_s = whole_ticks(vehicle.timing.delay_s, tick_s)
+    due = size - 2 * delay_ticks  # the two columns beyond the state stand for the new command
 
-    # The two columns beyond the state stand for the new command.
+    def within(time_s: float) -> Floats:
+        """Until `switch_s` into the tick, the command before the one that is due still acts."""
+        early_s, step = min(time_s, switch_s), np.zeros((len(rates), moving, size + 2))
+        held = expm(rates * (time_s - early_s))[:, :moving]
+        step[..., due : due + 2] = held[..., moving:]
+        if early_s:
+            held = held[..., :moving] @ expm(rates * early_s)[:, :moving]
+            step[..., due - 2 : due] = held[..., moving:]
+        step[..., :moving] = held[..., :moving]
+        step[..., MEAN_SPIN : MEAN_SPIN + 2] = 0.0
+        return step
+
     step = np.zeros((len(rates), size, size + 2))
-    held = expm(rates * TICK_S)[:, :moving]
-    due = moving if vehicle.delay_ticks else size
-    step[:, :moving, :moving], step[:, :moving, due : due + 2] = held[..., :moving], held[..., moving:]
-    step[:, :, MEAN_SPIN : MEAN_SPIN + 2] = 0.0
-    step[:, moving:, moving + 2 :] = np.eye(size - moving)
-    return TickModel(step[..., :size], step[..., size:], measurement)
+    step[:, :moving], step[:, moving:, moving + 2 :] = within(tick_s), np.eye(size - moving)
+    return TickModel(step[..., :size], step[..., size:], measurement, tick_s, within)
 
 
 def with_ages(model: TickModel, vehicle: Vehicle) -> tuple[TickModel, Floats, Floats]:
-    """Put the delayed measurements into the state, before the commands.
+    """Put the samples that are on their way into the state, before the commands.
 
     Also return two matrices from the old state to the new: with those at zero, and with them as at rest.
     """
-    ages = np.tile([vehicle.profiler_age_ticks] * 2 + [vehicle.encoder_age_ticks], 2)
+    _, profiler_s, encoder_s = vehicle.timing
+    ages = [whole_ticks(age_s, model.tick_s) for age_s in (profiler_s, profiler_s, encoder_s) * 2]
     size = model.measurement.shape[1]
-    first, channels = size - state_size(vehicle, 0), np.repeat(range(MEASURED), ages)
+    first = size - command_states(vehicle, model.tick_s)
+    channels = np.repeat(range(MEASURED), [ticks + bool(rest_s) for ticks, rest_s in ages])
     padded = np.insert(np.eye(size), [first] * len(channels), 0.0, axis=0)
-    transition = padded @ model.transition @ padded.T
+    transition, command = padded @ model.transition @ padded.T, padded @ model.command
     observed = model.measurement @ padded.T
     at_rest = padded.copy()
     for state, channel in enumerate(channels, first):
         transition[:, state], at_rest[state] = observed[channel], model.measurement[channel]
         observed[channel] = np.arange(len(padded)) == state
-    return TickModel(transition, padded @ model.command, observed), padded, at_rest
+
+    # A sample that is no whole number of ticks old is taken within a tick.
+    taken = {rest_s: model.within(model.tick_s - rest_s) for rest_s in {age[1] for age in ages} if rest_s}
+    for channel, (_, rest_s) in enumerate(ages):
+        if rest_s:
+            state = first + channels.tolist().index(channel)
+            sample = model.measurement[channel, :first] @ taken[rest_s]
+            transition[:, state], command[:, state] = sample[:, :size] @ padded.T, sample[:, size:]
+            if channel % 3 == 2:  # the spin after this sample is kept, and counts towards the next one
+                kept = MEAN_SPIN + channel // 3
+                transition[:, kept] -= transition[:, state]
+                command[:, kept] -= command[:, state]
+                transition[:, state, kept] = 1.0
+    return replace(model, transition=transition, command=command, measurement=observed), padded, at_rest
 
 
 def track_terms(vehicle: Vehicle, terms: int, size: int) -> tuple[Floats, Floats, Floats]:

@@ -23,18 +23,18 @@ class RoughWeights:
     rear_rail_y: float
     yaw: float
     extra_torque: float  # at the front, beyond what the curve needs
-    torque_step: float  # in one tick
+    torque_step: float  # in 10 ms
     # Filter: random walks, as the standard deviation after one half wheelbase of travel.
     curvature: float
     curvature_ramp: float
     cant_ramp: float
     drag: float
-    # Filter: white process noise, as the standard deviation in each tick.
+    # Filter: white process noise, as the standard deviation in 10 ms.
     torque_noise: float
     spin_noise: float  # of the wheels' own speed: it stands for errors in creep and conicity
 
 
-_SLIP = 1e-6  # of each offset and yaw in a tick
+_SLIP = 1e-6  # of each offset and yaw in 10 ms
 # The weights were tuned by search at these shares of the top speed, and blend in between.
 _SHARES = (0.25, 2 / 3, 0.82, 0.95)
 _CENTRELINE = {
@@ -69,16 +69,17 @@ _RAIL = {
 }
 
 
-def rough_problem(vehicle: Vehicle, speeds: Floats, *, centreline: bool) -> Problem:
-    model, moving = r.rough_model(vehicle, speeds, centreline=centreline), np.maximum(speeds, speeds[1])
+def rough_problem(vehicle: Vehicle, speeds: Floats, tick_s: float, *, centreline: bool) -> Problem:
+    model = r.rough_model(vehicle, speeds, tick_s, centreline=centreline)
+    moving = np.maximum(speeds, speeds[1])
     each = [_weights(share, centreline) for share in moving / m.top_speed_for(vehicle)]
     process = [_variances(vehicle, model, *pair) for pair in zip(moving, each, strict=True)]
     return Problem(
         model.tick,
         np.array([_errors(vehicle, model, own) for own in each[1:]]),
-        vehicle.torque_limit_nm * np.array([own.torque_step for own in each[1:]]),
+        vehicle.torque_limit_nm * np.array([own.torque_step for own in each[1:]]) * (tick_s / m.TUNED_TICK_S),
         np.array(process),
-        m.measurement_noise(vehicle) ** 2,
+        m.white_noise(vehicle, tick_s) ** 2,
         initial_covariance(vehicle, len(process[0])) + model.alignment_covariance,
         start_speed=-1,  # a slower filter expects steep transitions, and would take misalignment for one
         filter_doublings=15,  # at a crawl, the longest wave takes minutes to pass
@@ -100,6 +101,8 @@ def _errors(vehicle: Vehicle, model: r.RoughModel, weights: RoughWeights) -> Flo
 
 def _variances(vehicle: Vehicle, model: r.RoughModel, speed_m_per_s: float, weights: RoughWeights) -> Floats:
     length_m, limit_nm = vehicle.half_wheelbase_m, vehicle.torque_limit_nm
+    tick_s = model.tick.tick_s
+    ticks = tick_s / m.TUNED_TICK_S
     walk, white = np.zeros((2, model.rail_y.shape[1]))
     walk[m.CURVATURE_AHEAD] = weights.curvature / length_m
     walk[r.CURVATURE_RAMP] = weights.curvature_ramp / length_m**2
@@ -108,6 +111,7 @@ def _variances(vehicle: Vehicle, model: r.RoughModel, speed_m_per_s: float, weig
     walk[m.DRAG : m.DRAG + 2] = weights.drag * limit_nm
     white[m.MOTOR : m.MOTOR + 2] = weights.torque_noise * limit_nm
     white[m.MEAN_SPIN : m.MEAN_SPIN + 2] = weights.spin_noise * speed_m_per_s / vehicle.wheel_radius_m
+    white[m.MEAN_SPIN : m.MEAN_SPIN + 2] /= ticks  # a mean over a shorter time varies more
     white[[*m.AXLE_Y, d.BODY + d.Y]] = _SLIP * length_m
     white[m.AXLE_YAW] = _SLIP
-    return speed_m_per_s * m.TICK_S / length_m * walk**2 + white**2
+    return speed_m_per_s * tick_s / length_m * walk**2 + white**2 * ticks

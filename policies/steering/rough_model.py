@@ -40,8 +40,8 @@ class RoughModel:
     alignment_covariance: Floats  # of the state, with nothing measured
 
 
-def rough_model(vehicle: Vehicle, speeds_m_per_s: Floats, *, centreline: bool) -> RoughModel:
-    size = m.state_size(vehicle, MOVING)
+def rough_model(vehicle: Vehicle, speeds_m_per_s: Floats, tick_s: float, *, centreline: bool) -> RoughModel:
+    size = MOVING + m.command_states(vehicle, tick_s)
     inputs, measurement, curve_slide = m.track_terms(vehicle, _CURVE_TERMS, size)
     arm_m, reach_m, state = vehicle.half_wheelbase_m, vehicle.profiler_spacing_m / 2, np.eye(size)
 
@@ -73,7 +73,7 @@ def rough_model(vehicle: Vehicle, speeds_m_per_s: Floats, *, centreline: bool) -
     noise = roughness * np.diag(state[SHAPING, rough])
     covariance[rough, rough] = solve_continuous_lyapunov(slide[rough, rough], -noise)
     rail_y = state[m.AXLE_Y] - [alignment(arm_m), alignment(-arm_m)]
-    tick = m.discretised_model(vehicle, speeds_m_per_s, inputs, measurement, slide)
+    tick = m.discretised_model(vehicle, speeds_m_per_s, tick_s, inputs, measurement, slide)
     return RoughModel(tick, rail_y, roughness, covariance)
 
 

@@ -26,10 +26,10 @@ class SteeringTarget(PolicyTarget):
 
     def law(self, name: str) -> Policy:
         if name == "passive":
-            return Passive(STEERING)
+            return Passive(self.law_signals)
         from railloop.policies.steering.lqg import Lqg
 
-        return Lqg(self.vehicle, self.top_speed_m_per_s, course=self.course)
+        return Lqg(self.vehicle, self.top_speed_m_per_s, self.course, self.rate_hz)
 
     def network_path(self, name: str) -> Path:
         if name == "hinf":

@@ -92,6 +92,8 @@ class Devices:
             self.host.close()
         finally:
             self._claims.close()
+            if hasattr(self.world, "close"):
+                self.world.close()
 
     def __enter__(self) -> "Devices":
         return self

@@ -9,6 +9,8 @@ from railloop.models.steering.devices import ENCODERS, PROFILERS, WHEELS
 
 
 class Miswiring(Settings):
+    """Devices that are reversed, misplaced or swapped."""
+
     gains: dict[str, float] = Field(default_factory=dict, description="by device; -1 is mounted backwards")
     shifts_m: dict[str, float] = Field(default_factory=dict, description="of profilers from their places")
     swapped: list[list[str]] = Field(default_factory=list, description="pairs of profilers, or of drives")
@@ -16,8 +18,8 @@ class Miswiring(Settings):
     @model_validator(mode="after")
     def _check(self) -> "Miswiring":
         for key, allowed in (("gains", (*PROFILERS, *WHEELS, *ENCODERS)), ("shifts_m", PROFILERS)):
-            if strangers := set(getattr(self, key)) - set(allowed):
-                raise ValueError(f"{key}: {min(strangers)} is not one of {', '.join(allowed)}")
+            if unknown := set(getattr(self, key)) - set(allowed):
+                raise ValueError(f"{key}: {min(unknown)} is not one of {', '.join(allowed)}")
         for pair in self.swapped:
             if len(pair) != 2 or not (set(pair) <= set(PROFILERS) or set(pair) <= set(WHEELS)):
                 raise ValueError(f"swapped: {pair} is not two profilers or two drives")

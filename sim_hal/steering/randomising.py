@@ -16,8 +16,8 @@ FACTORS = {
     ("conicity",): (0.5, 2.0),
     ("profiler_noise_m",): (0.5, 2.0),
 }
-LATE_SHARE = 0.5  # of the vehicles have one more tick of delay
-_MOST = {"friction": 1.0, "conicity": 1.0, "profiler_noise_m": 0.01}
+LATE_SHARE = 0.5  # of the vehicles have 10 ms more delay
+_MAX = {"friction": 1.0, "conicity": 1.0, "profiler_noise_m": 0.01}
 
 
 def randomised(vehicle: Vehicle, random: np.random.Generator, spread: float = 1.0) -> Vehicle:
@@ -25,6 +25,6 @@ def randomised(vehicle: Vehicle, random: np.random.Generator, spread: float = 1.
     changes: dict[str, float] = {}
     for (keys, (low, high)), draw in zip(FACTORS.items(), random.random(len(FACTORS)).tolist(), strict=True):
         factor = (low * (high / low) ** draw) ** spread
-        changes |= {key: min(getattr(vehicle, key) * factor, _MOST.get(key, np.inf)) for key in keys}
-    changes["delay_ticks"] = vehicle.delay_ticks + int(random.random() < LATE_SHARE * spread)
-    return vehicle.model_copy(update=changes)
+        changes |= {key: min(getattr(vehicle, key) * factor, _MAX.get(key, np.inf)) for key in keys}
+    late = random.random() < LATE_SHARE * spread
+    return (vehicle.delayed() if late else vehicle).model_copy(update=changes)

@@ -1,6 +1,6 @@
 """What only the simulator needs to know."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import Field
 
@@ -11,6 +11,10 @@ Datum = Literal["rail", "centreline"]
 
 
 class Simulation(Settings):
+    """The plant, how a run starts, and the flaws of the scans."""
+
+    model: str = Field("linear", min_length=1, description="the plant: linear, or the name of a plug-in")
+    options: dict[str, Any] = Field(default_factory=dict, description="that plant's own settings")
     datum: Datum = Field(
         "rail",
         description="what is sensed and scored: the rail, or the centreline that only a simulator knows",

@@ -19,19 +19,18 @@ from railloop.models.steering.track import Track
 from railloop.models.vehicle import Vehicle
 from railloop.sim_hal.steering.stepping import (
     MAX_WHEEL_SPEED_RAD_PER_S,
-    STEP_S,
     Plant,
     drive,
     integrate,
     read_track,
     refresh_step_matrix,
     resistance_n,
-    score_step,
+    trace_step,
     travel,
 )
 
 _PASSES = 4  # towards the force that the law gives for the slide which that force leaves
-_LEAST_CREEPAGE = 1e-9
+_MIN_CREEPAGE = 1e-9
 
 
 def grip_table(track: Track, vehicle: Vehicle) -> Floats:
@@ -62,9 +61,9 @@ def _exert(plant: Plant, p: Parameters, axle: int, left_n: float, right_n: float
         plant.rate[column] += rate
         for row in range(d.STATES):
             plant.state[row] += plant.step_matrix[column, row] * rate
-    _speed_up(plant, STEP_S * (left_n + right_n) / p.mass_kg)
+    _speed_up(plant, plant.step_s * (left_n + right_n) / p.mass_kg)
     rim_mass_kg = p.wheel_spin_inertia_kg_m2 / p.wheel_radius_m**2
-    plant.axle_slide_m_per_s[axle] -= STEP_S * (left_n + right_n) / 2 / rim_mass_kg
+    plant.axle_slide_m_per_s[axle] -= plant.step_s * (left_n + right_n) / 2 / rim_mass_kg
 
 
 @kernel
@@ -78,7 +77,7 @@ def _speed_up(plant: Plant, gain_m_per_s: float) -> None:
 @kernel
 def _damping(p: Parameters, grip: Floats, speed: float, along: float, across: float) -> float:
     """Return a wheel's force over its slide speed. Both directions share the grip."""
-    creepage = max(math.sqrt(along * along + across * across) / speed, _LEAST_CREEPAGE)
+    creepage = max(math.sqrt(along * along + across * across) / speed, _MIN_CREEPAGE)
     return float(p.wheel_load_n * creep_force_share(creepage, speed, grip[1], grip[2]) / (creepage * speed))
 
 
@@ -91,8 +90,8 @@ def _settle_contact(plant: Plant, p: Parameters, axle: int, grip: Floats) -> flo
     # The slide that one step of one newton takes from its own wheel, from the other, and sideways.
     yawing = p.half_gauge_m**2 * plant.step_matrix[at + d.YAW_RATE, at + d.YAW_RATE]
     yawing /= p.wheelset_yaw_inertia_kg_m2
-    other = 2 * STEP_S / p.mass_kg - yawing
-    own = other + 2 * yawing + STEP_S * p.wheel_radius_m**2 / p.wheel_spin_inertia_kg_m2
+    other = 2 * plant.step_s / p.mass_kg - yawing
+    own = other + 2 * yawing + plant.step_s * p.wheel_radius_m**2 / p.wheel_spin_inertia_kg_m2
     sideways = plant.step_matrix[at + d.Y_RATE, at + d.Y_RATE] / p.wheelset_mass_kg
     forces_n = plant.contact_n[axle]
     left = plant.axle_slide_m_per_s[axle] + along * speed
@@ -126,7 +125,7 @@ def _turn_motors(plant: Plant, p: Parameters, decay: float) -> None:
             plant.command_nm[wheel] = 0.0
     drive(plant, p, decay)
     for wheel in range(4):
-        gain_rad_per_s = STEP_S * plant.mean_torque_nm[wheel] / p.wheel_spin_inertia_kg_m2
+        gain_rad_per_s = plant.step_s * plant.mean_torque_nm[wheel] / p.wheel_spin_inertia_kg_m2
         plant.axle_slide_m_per_s[wheel // 2] += gain_rad_per_s * p.wheel_radius_m / 2
 
 
@@ -136,15 +135,14 @@ def slide(
     vehicle: NDArray[np.void],
     pieces: Floats,
     waves: Waves,
-    scores: NDArray[np.void],
     grips: Floats,
-    steps: int,
+    trace: Floats,
 ) -> None:
-    """Take `steps` steps with the commands held."""
+    """Take a step for each row of the trace, with the commands held."""
     plant: Plant = plants[0]
     p: Parameters = vehicle[0]
-    decay = math.exp(-STEP_S / p.motor_lag_s)
-    for _ in range(steps):
+    decay = math.exp(-plant.step_s / p.motor_lag_s)
+    for step in range(len(trace)):
         before_m_per_s = plant.speed_m_per_s
         _turn_motors(plant, p, decay)
         # With the contact left out, the step's matrix does not depend on speed.
@@ -152,7 +150,7 @@ def slide(
         refresh_step_matrix(plant, vehicle, 1.0, no_contact)
         derivative(p, before_m_per_s, no_contact, plant.state, plant.inputs, plant.rate)
         integrate(plant)
-        _speed_up(plant, -STEP_S * resistance_n(p, before_m_per_s) / p.mass_kg)
+        _speed_up(plant, -plant.step_s * resistance_n(p, before_m_per_s) / p.mass_kg)
         for axle in range(2):
             forces_n = plant.contact_n[axle]
             _exert(plant, p, axle, forces_n[0], forces_n[1], forces_n[2])
@@ -161,6 +159,6 @@ def slide(
             at_m = plant.position_m - axle * 2 * p.half_wheelbase_m
             grip = grips[piece_at(grips, at_m % plant.lap_m if plant.lap_m else at_m)]
             wear_n = _settle_contact(plant, p, axle, grip)
-        score_step(plant, pieces, scores, wear_n)
+        trace_step(plant, trace[step], wear_n)
         travel(plant, p, before_m_per_s)
         read_track(plant, p, pieces, waves)

@@ -10,11 +10,10 @@ from railloop.models.kernel import Floats, kernel
 from railloop.models.steering import dynamics as d
 from railloop.models.steering.dynamics import Contact, Parameters, creepages, derivative, jacobian
 from railloop.models.steering.geometry import Waves, alignment_at, bend_m, shape_at
-from railloop.models.steering.score import add_sample
 from railloop.models.vehicle import GRAVITY_M_PER_S2, ROLLING_RESISTANCE
 from railloop.sim_hal.exponential import exponential_integral
 
-STEP_S = 0.001
+STEP_S = 0.001  # the longest step
 # The step's matrix is kept while speed and grip stay within this share of the values it was made for.
 _REUSE_TOLERANCE = 1e-3
 # Faster than any drive turns a wheel; keeps a runaway finite.
@@ -26,29 +25,34 @@ _NODES_KEPT = 64
 # Wheels and profilers go front left or lead, front right or trail, then the same at the rear.
 PLANT = np.dtype(
     [
+        # The fields of a PlantState come first, in its order.
+        ("position_m", np.float64),
+        ("speed_m_per_s", np.float64),
+        ("y_m", np.float64, 2),
+        ("yaw_rad", np.float64, 2),
+        ("wheel_angle_rad", np.float64, 4),
+        ("torque_nm", np.float64, 4),
+        ("wear_n", np.float64),
+        ("rail_y_m", np.float64, 2),
+        ("rail_offset_m", np.float64, 4),
+        ("slide_m_per_s", np.float64, 4),
+        ("body_acceleration_m_per_s2", np.float64),
         ("state", np.float64, d.STATES),
         ("inputs", np.float64, d.INPUTS),
         ("rate", np.float64, d.STATES),
-        ("position_m", np.float64),  # of the front axle
-        ("speed_m_per_s", np.float64),
         ("command_nm", np.float64, 4),
-        ("torque_nm", np.float64, 4),
         ("mean_torque_nm", np.float64, 4),  # over the last step
-        ("slide_m_per_s", np.float64, 4),  # of each tread, backwards over the rail
         # These three are used only where wheels can slide.
         ("axle_slide_m_per_s", np.float64, 2),  # the mean of its two wheels'
         ("contact_n", np.float64, (2, 3)),  # along the rail at each wheel, then across it at both
         ("quick_stop_nm_s_per_m", np.float64, 4),
-        ("wheel_angle_rad", np.float64, 4),
-        ("rail_offset_m", np.float64, 4),  # as each profiler would read it without noise
-        ("y_m", np.float64, 2),  # from the datum
-        ("yaw_rad", np.float64, 2),
-        ("rail_y_m", np.float64, 2),
         ("centreline", np.float64),  # 1 if that is the datum
         ("node_spacing_m", np.float64),
         ("nodes", np.float64, (_NODES_KEPT, 3)),  # each one's number, alignment and slope
         ("on_flange", np.float64, 2),
         ("lap_m", np.float64),  # 0 on an open track
+        # These come last, and are kept for each length of step.
+        ("step_s", np.float64),
         ("step_matrix", np.float64, (d.STATES, d.STATES)),
         ("step_matrix_for", np.float64, 5),  # speed, then contact
     ]
@@ -119,7 +123,7 @@ def _grip(plant: Plant, p: Parameters, axle: int) -> tuple[float, float]:
 @kernel
 def drive(plant: Plant, p: Parameters, decay: float) -> float:
     """Move the motors on, set the steering torques and return the traction force."""
-    mean_decay = (1 - decay) * p.motor_lag_s / STEP_S
+    mean_decay = (1 - decay) * p.motor_lag_s / plant.step_s
     plant.inputs[d.TORQUE], plant.inputs[d.AXLE_INPUTS + d.TORQUE] = p.drag_nm, 0.0
     traction_n, limit_n = 0.0, p.friction * p.wheel_load_n
     for wheel in range(4):
@@ -141,7 +145,7 @@ def refresh_step_matrix(plant: Plant, vehicle: NDArray[np.void], speed: float, c
         allowed = _REUSE_TOLERANCE * max(abs(wanted[index]), floor)
         stale |= abs(plant.step_matrix_for[index] - wanted[index]) > allowed
     if stale:
-        exponential_integral(jacobian(vehicle, speed, contact)[: d.STATES], STEP_S, plant.step_matrix)
+        exponential_integral(jacobian(vehicle, speed, contact)[: d.STATES], plant.step_s, plant.step_matrix)
         for index in range(5):
             plant.step_matrix_for[index] = wanted[index]
 
@@ -162,47 +166,43 @@ def resistance_n(p: Parameters, speed: float) -> float:
 
 @kernel
 def travel(plant: Plant, p: Parameters, before_m_per_s: float) -> None:
-    travel_m = STEP_S * (before_m_per_s + plant.speed_m_per_s) / 2
+    travel_m = plant.step_s * (before_m_per_s + plant.speed_m_per_s) / 2
     plant.position_m += travel_m
     for wheel in range(4):
         spin = plant.state[wheel // 2 * d.AXLE_STATES + d.SPIN] * (1 - 2 * (wheel % 2))
-        turned_m = travel_m + STEP_S * plant.axle_slide_m_per_s[wheel // 2]
-        plant.wheel_angle_rad[wheel] += turned_m / p.wheel_radius_m + spin * STEP_S
+        turned_m = travel_m + plant.step_s * plant.axle_slide_m_per_s[wheel // 2]
+        plant.wheel_angle_rad[wheel] += turned_m / p.wheel_radius_m + spin * plant.step_s
 
 
 @kernel
-def score_step(plant: Plant, pieces: Floats, scores: NDArray[np.void], wear_n: float) -> None:
-    y_m, torque_nm = (plant.y_m[0], plant.y_m[1]), (plant.torque_nm[0] - plant.torque_nm[1]) / 2
-    add_sample(scores, pieces, plant.position_m, y_m, plant.yaw_rad[0], torque_nm, wear_n)
-    # Off the scored track only flange contacts count, and those are always against the rail.
-    add_sample(scores[1:], pieces, -1.0, (plant.rail_y_m[0], plant.rail_y_m[1]), 0.0, 0.0, 0.0)
+def trace_step(plant: Plant, row: Floats, wear_n: float) -> None:
+    """Write a row of what `Plant.step` returns."""
+    row[0], row[1], row[2] = plant.position_m, plant.y_m[0], plant.y_m[1]
+    row[3], row[4], row[5] = plant.rail_y_m[0], plant.rail_y_m[1], plant.yaw_rad[0]
+    row[6] = (plant.torque_nm[0] - plant.torque_nm[1]) / 2
+    row[7] = plant.wear_n = wear_n
 
 
 @kernel
 def _roll(plant: Plant, p: Parameters, traction_n: float) -> None:
     speed = plant.speed_m_per_s
     fastest = MAX_WHEEL_SPEED_RAD_PER_S * p.wheel_radius_m
-    gain = STEP_S * (traction_n - resistance_n(p, speed)) / p.rolling_mass_kg
+    gain = plant.step_s * (traction_n - resistance_n(p, speed)) / p.rolling_mass_kg
     plant.speed_m_per_s = min(max(speed + gain, -fastest), fastest)
     travel(plant, p, speed)
 
 
 @kernel
 def advance(
-    plants: NDArray[np.void],
-    vehicle: NDArray[np.void],
-    pieces: Floats,
-    waves: Waves,
-    scores: NDArray[np.void],
-    steps: int,
+    plants: NDArray[np.void], vehicle: NDArray[np.void], pieces: Floats, waves: Waves, trace: Floats
 ) -> None:
-    """Take `steps` steps with the commands held, then set what the profilers face."""
+    """Take a step for each row of the trace, with the commands held. Then complete the plant's truth."""
     plant: Plant = plants[0]
     p: Parameters = vehicle[0]
-    decay = math.exp(-STEP_S / p.motor_lag_s)
-    for _ in range(steps):
+    decay = math.exp(-plant.step_s / p.motor_lag_s)
+    for step in range(len(trace)):
         (front_grip, wear_n), (rear_grip, _) = _grip(plant, p, 0), _grip(plant, p, 1)
-        score_step(plant, pieces, scores, wear_n)
+        trace_step(plant, trace[step], wear_n)
         traction_n = drive(plant, p, decay)
         contact = (front_grip, rear_grip, plant.on_flange[0], plant.on_flange[1])
         refresh_step_matrix(plant, vehicle, plant.speed_m_per_s, contact)
@@ -210,8 +210,9 @@ def advance(
         integrate(plant)
         _roll(plant, p, traction_n)
         read_track(plant, p, pieces, waves)
-    if steps == 0:
+    if len(trace) == 0:
         read_track(plant, p, pieces, waves)
+    plant.body_acceleration_m_per_s2 = plant.rate[d.BODY + d.Y_RATE]
     for wheel in range(4):
         alignment_m = plant.inputs[wheel // 2 * d.AXLE_INPUTS + d.ALIGNMENT]
         along = creepages(p, plant.speed_m_per_s, plant.state, wheel // 2, alignment_m)[0]

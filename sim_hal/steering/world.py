@@ -17,15 +17,17 @@ from railloop.sim_hal.devices import AngleDistortion, SimulatedDrive, SimulatedS
 from railloop.sim_hal.faults import Fault, faults_of
 from railloop.sim_hal.steering.devices import FEEDBACK_KINDS, WheelDrive
 from railloop.sim_hal.steering.miswiring import Miswiring
-from railloop.sim_hal.steering.plant import SteeringPlant
 from railloop.sim_hal.steering.scanner import Scanner
 from railloop.sim_hal.steering.settings import Simulation
+from railloop.sim_hal.steering.simulated_vehicle import SimulatedVehicle
 
 _QUICK_STOP_GAIN_PER_S = 15.0
 PUSH_M_PER_S = 0.5
 
 
 class SteeringWorld:
+    """The `World` of the steering loop. An emulator steps it several times in a tick."""
+
     truth_columns = (
         *(f"{axle}_{name}" for name in ("y_m", "yaw_rad") for axle in AXLES),
         "position_m",
@@ -48,28 +50,21 @@ class SteeringWorld:
         point_sensors: Sequence[str] = (),
     ) -> None:
         track_random, sensor_random = np.random.default_rng(seed).spawn(2)
-        start_speed = settings.start_speed_m_per_s
-        self._new_plant = partial(
-            SteeringPlant,
-            vehicle,
-            track,
-            track_random,
-            track_speed_m_per_s=speed_m_per_s,
-            start_speed_m_per_s=speed_m_per_s if start_speed is None else start_speed,
-            start_offset_m=settings.start_offset_m,
-            datum=settings.datum,
-            tick_s=tick_s,
-            steps_per_tick=steps_per_tick,
-        )
         step_s = tick_s / steps_per_tick
-        self.plant = self._new_plant()
+        if steps_per_tick > 1:  # an emulator's samples grow old on the wire
+            vehicle = vehicle.replace(profiler_age_ticks=0, encoder_age_ticks=0)
+        self._settings, self._timing = settings, vehicle.timing
+        self._new_plant = partial(
+            SimulatedVehicle, vehicle, track, random=track_random, speed_m_per_s=speed_m_per_s, tick_s=step_s
+        )
+        self.plant = self._new_plant(settings)
         self._scanner = Scanner(vehicle.scale, vehicle.profiler_noise_m, settings, sensor_random)
-        self._scanner.scan(self.plant.rail_offset_m)  # compiles it now, and not in a tick
+        self._scanner.scan(np.zeros(4))  # compiles it now, and not in a tick
         self._count_rad = 2 * math.pi / vehicle.encoder_counts_per_turn
         self._quick_stop_nm_s_per_m = (
             _QUICK_STOP_GAIN_PER_S * vehicle.rolling_mass_kg * vehicle.wheel_radius_m / 4
         )
-        self._step_s, self._episodes = step_s, settings.episodes
+        self._step_s = step_s
         self._tick, self._fresh = 0, True
         self._scores: list[Metrics] = []
         self._miswired = settings.miswiring.matrices() if settings.miswiring != Miswiring() else None
@@ -104,21 +99,22 @@ class SteeringWorld:
             self._step()
         self._tick, self._fresh = tick, False
         plant, x_m, count_rad = self.plant, self._scanner.x_m, self._count_rad
-        (offsets_m, angles_rad), torques_nm = plant.sensed(), plant.torque_nm
-        scan_at_s, angle_at_s = now_s - plant.profiler_age_s, now_s - plant.encoder_age_s
+        (offsets_m, angles_rad), torques_nm = plant.sensed(), plant.state.torque_nm
+        scan_at_s, angle_at_s = now_s - self._timing.profiler_age_s, now_s - self._timing.encoder_age_s
         if self._miswired:
             to_offsets, shifts_m, to_angles, to_torques = self._miswired
-            offsets_m, angles_rad = to_offsets @ offsets_m + shifts_m, to_angles @ angles_rad
-            torques_nm = np.sign(to_torques) @ torques_nm
+            offsets_m = (to_offsets @ offsets_m + shifts_m).tolist()
+            angles_rad = (to_angles @ angles_rad).tolist()
+            torques_nm = (np.sign(to_torques) @ torques_nm).tolist()
         self._offsets_m = offsets_m
-        for profiler, z_m in zip(self.profilers, self._scanner.scan(offsets_m), strict=True):
+        for profiler, z_m in zip(self.profilers, self._scanner.scan(np.array(offsets_m)), strict=True):
             profiler.sample = Scan(x_m, z_m, scan_at_s)
         for index in self._point_sensors:
             point_m = np.array([[offsets_m[index] + self._point_noise_m()], [0.0]], np.float32)
             self.profilers[index].sample = Scan(point_m[0], point_m[1], scan_at_s)
-        for encoder, angle_rad in zip(self.encoders, angles_rad.tolist(), strict=True):
+        for encoder, angle_rad in zip(self.encoders, angles_rad, strict=True):
             encoder.sample = EncoderSample(angle_rad // count_rad * count_rad, angle_at_s)
-        for drive, torque_nm in zip(self.drives, torques_nm.tolist(), strict=True):
+        for drive, torque_nm in zip(self.drives, torques_nm, strict=True):
             drive.sample = DriveSample(torque_nm, True, False, False, now_s)
         for inject_faults in self._fault_injectors:
             inject_faults(self.script_s)
@@ -132,11 +128,11 @@ class SteeringWorld:
 
     def _step(self) -> None:
         plant = self.plant
-        braking_nm = [-self._quick_stop_nm_s_per_m * plant.speed_m_per_s] * 4
-        if plant.wheels_slide:
+        braking_nm = [-self._quick_stop_nm_s_per_m * plant.state.speed_m_per_s] * 4
+        if getattr(plant.model, "wheels_slide", False):
             stopping = np.array([drive.mode == DriveMode.QUICK_STOP for drive in self.drives])
             wheels = (self._miswired[3].T != 0) @ stopping if self._miswired else stopping
-            plant.quick_stop_nm_s_per_m[:] = self._quick_stop_nm_s_per_m * wheels
+            plant.model.set_quick_stop(self._quick_stop_nm_s_per_m * wheels)
         if self._miswired:
             to_torques = self._miswired[3]
             own_nm = map(SimulatedDrive.torque_nm, self.drives, np.sign(to_torques) @ braking_nm)
@@ -144,8 +140,8 @@ class SteeringWorld:
         else:
             plant.tick(list(map(SimulatedDrive.torque_nm, self.drives, braking_nm)))
         if self._push_m:
-            most_m = PUSH_M_PER_S * self._step_s
-            plant.push(step_m := min(max(self._push_m, -most_m), most_m))
+            max_m = PUSH_M_PER_S * self._step_s
+            plant.push(step_m := min(max(self._push_m, -max_m), max_m))
             self._push_m -= step_m
 
     def push(self, distance_m: float) -> None:
@@ -154,20 +150,28 @@ class SteeringWorld:
 
     def put_back(self) -> None:
         """Carry the vehicle to the start, and leave it at rest. Its wheels do not turn on the way."""
-        angles_rad, self.plant = self.plant.wheel_angle_rad, self._new_plant(start_speed_m_per_s=0.0)
-        self.plant.wheel_angle_rad[:] = angles_rad
+        angles_rad = np.add(self.plant.state.wheel_angle_rad, self.plant.encoder_zeros_rad or 0.0)
+        self._restart(self._settings.model_copy(update={"start_speed_m_per_s": 0.0}))
+        self.plant.encoder_zeros_rad = np.subtract(angles_rad, self.plant.state.wheel_angle_rad).tolist()
+
+    def _restart(self, settings: Simulation) -> None:
+        old, self.plant = self.plant, self._new_plant(settings)
+        old.close()
+
+    def close(self) -> None:
+        self.plant.close()
 
     def truth(self) -> list[float]:
-        plant = self.plant
-        pose = [*plant.y_m.tolist(), *plant.yaw_rad.tolist()]
-        slides = plant.slide_m_per_s.tolist()
-        return [*pose, plant.position_m, plant.speed_m_per_s, *slides, plant.flange_contacts]
+        now = self.plant.state
+        travel = now.position_m, now.speed_m_per_s
+        return [*now.y_m, *now.yaw_rad, *travel, *now.slide_m_per_s, self.plant.flange_contacts]
 
     def next_episode(self) -> bool:
-        if len(self._scores) + 1 == self._episodes:
+        if len(self._scores) + 1 == self._settings.episodes:
             return False
         self._scores.append(self.plant.metrics())
-        self.plant, self._fresh = self._new_plant(), True
+        self._restart(self._settings)
+        self._fresh = True
         return True
 
     def metrics(self) -> Metrics:

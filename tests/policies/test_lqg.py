@@ -4,15 +4,21 @@ import math
 import numpy as np
 import pytest
 
+from railloop.calibration.steering.wheelset import wheelset_pose
 from railloop.hal.errors import InputError
 from railloop.models.steering.track import Section, Track
 from railloop.models.vehicle import Vehicle
 from railloop.policies.policy import Policy
 from railloop.policies.steering.lqg import Lqg
+from railloop.policies.steering.lqg_model import tick_model, with_ages
+from railloop.runtime.core.loop import Order
+from railloop.sim_hal.steering.settings import Simulation
+from railloop.sim_hal.steering.simulated_vehicle import SimulatedVehicle
 from railloop.training.steering.trials import Trial, drive
 
 VEHICLE = Vehicle()
 EARLY_CURVE = Track(sections=[Section(length_m=3), Section(length_m=9, radius_m=15)])
+SHORT = Track(sections=[Section(length_m=4.5), Section(length_m=2, radius_m=15)])
 FRONT_POSE, REAR_POSE, ENCODERS = [0, 1, 3, 4], [6, 7, 9, 10], [2, 5, 8, 11, 12]
 
 
@@ -21,7 +27,7 @@ class Interfered(Policy):
 
     def __init__(self, ticks, hidden=(), overrule=None):
         self.law, self.ticks, self.hidden, self.overrule = Lqg(VEHICLE), ticks, list(hidden), overrule
-        self.tick, self.last = 0, np.zeros(2)
+        self.tick, self.last, self.signals = 0, np.zeros(2), self.law.signals
 
     def seen(self, inputs):
         inputs = inputs.copy()
@@ -53,6 +59,46 @@ def test_is_designed_for_the_configured_vehicle(change):
     assert drive(Lqg(vehicle), Trial(vehicle, 2.0), seed=0).metrics["max_y_mm"] < 0.3
 
 
+def mean_peak_mm(vehicle, rate_hz):
+    law = Lqg(vehicle, rate_hz=rate_hz)
+    outcomes = [drive(law, Trial(vehicle, 2.0, SHORT), seed) for seed in range(3)]
+    assert not set().union(*(outcome.overrides for outcome in outcomes))
+    return np.mean([outcome.metrics["max_y_mm"] for outcome in outcomes])
+
+
+def test_a_faster_loop_is_at_least_as_accurate():
+    slow, usual, fast, fastest = (mean_peak_mm(VEHICLE, rate_hz) for rate_hz in (50, 100, 250, 500))
+    assert slow < 0.3 and max(fast, fastest) <= usual
+
+
+@pytest.mark.parametrize("rate_hz", [50, 100, 333])
+@pytest.mark.parametrize(
+    "times",
+    [
+        {"delay_s": 0.0, "encoder_age_s": 0.0015},
+        {"delay_s": 0.0043, "profiler_age_s": 0.002, "encoder_age_s": 0.009},
+        {"delay_s": 0.027, "profiler_age_s": 0.0213, "encoder_age_ticks": 1},
+    ],
+)
+def test_its_model_foretells_the_plants_samples(rate_hz, times, monkeypatch):
+    monkeypatch.setattr("railloop.sim_hal.steering.linear_plant.STEP_S", 1e-4)
+    vehicle, tick_s = Vehicle(drag_nm=0, **times), 1 / rate_hz
+    model = with_ages(tick_model(vehicle, np.array([2.0]), tick_s, 4), vehicle)[0]
+    start = Simulation(start_offset_m=0), np.random.default_rng(0)
+    plant = SimulatedVehicle(vehicle, Track(), *start, speed_m_per_s=2.0, tick_s=tick_s)
+    state, foretold, sensed = np.zeros(model.measurement.shape[1]), [], [plant.sensed()]
+    for front_nm, rear_nm in np.random.default_rng(1).uniform(-1, 1, (rate_hz // 5, 2)):
+        plant.tick(0.044 + np.array([front_nm, -front_nm, rear_nm, -rear_nm]))
+        state = model.transition[0] @ state + model.command[0] @ [front_nm, rear_nm]
+        foretold.append((model.measurement @ state).reshape(2, 3))
+        sensed.append(plant.sensed())
+    offsets_m, angles_rad = np.array(sensed).transpose(1, 0, 2)
+    y_m, yaw_rad = wheelset_pose(offsets_m[1:, ::2], offsets_m[1:, 1::2], vehicle.profiler_spacing_m)
+    spins = np.diff(angles_rad[:, ::2] - angles_rad[:, 1::2], axis=0) / (2 * tick_s)
+    for got, truth in zip(np.moveaxis(foretold, 2, 0), (y_m, yaw_rad, spins), strict=True):
+        assert got == pytest.approx(truth, abs=0.01 * np.abs(truth).max())
+
+
 def test_steers_the_full_size_vehicle_round_r70():
     vehicle = Vehicle(size="full")
     track = Track(sections=[Section(length_m=30), Section(length_m=100, radius_m=70, transition_m=20)])
@@ -82,12 +128,12 @@ def test_takes_over_from_hostile_torque_in_a_curve(hostile_nm):
     outcome = drive(policy, Trial(VEHICLE, 2.0, EARLY_CURVE), seed=0)
     assert np.abs(outcome.y_m[250:]).max() > 1e-3
     assert outcome.metrics["flange_contacts"] == 0
-    assert np.abs(outcome.y_m[-100:]).max() < 1e-4
+    assert np.abs(outcome.y_m[-1]).max() < 2e-4  # also where the slide made the supervisor stop
 
 
 @pytest.mark.parametrize("hidden", [FRONT_POSE, REAR_POSE, FRONT_POSE + REAR_POSE, ENCODERS])
 def test_stops_half_blind_at_a_curve_where_held_torque_reaches_the_flange(hidden):
-    stop = Trial(VEHICLE, 2.0, EARLY_CURVE, lambda s: min(max(2 - 2.5 * (s - 1.55), 0), 2), duration_s=3)
+    stop = Trial(VEHICLE, 2.0, EARLY_CURVE, {1.8: Order("stop")}, duration_s=3)
     steered = drive(Interfered(range(155, 300), hidden), stop, seed=0)
     held = drive(Interfered(range(155, 300), hidden, lambda last: last), stop, seed=0)
     assert np.abs(steered.y_m).max() < 2e-3
@@ -101,7 +147,7 @@ def test_recovers_when_measurements_return():
 
 
 def test_does_not_wind_up_at_rest_off_centre():
-    parked = Trial(VEHICLE, 2.0, speed_at=lambda _: 0.0, duration_s=60, start_offset_m=3e-3)
+    parked = Trial(VEHICLE, 0.0, duration_s=60, start_offset_m=3e-3)
     torques_nm = np.abs(drive(Lqg(VEHICLE), parked, seed=0).torques_nm)
     assert torques_nm.max() < 3.0
     assert torques_nm[-500:].mean() < torques_nm[200:700].mean() + 0.05

@@ -5,6 +5,7 @@ import pytest
 
 from railloop.assembly import Run
 from railloop.config_file import load_config
+from railloop.hal.errors import InputError
 from railloop.models.steering.devices import ENCODERS, PROFILERS
 
 # Soft, hardly damped and late: an lqg that takes its encoders for fresh oscillates on it.
@@ -16,11 +17,27 @@ def simulated(**changes):
     return Run(load_config(changes={"policy": "lqg", "track": TRACK} | changes), fast=True).execute()
 
 
-def test_encoders_are_a_tick_old_over_can_unless_stated():
-    assert load_config("steering-scale").plant.encoder_age_ticks == 0
-    for vehicle, age in (({}, 1), (TOUCHY, 1), ({"encoder_age_ticks": 0}, 0)):
-        config = load_config("steering-bench", {"vehicle": vehicle})
-        assert (config.vehicle.encoder_age_ticks, config.plant.encoder_age_ticks) == (age, age)
+def test_encoders_are_as_old_as_their_bus_makes_them_unless_stated():
+    def age_s(**changes):
+        config = load_config("steering-bench", changes)
+        assert config.plant.timing == config.vehicle.timing
+        return config.vehicle.timing.encoder_age_s
+
+    assert load_config("steering-scale").plant.timing == (0.01, 0, 0)
+    assert 0.001 < age_s() == age_s(vehicle=TOUCHY) < 0.0025
+    assert age_s(rate_hz=125, **{"buses.can.sampling": "after_tick"}) == 0.008
+    assert (age_s(vehicle={"encoder_age_ticks": 0}), age_s(vehicle={"encoder_age_s": 0.004})) == (0, 0.004)
+
+
+def test_ticks_are_10_ms_at_any_rate_and_either_unit_changes_the_plant():
+    def delays_s(vehicle, plant):
+        config = load_config(changes={"rate_hz": 250, "policy": "lqg", "vehicle": vehicle, "plant": plant})
+        return config.vehicle.timing.delay_s, config.plant.timing.delay_s
+
+    assert delays_s({"delay_ticks": 2}, {"delay_s": 0.004}) == (0.02, 0.004)
+    assert delays_s({"delay_s": 0.004}, {"delay_ticks": 3}) == (0.004, 0.03)
+    with pytest.raises(InputError, match=r"delay_s is 0\.004, but delay_ticks is 2"):
+        delays_s({"delay_s": 0.004, "delay_ticks": 2}, {})
 
 
 @pytest.mark.parametrize(("key", "devices"), [("encoder", ENCODERS), ("profiler", PROFILERS)])
@@ -62,7 +79,7 @@ def test_training_sees_each_input_as_late_as_stated():
 )
 def test_simulation_foretells_what_holds_on_the_bench(lockstep, policy, vehicle, holds):
     changes = {"policy": policy, "vehicle": vehicle, "duration_s": 3.5}
-    _, config, clock = lockstep(track=TRACK, **changes)
+    _, config, clock = lockstep(track=TRACK, buses__can__sampling="after_tick", **changes)
     run = Run(config, clock=clock)
     run.start()
     changes["simulation"] = {"start_speed_m_per_s": 0}

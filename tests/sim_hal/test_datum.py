@@ -6,14 +6,15 @@ from railloop.hal.errors import InputError
 from railloop.models.steering.geometry import alignment_at, alignment_waves
 from railloop.models.steering.track import Section, Track
 from railloop.models.vehicle import Vehicle
-from railloop.sim_hal.steering.plant import SteeringPlant
+from railloop.sim_hal.steering.settings import Simulation
+from railloop.sim_hal.steering.simulated_vehicle import SimulatedVehicle
 
 TRACK = Track(sections=[Section(length_m=500, radius_m=600)], irregularity="aar5")
 
 
 def rolling(vehicle, datum):
-    speeds = {"track_speed_m_per_s": 10.0, "start_speed_m_per_s": 10.0}
-    return SteeringPlant(vehicle, TRACK, np.random.default_rng(0), datum=datum, **speeds)
+    run = {"speed_m_per_s": 10.0, "tick_s": 0.01}
+    return SimulatedVehicle(vehicle, TRACK, Simulation(datum=datum), np.random.default_rng(0), **run)
 
 
 def test_the_datum_changes_what_is_sensed_and_scored_but_not_the_motion_or_the_flange():
@@ -21,14 +22,16 @@ def test_the_datum_changes_what_is_sensed_and_scored_but_not_the_motion_or_the_f
     for _ in range(500):
         for plant in (rail, centreline):
             plant.tick([0.0] * 4)
-    assert np.array_equal(rail.state, centreline.state)
-    y_m, yaw_rad = centreline.state[[0, 5]], centreline.state[[2, 7]]
-    lead_m, trail_m = centreline.rail_offset_m.reshape(2, 2).T
+    assert np.array_equal(rail.state.lateral, centreline.state.lateral)
+    y_m, yaw_rad = np.array(centreline.state.lateral)[[[0, 5], [2, 7]]]
+    lead_m, trail_m = np.reshape(centreline.state.rail_offset_m, (2, 2)).T
     assert (-(lead_m + trail_m) / 2, (trail_m - lead_m) / 1.25) == (
         pytest.approx(y_m),
         pytest.approx(yaw_rad),
     )
-    assert np.array_equal(centreline.y_m, y_m) and np.array_equal(centreline.rail_y_m, rail.y_m)
+    assert np.array_equal(centreline.state.y_m, y_m) and np.array_equal(
+        centreline.state.rail_y_m, rail.state.y_m
+    )
     assert centreline.metrics()["flange_contacts"] == rail.metrics()["flange_contacts"] > 0
     assert centreline.metrics()["max_y_mm"] > rail.metrics()["max_y_mm"] + 1
 
@@ -40,8 +43,8 @@ def test_the_interpolated_alignment_is_the_sum_of_its_waves(size):
     for _ in range(300):
         plant.tick([0.0] * 4)
         offset_m, slope = alignment_at(waves, plant.position_m)
-        assert plant.state[0] - plant.y_m[0] == pytest.approx(offset_m, abs=3e-7)
-        assert plant.state[2] - plant.yaw_rad[0] == pytest.approx(slope, abs=3e-6)
+        assert plant.state.lateral[0] - plant.state.y_m[0] == pytest.approx(offset_m, abs=3e-7)
+        assert plant.state.lateral[2] - plant.state.yaw_rad[0] == pytest.approx(slope, abs=3e-6)
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,8 @@ from railloop.models.steering.adhesion import LEVELS
 from railloop.models.steering.creep import creep_force_share
 from railloop.models.steering.track import Section, Track
 from railloop.models.vehicle import Vehicle
-from railloop.sim_hal.steering.plant import SteeringPlant
+from railloop.sim_hal.steering.settings import Simulation
+from railloop.sim_hal.steering.simulated_vehicle import SimulatedVehicle
 
 LOAD_NM = 257.0 * 0.086
 
@@ -21,9 +22,9 @@ def force(level, creepage, speed=2.0):
 
 def plant_on(*sections, speed=2.0, vehicle=None, closed=False):
     track = Track(sections=[{"length_m": m, "adhesion": level} for m, level in sections], closed=closed)
-    speeds = {"track_speed_m_per_s": 2.0, "start_speed_m_per_s": speed}
-    vehicle = vehicle or Vehicle(drag_nm=0)
-    return SteeringPlant(vehicle, track, np.random.default_rng(0), start_offset_m=0, **speeds)
+    settings = Simulation(start_speed_m_per_s=speed, start_offset_m=0)
+    run = {"speed_m_per_s": 2.0, "tick_s": 0.01}
+    return SimulatedVehicle(vehicle or Vehicle(drag_nm=0), track, settings, np.random.default_rng(0), **run)
 
 
 def hold(plant, shares, ticks):
@@ -44,16 +45,18 @@ def test_the_law_meets_its_closed_forms():
 def test_pushing_and_pulling_gives_the_laws_creep(level, creepage):
     assert force(level, creepage) == pytest.approx(0.15, rel=3e-3)
     plant = hold(plant_on((99, level)), [0.15, 0.15, -0.15, -0.15], 20)
-    assert plant.slide_m_per_s / 2 == pytest.approx(creepage * np.array([1, 1, -1, -1]), rel=0.02)
+    assert np.array(plant.state.slide_m_per_s) / 2 == pytest.approx(
+        creepage * np.array([1, 1, -1, -1]), rel=0.02
+    )
 
 
 def test_one_wheel_spins_up_alone_by_the_torque_that_the_rail_cannot_take():
     plant = hold(plant_on((99, 6)), [0.1, 0, 0, 0], 20)
-    before = plant.slide_m_per_s[0] + plant.speed_m_per_s
-    carried = force(6, plant.slide_m_per_s[0] / plant.speed_m_per_s, plant.speed_m_per_s)
-    gain = hold(plant, [0.1, 0, 0, 0], 1).slide_m_per_s[0] + plant.speed_m_per_s - before
+    before = plant.state.slide_m_per_s[0] + plant.speed_m_per_s
+    carried = force(6, plant.state.slide_m_per_s[0] / plant.speed_m_per_s, plant.speed_m_per_s)
+    gain = hold(plant, [0.1, 0, 0, 0], 1).state.slide_m_per_s[0] + plant.speed_m_per_s - before
     assert gain / 0.01 == pytest.approx((0.1 - carried) * LOAD_NM * 0.086 / 0.012, rel=0.02)
-    assert np.abs(plant.slide_m_per_s[1:]).max() < 0.01
+    assert np.abs(plant.state.slide_m_per_s[1:]).max() < 0.01
 
 
 @pytest.mark.parametrize("closed", [False, True])
@@ -62,23 +65,25 @@ def test_each_axle_feels_the_rail_under_it(closed):
     for at_m in (0.9, 1.3, 2.35, 4.3):
         while plant.position_m < at_m:
             hold(plant, [0.05, 0.05, -0.05, -0.05], 1)
-        slides[at_m] = (np.abs(plant.slide_m_per_s[::2]) > 0.002).tolist()
+        slides[at_m] = (np.abs(plant.state.slide_m_per_s[::2]) > 0.002).tolist()
     assert list(slides.values()) == [[False, False], [True, False], [False, True], [closed, False]]
 
 
 def test_sliding_along_the_rail_takes_away_the_grip_across_it():
     def drift_m(share):
-        plant = hold(plant_on((99, 4)), [share] * 4, 20)
-        plant.state[[1, 6, 11]] = 0.02
-        return hold(plant, [share] * 4, 10).y_m[0]
+        canted = {"length_m": 99, "radius_m": 1e7, "cant_m": 0.005, "adhesion": 4}
+        run = {"speed_m_per_s": 2.0, "tick_s": 0.01}
+        start = Vehicle(drag_nm=0), Track(sections=[canted]), Simulation(start_offset_m=0)
+        plant = SimulatedVehicle(*start, np.random.default_rng(0), **run)
+        return abs(hold(plant, [share] * 4, 30).state.y_m[0])
 
-    assert drift_m(0.25) > 4 * abs(drift_m(0.0))
+    assert drift_m(0.25) > 4 * drift_m(0.0)
 
 
 @pytest.mark.parametrize("vehicle", [Vehicle(drag_nm=0), Vehicle(drag_nm=0, f11_n=1e9), Vehicle(size="full")])
 def test_it_is_calm_at_rest_and_rolls_off_as_one_mass_however_stiff(vehicle):
     plant = hold(plant_on((99, "dry"), speed=0.0, vehicle=vehicle), [0] * 4, 100)
-    assert abs(plant.position_m) + np.abs(plant.slide_m_per_s).max() < 1e-4
+    assert abs(plant.position_m) + np.abs(plant.state.slide_m_per_s).max() < 1e-4
     torque_nm = vehicle.torque_limit_nm / 2
     hold(plant, [torque_nm / LOAD_NM] * 4, 100)
     force_n = 4 * torque_nm / vehicle.wheel_radius_m - 0.002 * 9.81 * vehicle.mass_kg

@@ -40,8 +40,8 @@ def corridor(time_limit=50):
 
 
 def learned(env, seed=0, **changes):
+    from railloop.training.dense import forward
     from railloop.training.dqn import DqnSettings, learn
-    from railloop.training.steering.learning.task import forward
 
     usual = {
         "steps": 600,

@@ -6,6 +6,7 @@ import pytest
 from railloop.models.steering.track import Section, Track
 from railloop.models.vehicle import Vehicle
 from railloop.policies.loading import load_policy
+from railloop.runtime.core.loop import Order
 from railloop.training.steering.trials import Trial, drive
 
 VEHICLE = Vehicle()
@@ -21,10 +22,7 @@ def curve(length_m, radius_m=15, **more):
     return {"length_m": length_m, "radius_m": radius_m, **more}
 
 
-def stop_and_restart(now_s):
-    return max(min(2.0, 2 - 2.5 * (now_s - 3)), min(2.0, 0.5 * (now_s - 6)), 0.0)
-
-
+STOP_AND_RESTART = {2.0: Order("speed", 0.0), 7.5: Order("speed", 2.0)}
 WINDING = track(5, curve(3, 10, turn="left"), curve(4, 50, transition_m=2, cant_m=0.015), {"length_m": 2})
 CASES = {
     "default": (Trial(VEHICLE, 2), DEFAULT),
@@ -33,14 +31,14 @@ CASES = {
     "half creep": (Trial(Vehicle(f11_n=43.75e3, f22_n=40.35e3), 2), ROBUST),
     "noisy": (Trial(Vehicle(profiler_noise_m=6e-5), 2), ROBUST),
     "rough": (Trial(VEHICLE, 2, Track(irregularity="aar5")), ROBUST),
-    "from rest": (Trial(VEHICLE, 2, speed_at=lambda now_s: min(0.5 * now_s, 2)), ROBUST),
+    "from rest": (Trial(VEHICLE, 2, start_speed_m_per_s=0), ROBUST),
     "heavy": (Trial(Vehicle(body_mass_kg=97.5, wheelset_mass_kg=11.5), 2), ROBUST),
     "light": (Trial(Vehicle(body_mass_kg=72.1, wheelset_mass_kg=8.5), 2), ROBUST),
     "crawling": (Trial(VEHICLE, 0.1, track(0.7, curve(1))), OTHER),
     "slow": (Trial(VEHICLE, 0.7, track(2, curve(2))), OTHER),
     "fast": (Trial(VEHICLE, 3), OTHER),
     "winding": (Trial(VEHICLE, 2, WINDING), OTHER),
-    "parked in a curve": (Trial(VEHICLE, 2, track(5, curve(8)), stop_and_restart, duration_s=10), OTHER),
+    "parked in a curve": (Trial(VEHICLE, 2, track(5, curve(8)), STOP_AND_RESTART, duration_s=10), OTHER),
 }
 
 
@@ -55,6 +53,7 @@ def test_meets_its_bounds_clear_of_the_supervisor(policy, case, seeds):
     trial, (straight_mm, curve_mm, torque_nm) = CASES[case]
     for seed in seeds:
         outcome = drive(policy, trial, seed)
+        assert not outcome.overrides
         assert outcome.metrics["straight_max_y_mm"] <= straight_mm
         assert outcome.metrics["curve_max_y_mm"] <= curve_mm
         assert outcome.metrics["peak_torque_nm"] <= torque_nm

@@ -108,6 +108,7 @@ def distil_command(
             config.vehicle,
             out,
             seed=seed,
+            rate_hz=config.rate_hz,
             replace=replace,
             on_progress=lambda stage, share: bar.show(share, text=stage),
             **({"steps": steps} if steps else {}),

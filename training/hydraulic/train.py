@@ -13,11 +13,11 @@ from railloop.hal.errors import InputError
 from railloop.loops.hydraulic.config import HydraulicConfig
 from railloop.models.hydraulic.cylinder import MODES, Lift
 from railloop.policies.writer import dense_model, write_policy
+from railloop.training.dense import Layers
 from railloop.training.dqn import DqnSettings, best_action, learn
 from railloop.training.hydraulic.env import HydraulicEnv, random_lift
 from railloop.training.hydraulic.optimum import Outcome, optimum
 from railloop.training.steering.learning.settings import tuned
-from railloop.training.steering.learning.task import Layers
 
 Score = dict[str, float]
 

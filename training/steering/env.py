@@ -14,7 +14,6 @@ from railloop.config_file import load_config_as
 from railloop.hal.errors import InputError
 from railloop.loops.steering.config import SteeringConfig
 from railloop.models.kernel import Floats
-from railloop.models.steering import dynamics
 from railloop.models.vehicle import Vehicle
 from railloop.policies.steering.lqg_model import top_speed_for
 from railloop.sim_hal.steering.randomising import randomised
@@ -78,6 +77,7 @@ class SteeringEnv(gymnasium.Env[Values, Values]):
         index = (options or {}).get("config", int(random.integers(len(self.configs))))
         config = self.configs[index]
         vehicle = randomised(config.plant, random, self.randomise) if self.randomise else config.plant
+        self.close()
         self.episode = Episode(config, vehicle, random)
         self._last_tick = round((config.duration_s or EPISODE_S) / config.tick_s)
         self._end_m, self._last_nm = config.track.length_m, (0.0, 0.0)
@@ -92,7 +92,8 @@ class SteeringEnv(gymnasium.Env[Values, Values]):
         episode, limit_nm = self.episode, self.vehicle.torque_limit_nm
         plant, torque_nm = episode.plant, (front * limit_nm, rear * limit_nm)
         episode.tick(torque_nm)
-        rail_y_m, acceleration = plant.rail_y_m.tolist(), plant.rate.item(dynamics.BODY + dynamics.Y_RATE)
+        truth = plant.state
+        acceleration = truth.body_acceleration_m_per_s2
         stop = None
         if plant.flange_contacts:
             stop = "flange"
@@ -100,14 +101,18 @@ class SteeringEnv(gymnasium.Env[Values, Values]):
             stop = "torque"
         elif abs(acceleration) > self._max_acceleration_m_per_s2:
             stop = "acceleration"
-        poses, time_s = (plant.y_m.tolist(), plant.yaw_rad.tolist(), rail_y_m), episode.ticks * episode.tick_s
+        poses, time_s = (truth.y_m, truth.yaw_rad, truth.rail_y_m), episode.ticks * episode.tick_s
         reward = self.reward(
             Tick(*poses, torque_nm, self._last_nm, acceleration, time_s, stop, plant.vehicle)
         )
         self._last_nm = torque_nm
-        truncated = not stop and (episode.ticks >= self._last_tick or plant.position_m >= self._end_m)
+        truncated = not stop and (episode.ticks >= self._last_tick or truth.position_m >= self._end_m)
         info = {"stop": stop, "metrics": plant.metrics()} if stop or truncated else {}
         return self._observe(front, rear), reward, stop is not None, truncated, info
+
+    def close(self) -> None:
+        if hasattr(self, "episode"):
+            self.episode.plant.close()
 
     def _observe(self, front: float, rear: float) -> Values:
         frame = list(map(truediv, self.episode.inputs, self._scales))
@@ -128,6 +133,8 @@ def _load(given: Source | Sequence[Source], changes: Mapping[str, Any] | None) -
         source if isinstance(source, SteeringConfig) else load_config_as(SteeringConfig, source, changes)
         for source in sources
     ]
-    if not configs or any(config.vehicle != configs[0].vehicle for config in configs):
-        raise InputError("config: give one or more with the same `vehicle`. Their `plant` may differ.")
+    if len({(config.vehicle, config.rate_hz) for config in configs}) != 1:
+        raise InputError(
+            "config: give one or more with the same `vehicle` and `rate_hz`. `plant` may differ."
+        )
     return configs

@@ -1,18 +1,22 @@
 """Everything that a steering run can be told. The defaults are the preset steering-scale."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from math import inf
 from typing import Any, Literal
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from railloop.calibration.rail_fit.fit import RailFitSettings
-from railloop.config.model import CanConfig, Expectations, overlaid_on
+from railloop.config.model import CanConfig, Expectations
 from railloop.drivers.canopen.settings import Cia402
+from railloop.drivers.driver import Wiring
+from railloop.hal.clock import DEFAULT_RATE_HZ
+from railloop.hal.errors import InputError
 from railloop.models.settings import Settings
 from railloop.models.steering.devices import ENCODERS, PROFILERS, WHEELS
 from railloop.models.steering.track import Track
-from railloop.models.vehicle import Vehicle
+from railloop.models.vehicle import MAX_AGE_S, TIMING_KEYS, Vehicle
 from railloop.models.wear import Wheel
 from railloop.policies.steering import Course
 from railloop.policies.steering.target import SteeringTarget
@@ -20,6 +24,7 @@ from railloop.runtime.core.harm import Harm
 from railloop.runtime.loops.steering.settings import Limits, Safety
 from railloop.runtime.loops.steering.sweep import cautious, sweep_speed_m_per_s
 from railloop.sim_hal.steering.devices import FAULT_KINDS
+from railloop.sim_hal.steering.plant_registry import find_plant
 from railloop.sim_hal.steering.settings import Simulation
 
 _ROLES = {
@@ -103,23 +108,26 @@ class SteeringConfig(CanConfig):
 
     @field_validator("vehicle")
     @classmethod
-    def _over_can(cls, vehicle: Vehicle, info: ValidationInfo) -> Vehicle:
-        """A CANopen node answers the SYNC that ends one tick, and the next tick reads that."""
-        devices = info.data.get("devices") or {}
-        encoders = [
-            devices.get(own) or devices.get(wheel) for own, wheel in zip(ENCODERS, WHEELS, strict=True)
-        ]
-        if "encoder_age_ticks" in vehicle.model_fields_set or not any(
-            hasattr(each, "bus") for each in encoders
-        ):
-            return vehicle
-        return vehicle.model_copy(update={"encoder_age_ticks": 1})
+    def _ages_of_drivers(cls, vehicle: Vehicle, info: ValidationInfo) -> Vehicle:
+        """An age that is not stated is the oldest that the devices' drivers expect."""
+        devices, buses = info.data.get("devices", {}), info.data.get("buses", {})
+        wiring = Wiring(1 / info.data.get("rate_hz", DEFAULT_RATE_HZ), buses, devices)
+        encoders = [own if own in devices else wheel for own, wheel in zip(ENCODERS, WHEELS, strict=True)]
+        ages_s = {}
+        for key, names in (("profiler_age_s", PROFILERS), ("encoder_age_s", encoders)):
+            with suppress(InputError):  # a missing bus is reported later
+                told_s = [devices[name].sample_age_s(wiring) or 0.0 for name in names if name in devices]
+                if any(told_s) and TIMING_KEYS[key] not in vehicle.model_fields_set:
+                    ages_s[key] = min(max(told_s), MAX_AGE_S)
+        return vehicle.replace(**ages_s) if ages_s else vehicle
 
     @field_validator("plant", mode="before")
     @classmethod
     def _overlay(cls, changes: Any, info: ValidationInfo) -> Any:
-        plant = overlaid_on("vehicle")(changes, info)
-        if plant is not changes and plant["size"] != info.data["vehicle"].size:
+        if not isinstance(changes, dict) or "vehicle" not in info.data:
+            return changes
+        plant = info.data["vehicle"].overlaid(changes)
+        if plant["size"] != info.data["vehicle"].size:
             raise ValueError("size cannot differ from the vehicle's; set vehicle.size instead")
         return plant
 
@@ -146,6 +154,8 @@ class SteeringConfig(CanConfig):
         return self
 
     def require_safe(self) -> None:
+        if self.simulation.model != "linear" or self.simulation.options:  # linear is slow to import
+            find_plant(self.simulation)
         vehicle = self.vehicle
         for name, device in self.devices.items():
             if isinstance(device, Cia402):

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from math import inf, isfinite, nan
 
-from railloop.hal.clock import KEY_TICK_S
 from railloop.models.steering.devices import PROFILERS
 from railloop.models.vehicle import Vehicle
 from railloop.runtime.core.loop import Trip
@@ -22,7 +21,7 @@ class Sensing:
 
     def __init__(self, vehicle: Vehicle, limits: Limits, point_sensors: Sequence[str]) -> None:
         repeats_s = [validation.allowed_repeat_s(vehicle, name in point_sensors) for name in PROFILERS]
-        lag_s = vehicle.delay_ticks * KEY_TICK_S + 3 * vehicle.motor_lag_s
+        lag_s = vehicle.timing.delay_s + 3 * vehicle.motor_lag_s
         self._limits = limits
         self._profilers = validation.ProfilerValidator(limits, repeats_s=repeats_s)
         self._encoders = validation.EncoderValidator(limits, wheel_radius_m=vehicle.wheel_radius_m)

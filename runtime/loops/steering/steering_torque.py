@@ -10,7 +10,7 @@ from railloop.runtime.loops.steering.arithmetic import clamp
 from railloop.runtime.loops.steering.settings import Limits
 
 RULES = ("torque_limit", "torque_rate", "blind_hold", "braking_first", "dead_axle")
-_START_FADE_S = 0.1
+START_FADE_S = 0.1
 _RETURN_FADE_S = 0.04  # short, as the vehicle has been drifting
 
 
@@ -23,7 +23,7 @@ class SteeringTorque(Stateful):
     # The torque blends from a held value into the request, so that control resumes with no kick.
     held_nm: Sequence[float] = state_field("held_nm", (0.0, 0.0))
     held_share: float = state_field("held_share", 1.0)
-    fade_s: float = state_field("fade_s", _START_FADE_S)
+    fade_s: float = state_field("fade_s", START_FADE_S)
     caps_nm: Sequence[float] = state_field("caps_nm", ())  # each axle's, while one is dead or coming back
 
     def __post_init__(self) -> None:
@@ -34,7 +34,7 @@ class SteeringTorque(Stateful):
         self.fade_in(_RETURN_FADE_S)
         return self.last_nm
 
-    def fade_in(self, fade_s: float = _START_FADE_S) -> None:
+    def fade_in(self, fade_s: float = START_FADE_S) -> None:
         self.held_nm = self.last_nm
         self.held_share = 1.0
         self.fade_s = fade_s
@@ -42,7 +42,7 @@ class SteeringTorque(Stateful):
     def fade_out(self) -> Sequence[float]:
         """Return a request that takes the torque to zero, from the limit within a start's fade."""
         return _nearest(
-            (0.0, 0.0), self.last_nm, self.limits.torque_limit_nm * self.limits.tick_s / _START_FADE_S
+            (0.0, 0.0), self.last_nm, self.limits.torque_limit_nm * self.limits.tick_s / START_FADE_S
         )
 
     def follow(self, requested_nm: Sequence[float], overrides: list[str]) -> Sequence[float]:

@@ -37,11 +37,10 @@ def sweep_speed_m_per_s(vehicle: Vehicle) -> float:
 
 def cautious(vehicle: Vehicle) -> Vehicle:
     """Return the vehicle whose `lqg` is gentle enough to steer any that is far from this one."""
-    return vehicle.model_copy(
+    return vehicle.delayed().model_copy(
         update={
             "kx_n_per_m": 0.6 * vehicle.kx_n_per_m,
             "cx_n_s_per_m": 0.4 * vehicle.cx_n_s_per_m,
-            "delay_ticks": vehicle.delay_ticks + 1,
         }
     )
 

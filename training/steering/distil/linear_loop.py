@@ -1,3 +1,5 @@
+"""The linear vehicle in closed loop, as torch can differentiate it."""
+
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,12 +11,18 @@ from railloop.models.kernel import Floats, kernel
 from railloop.models.steering import dynamics as d
 from railloop.models.vehicle import Vehicle
 from railloop.policies.steering import lqg_model as m
-from railloop.training.steering.trials import FADE_IN_S
+from railloop.runtime.loops.steering.steering_torque import START_FADE_S
 
 _SERIES_TERMS = 32
-# Eq. 24 less the speed, from this tick's measurements and from the last tick's.
-_FROM_NOW = np.kron(np.eye(2), np.vstack([np.eye(3), np.eye(3) / m.TICK_S]))
-_FROM_LAST = np.kron(np.eye(2), np.vstack([np.zeros((3, 3)), -np.eye(3) / m.TICK_S]))
+
+
+def input_matrices(tick_s: float) -> tuple[Floats, Floats]:
+    """Return what gives Eq. 24 less the speed, from this tick's measurements and from the last tick's."""
+    same = np.eye(3)
+    now, last = (
+        np.kron(np.eye(2), np.vstack(part)) for part in ([same, same / tick_s], [0 * same, -same / tick_s])
+    )
+    return now, last
 
 
 @dataclass(frozen=True)
@@ -28,8 +36,9 @@ class Stimuli:
 class LinearLoop:
     """The linear vehicle under a static gain, differentiable in the gain. The track is a stimulus."""
 
-    def __init__(self, vehicle: Vehicle, speed_m_per_s: float, ticks: int) -> None:
-        model = m.tick_model(vehicle, np.array([speed_m_per_s]), _SERIES_TERMS)
+    def __init__(self, vehicle: Vehicle, speed_m_per_s: float, tick_s: float, ticks: int) -> None:
+        model = m.tick_model(vehicle, np.array([speed_m_per_s]), tick_s, _SERIES_TERMS)
+        self._from_now, self._from_last = input_matrices(tick_s)
         model, _, at_rest = m.with_ages(model, vehicle)
         off_centre = at_rest[:, [*m.AXLE_Y, d.BODY + d.Y]].sum(axis=1)
         self._vehicle, self._ticks, self._model = vehicle, ticks, model
@@ -39,7 +48,7 @@ class LinearLoop:
         moves = np.vstack([model.transition[0][np.ix_(own, own)], model.measurement[:, own]])
         self._transition = torch.tensor(np.pad(moves, ((0, 0), (0, m.MEASURED))))
         self._command = torch.tensor(np.pad(model.command[0][own], ((0, m.MEASURED), (0, 0))))
-        self._inputs = torch.tensor(np.hstack([_FROM_NOW @ model.measurement[:, own], _FROM_LAST]))
+        self._inputs = torch.tensor(np.hstack([self._from_now @ model.measurement[:, own], self._from_last]))
         creep = np.array([vehicle.f11_n, vehicle.f22_n]) / (vehicle.friction * vehicle.wheel_load_n)
         record = d.parameters(vehicle)[0]
         slips = [
@@ -57,24 +66,24 @@ class LinearLoop:
         pushes[0, 0, m.CURVATURE_AHEAD] = curvature_per_m
         states = _propagate(track_only, pushes)
         on_state = np.pad(states[:, :-1] @ transition[self._own].T, ((0, 0), (1, 0), (0, m.MEASURED)))
-        return Stimuli(on_state, _as_inputs(states @ self._model.measurement.T))
+        return Stimuli(on_state, self._as_inputs(states @ self._model.measurement.T))
 
     def start_off_centre(self, offset_m: float) -> Stimuli:
         """The law's fade-in is modelled as a fade-in of the offset that it measures."""
         on_state = np.zeros((1, self._ticks, len(self._transition)))
         on_state[0, 0] = offset_m * self._off_centre
-        on_inputs = np.zeros((1, self._ticks, len(_FROM_NOW)))
-        hidden = np.maximum(1 - np.arange(1, self._ticks + 1) * m.TICK_S / FADE_IN_S, 0.0)
+        on_inputs = np.zeros((1, self._ticks, len(self._from_now)))
+        hidden = np.maximum(1 - np.arange(1, self._ticks + 1) * self._model.tick_s / START_FADE_S, 0.0)
         on_inputs[0, :, :: m.MEASURED] = -offset_m * hidden[:, None]
         return Stimuli(on_state, on_inputs)
 
     def noise_impulses(self) -> Stimuli:
         """Return an impulse for each sensor. The responses' sum of squares is the variance under noise."""
         errors = np.zeros((m.MEASURED, self._ticks, m.MEASURED))
-        errors[:, 0] = np.diag(m.measurement_noise(self._vehicle))
+        errors[:, 0] = np.diag(m.measurement_noise(self._vehicle, self._model.tick_s))
         errors[:, 1, 2::3] = -errors[:, 0, 2::3] / 2**0.5  # a count gained now is lost next tick
         errors[:, 0, 2::3] /= 2**0.5
-        return Stimuli(np.zeros((m.MEASURED, self._ticks, len(self._transition))), _as_inputs(errors))
+        return Stimuli(np.zeros((m.MEASURED, self._ticks, len(self._transition))), self._as_inputs(errors))
 
     def respond(self, gain: Tensor, stimuli: Stimuli) -> Tensor:
         """Return runs by ticks of front and rear y, delivered torque, change of command and use of grip."""
@@ -88,14 +97,13 @@ class LinearLoop:
         grip = grip * (torch.arange(self._ticks) > 0)[:, None]  # the wheels start out of step with the rail
         return torch.cat([scored, commands_nm - _delayed(commands_nm), grip], dim=-1)
 
+    def _as_inputs(self, measurements: Floats) -> Floats:
+        last = np.pad(measurements[:, :-1], ((0, 0), (1, 0), (0, 0)))
+        return np.asarray(measurements @ self._from_now.T + last @ self._from_last.T)
+
 
 def _delayed(runs: Tensor) -> Tensor:
     return torch.nn.functional.pad(runs, (0, 0, 1, -1))
-
-
-def _as_inputs(measurements: Floats) -> Floats:
-    last = np.pad(measurements[:, :-1], ((0, 0), (1, 0), (0, 0)))
-    return np.asarray(measurements @ _FROM_NOW.T + last @ _FROM_LAST.T)
 
 
 @kernel

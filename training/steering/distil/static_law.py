@@ -1,6 +1,7 @@
 """The network's teacher: a gain on the inputs of Eq. 24, optimised at each speed of a grid."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -12,7 +13,7 @@ from railloop.models.steering.score import UNSCORED_S
 from railloop.models.vehicle import Vehicle
 from railloop.policies.policy import Policy
 from railloop.policies.signals import STEERING
-from railloop.policies.steering.lqg_model import SHARP_CURVATURE, TICK_S, curvature_at, top_speed_for
+from railloop.policies.steering.lqg_model import SHARP_CURVATURE, TUNED_TICK_S, curvature_at, top_speed_for
 from railloop.training.steering.distil.linear_loop import LinearLoop, Stimuli
 
 # Speeds are shares of the top speed, lengths are half wheelbases and torques are torque limits.
@@ -28,7 +29,7 @@ _ITERATIONS = 150
 # Entering a curve fast takes much of the grip sideways, and more torque would only make the wheels slide.
 _TORQUE_CAPS = np.interp(_SPEEDS, [2 / 3, 1], [0.9, 0.7])
 
-# Upper bounds on front and rear y, delivered torque, change of command and use of grip.
+# Upper bounds on front and rear y, delivered torque, change of command in 10 ms and use of grip.
 _CURVE_BOUNDS = np.array([7.5e-4, 2.5e-3, 0.5, 0.6, 0.22, 0.22, 1.05, 1.05])
 _START_BOUNDS = np.array([1e-2, 1e-2, 0.85, 0.85, 0.22, 0.22, 1.0, 1.0])
 _SETTLED_BOUNDS = np.array([2.5e-4, 1.5e-3, 0.2, 0.2, 0.15, 0.15, 1.0, 1.0])
@@ -41,9 +42,9 @@ class StaticLaw(Policy):
 
     name = "static"
     engine = "builtin"
-    signals = STEERING
 
-    def __init__(self, vehicle: Vehicle, gains: Floats) -> None:
+    def __init__(self, vehicle: Vehicle, gains: Floats, rate_hz: float = STEERING.rate_hz) -> None:
+        self.signals = replace(STEERING, rate_hz=rate_hz)
         self.gains, self.input_units = gains, _input_units(vehicle)
         self._limit_nm = vehicle.torque_limit_nm
 
@@ -70,12 +71,19 @@ def _input_units(vehicle: Vehicle) -> Floats:
     """Return a size for each input that is large for a healthy run."""
     top_speed, y_m = top_speed_for(vehicle), START_OFFSET * vehicle.half_wheelbase_m
     yaw_rad = SHARP_CURVATURE / 3
-    spin = yaw_rad / (4 * TICK_S) * 2 * vehicle.half_gauge_m / vehicle.wheel_radius_m
-    wheelset = [y_m, yaw_rad, spin, y_m / (8 * TICK_S), yaw_rad / (3 * TICK_S), spin / (4 * TICK_S)]
+    spin = yaw_rad / (4 * TUNED_TICK_S) * 2 * vehicle.half_gauge_m / vehicle.wheel_radius_m
+    wheelset = [
+        y_m,
+        yaw_rad,
+        spin,
+        y_m / (8 * TUNED_TICK_S),
+        yaw_rad / (3 * TUNED_TICK_S),
+        spin / (4 * TUNED_TICK_S),
+    ]
     return np.array([*wheelset, *wheelset, top_speed])
 
 
-def optimise_static_law(vehicle: Vehicle, on_progress: Callable[[float], None]) -> StaticLaw:
+def optimise_static_law(vehicle: Vehicle, rate_hz: float, on_progress: Callable[[float], None]) -> StaticLaw:
     """Work outwards from the usual speed, each gain starting from its neighbour and held near it."""
     gains = np.zeros((len(_SPEEDS), 2, 12))
     gains[_CRUISE] = np.kron(np.eye(2), [0.2, 0.1, 0, 0, 0, 0])
@@ -83,8 +91,10 @@ def optimise_static_law(vehicle: Vehicle, on_progress: Callable[[float], None]) 
     for done, index in enumerate(order):
         on_progress(done / len(order))
         neighbour = gains[index + np.sign(_CRUISE - index)]
-        gains[index] = _optimise(_Cost(vehicle, _SPEEDS[index]), neighbour, first=index == _CRUISE)
-    return StaticLaw(vehicle, gains)
+        gains[index] = _optimise(
+            _Cost(vehicle, _SPEEDS[index], 1 / rate_hz), neighbour, first=index == _CRUISE
+        )
+    return StaticLaw(vehicle, gains, rate_hz)
 
 
 def _optimise(cost: "_Cost", start: Floats, *, first: bool) -> Floats:
@@ -108,7 +118,7 @@ def _variants(vehicle: Vehicle) -> list[tuple[Vehicle, int]]:
 
     return [
         (vehicle, 0),
-        (vehicle.replace(delay_ticks=min(vehicle.delay_ticks + 1, 10)), 1),
+        (vehicle.delayed(), 1),
         (scaled(0.5, "f11_n", "f22_n"), 1),
         (scaled(1.5, "kx_n_per_m"), 2),
         (scaled(0.6, "kx_n_per_m"), 2),
@@ -119,12 +129,15 @@ def _variants(vehicle: Vehicle) -> list[tuple[Vehicle, int]]:
 class _Cost:
     """The logarithm of a smooth maximum, over all cases, of each peak against its bound."""
 
-    def __init__(self, vehicle: Vehicle, speed_share: float) -> None:
+    def __init__(self, vehicle: Vehicle, speed_share: float, tick_s: float) -> None:
         speed, length_m = speed_share * top_speed_for(vehicle), vehicle.half_wheelbase_m
-        self._settled_at = round(UNSCORED_S / TICK_S)
-        ticks = max(self._settled_at + 50, round(7 * length_m / (speed * TICK_S)))
+        self._settled_at = round(UNSCORED_S / tick_s)
+        ticks = max(self._settled_at + round(0.5 / tick_s), round(7 * length_m / (speed * tick_s)))
         self._to_si = torch.tensor(vehicle.torque_limit_nm / _input_units(vehicle)[:-1])
-        self._units = torch.tensor([length_m] * 2 + [vehicle.torque_limit_nm] * 4 + [1.0] * 2)
+        limit_nm = vehicle.torque_limit_nm
+        self._units = torch.tensor(
+            [length_m, limit_nm, limit_nm * (tick_s / TUNED_TICK_S), 1.0]
+        ).repeat_interleave(2)
         curvature = curvature_at(vehicle, speed)
         # At high speed there is less time to react to a curve. At low speed the offset decays more slowly.
         speed_ratio = speed_share / _SPEEDS[_CRUISE]
@@ -135,12 +148,12 @@ class _Cost:
         self._noise_slack = torch.tensor(_SLACK[1] ** fast**1.5)
         self._cases = []
         for variant, slack in _variants(vehicle):
-            loop = LinearLoop(variant, speed, ticks)
+            loop = LinearLoop(variant, speed, tick_s, ticks)
             both = loop.curve_entry(curvature), loop.start_off_centre(START_OFFSET * length_m)
             on_state, on_inputs = [each.on_state for each in both], [each.on_inputs for each in both]
             stimuli = Stimuli(np.concatenate(on_state), np.concatenate(on_inputs))
             self._cases.append((loop, stimuli, torch.tensor(self._bounds * _SLACK[slack] ** fast**1.5)))
-        self._noisy = LinearLoop(vehicle, speed, self._settled_at // 2)
+        self._noisy = LinearLoop(vehicle, speed, tick_s, self._settled_at // 2)
         self._impulses = self._noisy.noise_impulses()
 
     def ratios(self, gain: Tensor) -> Tensor:

@@ -32,6 +32,7 @@ _SPARSITY = 0.01  # the native engine skips neurons that are off
 _TEACHER_RUNS = 100
 _CHECK_SPEEDS = (0.1, 1 / 3, 2 / 3, 1.0)  # of the top speed
 _CHECK_OFFSET = 0.2  # of the flange clearance
+_LIMITING_RULES = {"torque_limit", "torque_rate", "slip_guard"}  # these neither stop nor hand over
 
 
 def distil_steering(
@@ -39,6 +40,7 @@ def distil_steering(
     out: Path,
     *,
     seed: int,
+    rate_hz: float = STEERING.rate_hz,
     steps: int = DEFAULT_STEPS,
     replace: bool = False,
     on_progress: Callable[[str, float], None] = lambda stage, share: None,
@@ -49,13 +51,16 @@ def distil_steering(
     """
     _require_usable(out, seed, steps, replace)
     started_s, device = time.monotonic(), torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    law = optimise_static_law(vehicle, lambda share: on_progress("optimising the static law", share))
+    law = optimise_static_law(vehicle, rate_hz, lambda share: on_progress("optimising the static law", share))
     _check(law, vehicle, "vehicle: no static law was found for it", "Check its values, or use lqg.")
     random = np.random.default_rng(seed)
     visited = [drive(law, _random_trial(vehicle, random), seed + run).inputs for run in range(_TEACHER_RUNS)]
+    seen = np.concatenate(visited)
     with torch.random.fork_rng():
         torch.manual_seed(seed)
-        states = torch.tensor(np.concatenate(visited) / law.input_units, dtype=torch.float32, device=device)
+        states = torch.tensor(
+            seen[np.isfinite(seen).all(axis=1)] / law.input_units, dtype=torch.float32, device=device
+        )
         network = _imitate(law, states, steps, lambda share: on_progress("fitting the network", share))
 
     on_progress("checking in closed loop", 0.0)
@@ -77,7 +82,7 @@ def distil_steering(
         write_policy(
             path,
             dense_model(network.layers()),
-            signals=STEERING,
+            signals=law.signals,
             input_scales=law.input_units,
             output_scales=vehicle.torque_limit_nm,
             vehicle=vehicle,
@@ -143,12 +148,17 @@ def _check(policy: Policy, vehicle: Vehicle, subject: str, remedy: str) -> float
     worst_mm = 0.0
     for share in _CHECK_SPEEDS:
         trial = _trial(vehicle, share, np.array([0.8, -0.8]), 1e-3)
-        score = drive(policy, trial, seed=0).metrics
+        outcome = drive(policy, trial, seed=0)
+        score = outcome.metrics
         y_mm = max(score["max_y_mm"] or np.inf, score["rear_max_y_mm"] or np.inf)
         if score["flange_contacts"] or y_mm > 1e3 * _CHECK_OFFSET * vehicle.flange_clearance_m:
             raise InputError(
                 f"{subject}: at {trial.speed_m_per_s:.3g} m/s a wheelset strays by over "
                 f"{_CHECK_OFFSET:.0%} of the flange clearance. {remedy}"
+            )
+        if rules := outcome.overrides - _LIMITING_RULES:
+            raise InputError(
+                f"{subject}: at {trial.speed_m_per_s:.3g} m/s it trips the rule {min(rules)}. {remedy}"
             )
         worst_mm = max(worst_mm, y_mm)
     return round(worst_mm, 3)

@@ -12,7 +12,7 @@ from railloop.hal.errors import InputError
 from railloop.loops.steering.config import SteeringConfig
 from railloop.models.kernel import Floats
 from railloop.policies.graph import OPSET
-from railloop.policies.steering.lqg import MAX_CHANGE, SPEED_HEADROOM
+from railloop.policies.steering.lqg import SPEED_HEADROOM, max_change
 from railloop.policies.steering.lqg_model import top_speed_for
 from railloop.policies.writer import IR_VERSION, write_policy
 from railloop.sim_hal.steering.randomising import randomised
@@ -29,7 +29,7 @@ def design_hinf(config: SteeringConfig, out: Path, *, replace: bool = False) -> 
     top_m_per_s = max(config.limits.max_speed_m_per_s, top_speed_for(vehicle))
     try:
         with np.errstate(all="ignore"):
-            schedule = synthesise(vehicle, SPEED_HEADROOM * top_m_per_s, config.course)
+            schedule = synthesise(vehicle, SPEED_HEADROOM * top_m_per_s, config.tick_s, config.course)
         speeds = np.linspace(top_m_per_s / 20, top_m_per_s, _CHECKS)
         if not all(is_stable(schedule, vehicle, speed) for speed in speeds):
             raise ArithmeticError("a blend is unstable")
@@ -80,8 +80,8 @@ def _network(schedule: Schedule, limit_nm: float) -> onnx.ModelProto:
         "rising_from": 1 - rising * knots,
         "falling": np.outer(given[signals - 1], falling),
         "falling_from": 1 - falling * knots,
-        "step": MAX_CHANGE,
-        "back_step": -MAX_CHANGE,
+        "step": max_change(schedule.tick_s),
+        "back_step": -max_change(schedule.tick_s),
         "limit": 1.0,
         "back_limit": -1.0,
     }

@@ -13,7 +13,7 @@ from railloop.models.steering import dynamics as d
 from railloop.models.steering.geometry import shape_at
 from railloop.models.vehicle import Vehicle
 from railloop.policies.steering import lqg_model as m
-from railloop.policies.steering.lqg_model import TICK_S
+from railloop.training.steering.identification.recording import TICK_S
 from railloop.training.steering.identification.response import Simulator, blend, multiply
 
 _TERMS = 6
@@ -51,7 +51,7 @@ class ErrorModel(NamedTuple):
 
 def error_model(vehicle: Vehicle, speeds_m_per_s: Floats, profiler_gain: float) -> ErrorModel:
     """Return the steering laws' model, with spin angles in place of speeds, and each sensor's zero."""
-    model = m.tick_model(vehicle, speeds_m_per_s, _TERMS)
+    model = m.tick_model(vehicle, speeds_m_per_s, TICK_S, _TERMS)
     steps, observed = np.tile(np.eye(_SIZE), (len(speeds_m_per_s), 1, 1)), np.zeros((m.MEASURED, _SIZE))
     steps[:, :_ZEROS, :_ZEROS] = model.transition[:, :_ZEROS, :_ZEROS]
     steps[:, _ANGLES] *= TICK_S

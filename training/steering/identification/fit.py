@@ -8,10 +8,9 @@ from scipy.optimize import least_squares
 
 from railloop.models.kernel import Floats
 from railloop.models.vehicle import Vehicle
-from railloop.policies.steering.lqg_model import TICK_S
 from railloop.training.steering.identification.disturbances import ErrorModel, Estimator, Noise, error_model
 from railloop.training.steering.identification.motor import LAG_RANGE_S, Motor
-from railloop.training.steering.identification.recording import LogStretch
+from railloop.training.steering.identification.recording import TICK_S, LogStretch
 from railloop.training.steering.identification.response import Sensors, Simulator, speed_grid, step_matrices
 
 
@@ -73,7 +72,7 @@ class Fit:
         self._priors = np.where(is_lag & trusted, 0.05 * drives.lag_s / TICK_S, _PRIORS)
         self._speeds_m_per_s = speed_grid(stretches)
         self.responses = [
-            Simulator(each, vehicle, drives.delay_ticks, self._speeds_m_per_s) for each in stretches
+            Simulator(each, vehicle, drives.delay_s, self._speeds_m_per_s) for each in stretches
         ]
         self._filters = [Estimator(response, vehicle) for response in self.responses]
         self._min_noise = np.array(Noise.minimum(vehicle))

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from railloop.models.steering.devices import AXLES
-from railloop.policies.steering.lqg_model import TICK_S
+from railloop.training.steering.identification.recording import TICK_S
 from railloop.training.steering.identification.twin import CHANNELS, HeldOut, Twin, fit_percent
 
 _LABELS = ("offset, mm", "yaw, mrad", "spin, mrad/s")

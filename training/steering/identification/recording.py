@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from railloop.config.changes import checked_settings
+from railloop.hal.clock import DEFAULT_RATE_HZ
 from railloop.hal.devices import DriveMode
 from railloop.hal.errors import InputError
 from railloop.models.kernel import Floats
@@ -17,11 +18,11 @@ from railloop.models.settings import Settings
 from railloop.models.steering.devices import AXLES, PROFILERS, WHEELS
 from railloop.models.steering.track import Track
 from railloop.models.vehicle import Vehicle
-from railloop.policies.steering.lqg_model import TICK_S
 from railloop.runtime.core.log_reader import Log
 from railloop.runtime.core.loop import State
 
 RECORD = "Record a sweep with `railloop run CONFIG --set sweep=true --log sweep.mcap`, and give that log."
+TICK_S = 0.01  # of the fit, whatever the log's rate. Every sample and command keeps its own time
 RUN_IN_TICKS = 40  # of commands before a stretch, for the delay and the motors
 _SHORTEST_S, _LONGEST_S = 1.0, 11.0
 _HELD_OUT = 0.2  # the end of each stretch
@@ -29,8 +30,9 @@ _MAX_STRETCHES = 12  # four sweeps; one is enough for the narrowest intervals of
 _MAX_GRIP, _MAX_CLEARANCE = 0.9, 0.85
 MIN_SWING = 0.04  # of the torque limit: anything smaller is the law's response to sensor noise
 _MIN_EXCITED_S = 1.0
+_SMOOTHING_S = 0.08
 _ROLLING_M_PER_S = 0.05
-_MARGIN_TICKS = 15  # around a slip, the flange or a drive that is out
+_MARGIN_S = 0.15  # around a slip, the flange or a drive that is out
 
 # The only columns that are read.
 _COLUMNS = {
@@ -53,6 +55,7 @@ class LoggedConfig(Settings):
 
     vehicle: Vehicle
     track: Track
+    rate_hz: float = DEFAULT_RATE_HZ
 
 
 @dataclass(frozen=True)
@@ -85,10 +88,10 @@ def read_stretches(paths: Sequence[Path]) -> tuple[list[Vehicle], list[LogStretc
     vehicles, found = [], []
     for log in map(Log, paths):
         setting = _setting(log)
-        table = _table(log)
+        table, row_s = _table(log), 1 / setting.rate_hz
         min_nm = MIN_SWING * setting.vehicle.torque_limit_nm
-        spans = _spans(table, setting.vehicle)
-        excited_s = {span: float(np.sum(_swing(table, span) > min_nm)) * TICK_S for span in spans}
+        spans = _spans(table, setting.vehicle, row_s)
+        excited_s = {span: float(np.sum(_swing(table, span, row_s) > min_nm)) * row_s for span in spans}
         if sum(excited_s.values()) < _MIN_EXCITED_S:
             raise InputError(
                 f"{log.path} has too little excitation: the steering torque hardly changes while the wheels "
@@ -97,7 +100,7 @@ def read_stretches(paths: Sequence[Path]) -> tuple[list[Vehicle], list[LogStretc
         vehicles.append(setting.vehicle)
         ranked = sorted((-time_s, span) for span, time_s in excited_s.items() if time_s)
         for rank, span in ranked[:_MAX_STRETCHES]:
-            found.append((rank, len(vehicles), _stretch(log.path, setting.track, table, span)))
+            found.append((rank, len(vehicles), _stretch(log.path, setting.track, table, span, row_s)))
         found = sorted(found, key=lambda each: each[0])[:_MAX_STRETCHES]
     return vehicles, [each[2] for each in sorted(found, key=lambda each: (each[1], each[2].start_s))]
 
@@ -112,7 +115,10 @@ def _setting(log: Log) -> LoggedConfig:
             f"Set simulation.datum to rail. {RECORD}"
         )
     return checked_settings(
-        LoggedConfig, {key: config.get(key) for key in LoggedConfig.model_fields}, {}, str(log.path)
+        LoggedConfig,
+        {key: config[key] for key in LoggedConfig.model_fields if key in config},
+        {},
+        str(log.path),
     )
 
 
@@ -132,11 +138,12 @@ def _steering(by_wheel: Floats) -> Floats:
     return (by_wheel[:, ::2] - by_wheel[:, 1::2]) / 2
 
 
-def _smoothed(values: Floats, ticks: int) -> Floats:
-    return np.convolve(np.pad(values, ticks // 2, "edge"), np.ones(ticks) / ticks, "valid")
+def _smoothed(values: Floats, span_s: float, row_s: float) -> Floats:
+    reach = round(span_s / 2 / row_s)
+    return np.convolve(np.pad(values, reach, "edge"), np.ones(2 * reach + 1) / (2 * reach + 1), "valid")
 
 
-def _linear_rows(table: Table, vehicle: Vehicle) -> NDArray[np.bool_]:
+def _linear_rows(table: Table, vehicle: Vehicle, row_s: float) -> NDArray[np.bool_]:
     """Tell in which ticks the drives follow their commands, and the wheels grip clear of the flanges."""
     _, state, mode = table["tick"].T[:3]
     driven = (state > State.STANDBY) & (state < State.STOPPED) & (mode == DriveMode.TORQUE)
@@ -144,7 +151,7 @@ def _linear_rows(table: Table, vehicle: Vehicle) -> NDArray[np.bool_]:
     grip_nm = vehicle.friction * vehicle.wheel_load_n * vehicle.wheel_radius_m
     # A torque that has made a wheel slip once may do so unnoticed, above all at rest.
     for row in np.flatnonzero(slipping[1:] & ~slipping[:-1]):
-        grip_nm = min(grip_nm, max_nm[max(row - _MARGIN_TICKS, 0) : row + 1].max())
+        grip_nm = min(grip_nm, max_nm[max(row - round(_MARGIN_S / row_s), 0) : row + 1].max())
     nonlinear = np.column_stack(
         [
             slipping,
@@ -155,15 +162,15 @@ def _linear_rows(table: Table, vehicle: Vehicle) -> NDArray[np.bool_]:
             table["travel"][:, 1] < -_ROLLING_M_PER_S,
         ]
     ).any(axis=1)
-    return np.asarray(driven & (_smoothed(1.0 * (nonlinear & driven), 2 * _MARGIN_TICKS + 1) == 0))
+    return np.asarray(driven & (_smoothed(1.0 * (nonlinear & driven), 2 * _MARGIN_S, row_s) == 0))
 
 
-def _spans(table: Table, vehicle: Vehicle) -> Iterator[tuple[int, int]]:
+def _spans(table: Table, vehicle: Vehicle, row_s: float) -> Iterator[tuple[int, int]]:
     """Yield the first row and the end of each stretch. One is all at rest, or all under way."""
     clock_s, (position_m, speed_m_per_s) = table["tick"][:, 0], table["travel"].T
-    good = _linear_rows(table, vehicle)
+    good = _linear_rows(table, vehicle, row_s)
     good[1:] &= (np.diff(position_m) > -0.01) & (np.diff(clock_s) < 0.1)  # a new episode, or a gap in the log
-    good[1:] &= ~np.diff(_smoothed(np.nan_to_num(speed_m_per_s), 9) > _ROLLING_M_PER_S / 2)
+    good[1:] &= ~np.diff(_smoothed(np.nan_to_num(speed_m_per_s), _SMOOTHING_S, row_s) > _ROLLING_M_PER_S / 2)
     inputs_valid = np.isfinite(table["believed_y_m"].sum(axis=1) + speed_m_per_s)
     for first, end in np.flatnonzero(np.diff(good, prepend=False, append=False)).reshape(-1, 2):
         if (length_s := clock_s[end - 1] - clock_s[first]) >= _SHORTEST_S:
@@ -171,36 +178,42 @@ def _spans(table: Table, vehicle: Vehicle) -> Iterator[tuple[int, int]]:
             yield from (span for span in pairwise(edges) if inputs_valid[slice(*span)].mean() > 0.5)
 
 
-def _swing(table: Table, span: tuple[int, int]) -> Floats:
+def _swing(table: Table, span: tuple[int, int], row_s: float) -> Floats:
     """Return how far the torque is from its mean over a second."""
     torques_nm = _steering(table["command_nm"][slice(*span)]).T
-    return np.asarray(np.max([np.abs(nm - _smoothed(nm, 101)) for nm in torques_nm], axis=0))
+    return np.asarray(np.max([np.abs(nm - _smoothed(nm, 1.0, row_s)) for nm in torques_nm], axis=0))
 
 
-def _stretch(log: Path, track: Track, table: Table, span: tuple[int, int]) -> LogStretch:
+def _stretch(log: Path, track: Track, table: Table, span: tuple[int, int], row_s: float) -> LogStretch:
     rows = {name: values[slice(*span)] for name, values in table.items()}
     start_s = rows["tick"][0, 0]
     ticks = round((rows["tick"][-1, 0] - start_s) / TICK_S)
     edges_s = start_s + TICK_S * np.arange(ticks + 1)
 
     def by_tick(stamps_s: Floats, values: Floats, believed: Floats) -> tuple[Floats, Floats]:
-        """File each sample under the tick nearest to its stamp, unless the loop rejected it."""
+        """Give each tick the sample that is nearest to it, unless the loop rejected that."""
         at_s, filed = np.zeros((ticks, values.shape[1])), np.full((ticks, values.shape[1]), np.nan)
         place = np.rint((stamps_s - start_s) / TICK_S)
         row, column = np.nonzero((place >= 0) & (place < ticks) & np.isfinite(believed + values))
+        order = np.argsort(
+            -np.abs(stamps_s[row, column] - start_s - TICK_S * place[row, column]), kind="stable"
+        )
+        row, column = row[order], column[order]
         tick = place[row, column].astype(int)
         at_s[tick, column], filed[tick, column] = stamps_s[row, column] - start_s, values[row, column]
         return at_s, filed
 
     known = np.isfinite(rows["travel"][:, 1] + rows["angle_at_s"].max(axis=1))
     travel_at_s, (position_m, speed_m_per_s) = rows["angle_at_s"][known].max(axis=1), rows["travel"][known].T
-    speed_m_per_s = _smoothed(np.interp(edges_s[1:], travel_at_s, speed_m_per_s), 9).clip(0)
-    commands = slice(max(span[0] - RUN_IN_TICKS, 0), span[1])
+    speed_m_per_s = _smoothed(np.interp(edges_s[1:], travel_at_s, speed_m_per_s), _SMOOTHING_S, TICK_S).clip(
+        0
+    )
+    commands = slice(max(span[0] - round(RUN_IN_TICKS * TICK_S / row_s), 0), span[1])
     with np.errstate(invalid="ignore"):  # a device that has never answered is stamped at minus infinity
         # An axle's encoders may be read at different times. Remove the rolling in between.
         skew_s = np.nan_to_num(_steering(rows["angle_at_s"]), posinf=0.0, neginf=0.0)
     rolled_rad = np.nanmedian(rows["angle_rad"], axis=1) if skew_s.any() else np.zeros(len(skew_s))
-    rolling = _smoothed(np.gradient(rolled_rad, rows["tick"][:, 0]), 9)[:, None]
+    rolling = _smoothed(np.gradient(rolled_rad, rows["tick"][:, 0]), _SMOOTHING_S, row_s)[:, None]
     spin_rad = _steering(rows["angle_rad"]) - skew_s * rolling
     return LogStretch(
         log,

@@ -12,11 +12,10 @@ from railloop.models.kernel import Floats, kernel
 from railloop.models.steering import dynamics as d
 from railloop.models.steering.geometry import Waves, bend_m, track_pieces
 from railloop.models.vehicle import Vehicle
-from railloop.policies.steering.lqg_model import TICK_S
 from railloop.sim_hal.steering.stepping import PLANT, STEP_S, read_track
 from railloop.training.steering.identification import motor
 from railloop.training.steering.identification.motor import STEPS_PER_TICK, sampled
-from railloop.training.steering.identification.recording import RUN_IN_TICKS, LogStretch
+from railloop.training.steering.identification.recording import RUN_IN_TICKS, TICK_S, LogStretch
 
 _SIZE = d.STATES + 2  # with each axle's spin angle
 _TORQUES = [d.TORQUE, d.AXLE_INPUTS + d.TORQUE]
@@ -39,10 +38,11 @@ def speed_grid(stretches: Sequence[LogStretch]) -> Floats:
 
 def step_matrices(vehicle: Vehicle, speeds_m_per_s: Floats) -> Floats:
     """Return, for each speed, what the state and inputs are multiplied by to give the next step's state."""
-    own, rates = d.parameters(vehicle), np.zeros((len(speeds_m_per_s), *[_SIZE + d.INPUTS] * 2))
-    for rate, speed in zip(rates, speeds_m_per_s, strict=True):
-        both = d.jacobian(own, float(speed), d.ROLLING).T
-        rate[: d.STATES, : d.STATES], rate[: d.STATES, _SIZE:] = both[:, : d.STATES], both[:, d.STATES :]
+    both, rates = (
+        d.linearised(vehicle, speeds_m_per_s),
+        np.zeros((len(speeds_m_per_s), *[_SIZE + d.INPUTS] * 2)),
+    )
+    rates[:, : d.STATES, : d.STATES], rates[:, : d.STATES, _SIZE:] = np.split(both, [d.STATES], axis=2)
     rates[:, [d.STATES, d.STATES + 1], [d.SPIN, d.AXLE_STATES + d.SPIN]] = 1.0
     return np.ascontiguousarray(expm(rates * STEP_S)[:, :_SIZE].mT)
 
@@ -50,9 +50,7 @@ def step_matrices(vehicle: Vehicle, speeds_m_per_s: Floats) -> Floats:
 class Simulator:
     """Simulates one stretch. Its channels are each axle's offset, yaw and spin angle."""
 
-    def __init__(
-        self, stretch: LogStretch, vehicle: Vehicle, delay_ticks: int, speeds_m_per_s: Floats
-    ) -> None:
+    def __init__(self, stretch: LogStretch, vehicle: Vehicle, delay_s: float, speeds_m_per_s: Floats) -> None:
         self.stretch, self._times_s = stretch, motor.step_times_s(stretch)
         self._spacing_m = vehicle.profiler_spacing_m
         self.speed_index = np.interp(stretch.speed_m_per_s, speeds_m_per_s, np.arange(len(speeds_m_per_s)))
@@ -67,7 +65,7 @@ class Simulator:
         track = self.pieces, np.zeros((0, 2), np.complex128), positions_m
         _read_track(np.zeros(1, PLANT), d.parameters(vehicle), *track, self._inputs, bends_m)
         self._inputs = (self._inputs[1:] + self._inputs[:-1]) / 2
-        self._commands_nm = motor.commanded_nm(stretch, delay_ticks)
+        self._commands_nm = motor.commanded_nm(stretch, delay_s)
         offsets_m = stretch.rail_offset_m - sampled(self._times_s, bends_m, stretch.scan_at_s)
         known_rad = [angles[np.isfinite(angles)] for angles in stretch.spin_angle_rad.T]
         zeros_rad = [angles[0] if len(angles) else 0.0 for angles in known_rad]

@@ -12,17 +12,21 @@ import yaml
 
 from railloop.hal.errors import InputError
 from railloop.models.kernel import Floats
-from railloop.models.vehicle import MAX_AGE_TICKS, Vehicle
-from railloop.policies.steering.lqg_model import TICK_S
+from railloop.models.vehicle import MAX_AGE_S, MAX_DELAY_S, TIMING_KEYS, Vehicle
 from railloop.sim_hal.steering.stepping import STEP_S
 from railloop.training.steering.identification.fit import Fit
-from railloop.training.steering.identification.motor import LAG_RANGE_S, MAX_DELAY_TICKS, Motor, fit_motor
-from railloop.training.steering.identification.recording import MIN_SWING, RECORD, LogStretch, read_stretches
+from railloop.training.steering.identification.motor import LAG_RANGE_S, Motor, fit_motor
+from railloop.training.steering.identification.recording import (
+    MIN_SWING,
+    RECORD,
+    TICK_S,
+    LogStretch,
+    read_stretches,
+)
 from railloop.training.steering.identification.response import Simulator
 
 _POSITIVE = ("kx_n_per_m", "cx_n_s_per_m", "f11_n", "f22_n")
-_AGES = ("profiler_age_ticks", "encoder_age_ticks")
-KEYS = (*_POSITIVE, "drag_nm", "motor_lag_s", "delay_ticks", *_AGES)
+KEYS = (*_POSITIVE, "drag_nm", "motor_lag_s", *TIMING_KEYS.values())
 CHANNELS = ("y", "yaw", "spin")
 _COVERAGE_FACTOR = 2.04  # Student's t for 95%, as a sweep's scatter comes from some 30 blocks
 # The least half width of an interval, as a share of the value. Creep is a small effect, easily mistaken.
@@ -31,6 +35,7 @@ _WIDEST_RATIO = 1.7  # of an interval's ends, for its value to count as determin
 _MIN_MATCH_PERCENT = 40
 _MAX_GAP = 1.1  # between two logs' intervals, as a ratio, for them to be of one vehicle
 _WIDEST_DRAG = 0.004  # of the torque limit
+_MIN_FRACTION_S = 2.5e-4
 
 
 class Estimate(NamedTuple):
@@ -63,8 +68,15 @@ class Twin:
     @property
     def parameters(self) -> dict[str, float]:
         """The fitted values. One that the data cannot determine stays as configured."""
-        found = self.estimates.items()
-        return {key: each.value if each.determined else getattr(self.configured, key) for key, each in found}
+        configured = self._configured_values
+        return {
+            key: each.value if each.determined else configured[key] for key, each in self.estimates.items()
+        }
+
+    @property
+    def _configured_values(self) -> dict[str, float]:
+        values = self.configured.model_dump() | self.configured.timing._asdict()
+        return {key: values[key] for key in self.estimates}
 
     def fit_percent(self, model: str = "fitted") -> dict[str, dict[str, float]]:
         """Return the match at rest and while moving apart, as misalignment lowers only the second."""
@@ -83,7 +95,7 @@ class Twin:
             "parameters": self.parameters,
             "intervals": {key: [each.low, each.high] for key, each in self.estimates.items()},
             "undetermined": [key for key, each in self.estimates.items() if not each.determined],
-            "configured": self.configured.model_dump(include=set(KEYS)),
+            "configured": self._configured_values,
             "fit_percent": self.fit_percent(),
             "configured_fit_percent": self.fit_percent("configured"),
             "fitted_s": round(sum(each.stretch.fitted_ticks for each in self.held_out) * TICK_S, 2),
@@ -92,7 +104,10 @@ class Twin:
 
     def vehicle_file(self) -> str:
         lines = ["# From `railloop identify`. Name this file under `vehicle` in a config.", "vehicle:"]
-        for key, value in (self.configured.model_dump() | self.parameters).items():
+        fitted = {key: each.value for key, each in self.estimates.items() if each.determined}
+        for key, value in self.configured.replace(**fitted).model_dump().items():
+            if value is None:
+                continue
             line = f"  {yaml.safe_dump({key: value}).strip()}"
             if found := self.estimates.get(key):
                 verdict = "fitted" if found.determined else "not determined, so as configured"
@@ -106,12 +121,13 @@ def identify(paths: Sequence[Path]) -> Twin:
     vehicles, stretches = read_stretches(paths)
     vehicle = vehicles[0]
     for path, other in zip(paths, vehicles, strict=True):
-        if keys := [key for key, value in other if key not in KEYS and value != getattr(vehicle, key)]:
+        differing = [key for key, value in other if value != getattr(vehicle, key)]
+        if keys := [key for key in differing if key not in (*KEYS, *TIMING_KEYS)]:
             raise InputError(
                 f"{path}: vehicle.{keys[0]} is not as in {paths[0]}. Give only logs of one vehicle."
             )
     _require_one_vehicle(stretches, vehicle)
-    as_configured = Motor(vehicle.delay_ticks, vehicle.motor_lag_s)
+    as_configured = Motor(vehicle.timing.delay_s, vehicle.motor_lag_s)
     fit, drives = _solved(stretches, vehicle)
     estimates = {key: _positive(fit, key) for key in _POSITIVE}
     if not (estimates["kx_n_per_m"].determined or estimates["cx_n_s_per_m"].determined):
@@ -132,7 +148,7 @@ def identify(paths: Sequence[Path]) -> Twin:
 
 
 def _solved(stretches: Sequence[LogStretch], vehicle: Vehicle) -> tuple[Fit, Motor]:
-    drives = fit_motor(stretches) or Motor(vehicle.delay_ticks, vehicle.motor_lag_s)
+    drives = fit_motor(stretches) or Motor(vehicle.timing.delay_s, vehicle.motor_lag_s)
     fit = Fit(stretches, vehicle, drives)
     try:
         fit.solve()
@@ -198,24 +214,40 @@ def _drag(fit: Fit, vehicle: Vehicle) -> Estimate:
 def _timing(fit: Fit, drives: Motor) -> dict[str, Estimate]:
     """The motion overrules the drives' feedback, which may be earlier or later than the wheel's torque."""
     late_s, reach_s, _ = _spread(fit, "angle_late_s")
-    middle, reach = drives.delay_ticks + round(late_s / TICK_S), round(reach_s / TICK_S)
-    delay, low, high = (min(max(middle + way * reach, 0), MAX_DELAY_TICKS) for way in (0, -1, 1))
-    # A delay that is no whole number of ticks acts much like more lag, or less.
-    rest_s = late_s - (delay - drives.delay_ticks) * TICK_S
+    middle_s = drives.delay_s + TICK_S * round(late_s / TICK_S)
+    doubt_s = TICK_S * round(reach_s / TICK_S)
+    delay_s, low_s, high_s = (min(max(middle_s + way * doubt_s, 0.0), MAX_DELAY_S) for way in (0, -1, 1))
+    # What the motion adds, beside whole ticks, acts much like more lag, or less.
+    rest_s = late_s - (delay_s - drives.delay_s)
     lag_s, *reaches_s = _spread(fit, "motor_lag_s")
     lag_s, half_s = max(lag_s + rest_s, LAG_RANGE_S[0]), hypot(reach_s, max(reaches_s), rest_s, STEP_S)
     if isfinite(drives.lag_deviation_s) and abs(gap_s := lag_s - drives.lag_s) < half_s:
         half_s = hypot(_COVERAGE_FACTOR * drives.lag_deviation_s, _MODEL_ERROR * lag_s, gap_s)
         lag_s = drives.lag_s
     lag = Estimate(lag_s, max(lag_s - half_s, 0.0), lag_s + half_s, half_s < max(lag_s, TICK_S) / 3)
-    return {"motor_lag_s": lag, "delay_ticks": Estimate(delay, low, high, low == high)}
+    return {
+        "motor_lag_s": lag,
+        **_in_both_units("delay_s", Estimate(delay_s, low_s, high_s, low_s == high_s)),
+    }
 
 
 def _ages(stretches: Sequence[LogStretch]) -> dict[str, Estimate]:
     """These are read off the time stamps: the median, and what 95% of the ticks lie between."""
-    ticks = np.rint(np.concatenate([each.ages_s for each in stretches]) / TICK_S).clip(0, MAX_AGE_TICKS)
-    ages = np.percentile(ticks, [50, 2.5, 97.5], axis=0, method="higher").astype(int).T.tolist()
-    return {key: Estimate(age, low, high, True) for key, (age, low, high) in zip(_AGES, ages, strict=True)}
+    ages_s = np.concatenate([each.ages_s for each in stretches]).clip(0, MAX_AGE_S)
+    scans, angles = (
+        Estimate._make([*row, True]) for row in np.percentile(ages_s, [50, 2.5, 97.5], axis=0).T.tolist()
+    )
+    return _in_both_units("profiler_age_s", scans) | _in_both_units("encoder_age_s", angles)
+
+
+def _in_both_units(key: str, found: Estimate) -> dict[str, Estimate]:
+    """Return a time in ticks of 10 ms and, if it is no whole number of them, in seconds too."""
+    times_s = [round(time_s, 4) for time_s in found[:3]]
+    ticks = [round(time_s * 100) for time_s in times_s]
+    both = {TIMING_KEYS[key]: Estimate(ticks[0], ticks[1], ticks[2], found.determined)}
+    if abs(times_s[0] - ticks[0] * TICK_S) > _MIN_FRACTION_S:
+        both[key] = Estimate(times_s[0], times_s[1], times_s[2], found.determined)
+    return both
 
 
 def _rounded(found: Estimate) -> Estimate:
@@ -228,8 +260,9 @@ def _held_out(response: Simulator, fitted: Floats, configured: Floats) -> HeldOu
 
     def shown(channels: Floats) -> Floats:
         values = channels.reshape(-1, 2, 3).copy()
-        with np.errstate(all="ignore"):
-            values[1:, :, 2] = np.diff(values[:, :, 2], axis=0) / np.diff(stretch.angle_at_s, axis=0)
+        for axle in range(2):  # a slow loop has no sample in some ticks
+            at = np.flatnonzero(np.isfinite(response.measured[:, 3 * axle + 2]))
+            values[at[1:], axle, 2] = np.diff(values[at, axle, 2]) / np.diff(stretch.angle_at_s[at, axle])
         return values[stretch.fitted_ticks :]
 
     return HeldOut(stretch, *map(shown, (response.measured, fitted, configured)))

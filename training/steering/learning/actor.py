@@ -9,9 +9,10 @@ from numpy.typing import NDArray
 
 from railloop.loops.steering.config import SteeringConfig
 from railloop.models.kernel import Floats
+from railloop.training.dense import Layers, forward
 from railloop.training.steering.env import Values
 from railloop.training.steering.learning.settings import Learning
-from railloop.training.steering.learning.task import Layers, Task, forward
+from railloop.training.steering.learning.task import Task
 
 _VALUE_RANGE = 10.0  # a stop is worth minus this, and a perfect run nothing
 
@@ -28,6 +29,8 @@ class Transitions(NamedTuple):
 
 @dataclass(frozen=True)
 class Rollout:
+    """What an actor sends at once, with the errors that give its priorities."""
+
     transitions: Transitions
     errors: Values
     episodes: int
@@ -48,6 +51,8 @@ def n_step_returns(
 
 
 class Actor:
+    """Drives episodes under the policy, with exploration noise."""
+
     def __init__(self, configs: Sequence[SteeringConfig], learning: Learning, seed: Sequence[int]) -> None:
         self._task, self._learning = Task(configs, learning), learning
         self._random = np.random.default_rng(seed)
@@ -78,10 +83,10 @@ class Actor:
         self._noise = np.zeros(2)
         self._rms = self._learning.noise / self._learning.noise_spread ** self._random.random()
 
-    def _drive(self, policy: Layers, most_ticks: int) -> tuple[Transitions, bool, bool]:
+    def _drive(self, policy: Layers, max_ticks: int) -> tuple[Transitions, bool, bool]:
         task, learning, kept = self._task, self._learning, 1 - self._learning.noise_pull
         views, actions, rewards = [task.critic_view()], [], []
-        for kick in self._random.normal(0, self._rms * (1 - kept**2) ** 0.5, (most_ticks, 2)):
+        for kick in self._random.normal(0, self._rms * (1 - kept**2) ** 0.5, (max_ticks, 2)):
             self._noise = kept * self._noise + kick
             action = np.minimum(np.maximum(forward(policy, self._features) + self._noise, -1), 1)
             self._features, reward, stopped, ended, _ = task.step(action)

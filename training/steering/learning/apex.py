@@ -8,11 +8,12 @@ from typing import Any
 from railloop.hal.errors import DeviceError
 from railloop.loops.steering.config import SteeringConfig
 from railloop.training.cluster import Worker, WorkerLost
+from railloop.training.dense import Layers
 from railloop.training.steering.learning.actor import Actor
 from railloop.training.steering.learning.learner import Learner
 from railloop.training.steering.learning.record import Record, Row
 from railloop.training.steering.learning.settings import Learning
-from railloop.training.steering.learning.task import Layers, evaluate
+from railloop.training.steering.learning.task import evaluate
 
 _UPDATES_BETWEEN_POLLS = 10
 _FIRST_TRANSITIONS = 5000  # also after a resume, when the replay is empty

@@ -10,9 +10,10 @@ from stable_baselines3.common.noise import OrnsteinUhlenbeckActionNoise
 from torch import nn
 
 from railloop.loops.steering.config import SteeringConfig
+from railloop.training.dense import Layers
 from railloop.training.steering.learning.record import Record
 from railloop.training.steering.learning.settings import Learning
-from railloop.training.steering.learning.task import Layers, Task, evaluate
+from railloop.training.steering.learning.task import Task, evaluate
 
 _EVALUATIONS = 20
 _INSIDE_LIMIT = 1 - 1e-4  # rounding must not take a clipped action past it

@@ -9,8 +9,8 @@ import torch
 
 from railloop.formats.files import atomic_file
 from railloop.hal.errors import InputError
+from railloop.training.dense import Layers
 from railloop.training.steering.learning.record import Row
-from railloop.training.steering.learning.task import Layers
 
 
 @dataclass(frozen=True)

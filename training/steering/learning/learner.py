@@ -7,11 +7,11 @@ import torch
 from torch import Tensor
 
 from railloop.runtime.loops.steering.observer import SPEED
+from railloop.training.dense import Layers, random_layers
+from railloop.training.replay import Replay
 from railloop.training.steering.learning.actor import Rollout
-from railloop.training.steering.learning.network import Network, random_layers
-from railloop.training.steering.learning.replay import Replay
+from railloop.training.steering.learning.network import MirroredNetwork
 from railloop.training.steering.learning.settings import Learning
-from railloop.training.steering.learning.task import Layers
 
 _LAST_RATE_SHARE = 0.05
 _SATURATION_FROM, _SATURATION_COST = 1.5, 0.01  # a saturated tanh passes no gradient back
@@ -25,9 +25,9 @@ class Learner:
         inputs, split = [view_size, *learning.critic_widths], learning.action_layer
         inputs[split] += 2
         critic = random_layers(inputs, [*learning.critic_widths, 1], None, np.random.default_rng(seed))
-        policies = [Network(policy).to(self.device) for _ in range(3)]
+        policies = [MirroredNetwork(policy).to(self.device) for _ in range(3)]
         self.policy, self._target_policy, self._start = policies
-        self.critic, self._target_critic = (Network(critic, split).to(self.device) for _ in range(2))
+        self.critic, self._target_critic = (MirroredNetwork(critic, split).to(self.device) for _ in range(2))
         self._own: list[Tensor] = [*self.policy.parameters(), *self.critic.parameters()]
         self._targets: list[Tensor] = [*self._target_policy.parameters(), *self._target_critic.parameters()]
         self._policy_steps = torch.optim.Adam(self.policy.parameters(), fused=True)

@@ -15,8 +15,9 @@ from railloop.policies.loading import is_network, read_policy_file
 from railloop.policies.steering import Course
 from railloop.policies.steering.target import SteeringTarget
 from railloop.policies.writer import dense_model, write_policy
+from railloop.training.dense import Layers, forward
 from railloop.training.steering.env import input_scales
-from railloop.training.steering.learning.task import INPUTS, Layers, forward, memory_matrix
+from railloop.training.steering.learning.task import INPUTS, memory_matrix
 
 LINEAR = "linear"  # in place of a policy to start from
 
@@ -26,7 +27,7 @@ def write_layers(
 ) -> None:
     model, state_size = dense_model(layers), len(layers[0][0]) - INPUTS
     if state_size:
-        _add_memory(model.graph, state_size)
+        _add_memory(model.graph, state_size, subject.tick_s)
     write_policy(
         path,
         model,
@@ -39,9 +40,9 @@ def write_layers(
     )
 
 
-def _add_memory(graph: onnx.GraphProto, state_size: int) -> None:
+def _add_memory(graph: onnx.GraphProto, state_size: int, tick_s: float) -> None:
     graph.node[-1].output[0] = "torques"
-    graph.initializer.append(numpy_helper.from_array(memory_matrix(True), "memory"))
+    graph.initializer.append(numpy_helper.from_array(memory_matrix(True, tick_s), "memory"))
     graph.node.append(helper.make_node("MatMul", ["inputs", "memory"], ["averages"]))
     graph.node.append(helper.make_node("Concat", ["torques", "averages"], ["outputs"], axis=1))
     graph.output[0].type.tensor_type.shape.dim[1].dim_value += state_size
@@ -76,7 +77,7 @@ def _read_layers(name: str, vehicle: Vehicle) -> tuple[Layers, Mapping[str, Any]
     file = read_policy_file(name, SteeringTarget(vehicle=vehicle, course=course))
     graph, contract, scales = onnx.load(file.path).graph, file.contract, input_scales(vehicle)
     tensors = {tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer}
-    memory = memory_matrix(contract.state_size > 0)
+    memory = memory_matrix(contract.state_size > 0, 1 / contract.rate_hz)
     try:
         layers: Layers = []
         for node in graph.node:

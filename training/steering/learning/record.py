@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from railloop.formats.files import atomic_file, write_atomically
-from railloop.training.steering.learning.task import Layers
+from railloop.training.dense import Layers
 
 Row = dict[str, Any]
 _PANELS = {

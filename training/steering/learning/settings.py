@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, TypeVar
 from pydantic import Field, ValidationError
 
 from railloop.config.errors import explain
+from railloop.hal.clock import KEY_TICK_S
 from railloop.hal.errors import InputError
 from railloop.models.settings import Settings
 
@@ -18,6 +19,8 @@ _Widths = Annotated[
 
 
 class Learning(Settings):
+    """The hyperparameters. Those that count ticks mean ticks of 10 ms."""
+
     reward: Literal["precise", "paper"] = Field("precise", description="what a tick earns")
     randomise: float = Field(0.5, ge=0, le=1, description="spread of the plant's parameters")
     slow_share: float = Field(0.2, ge=0, le=1, description="of episodes, driven below the config's speed")
@@ -49,6 +52,17 @@ class Learning(Settings):
     anchor: float = Field(0.0, ge=0, description="cost of acting unlike the starting policy")
     evaluate_every: int = Field(2000, ge=10, description="updates between evaluations and checkpoints")
     evaluation_seeds: int = Field(4, ge=1, le=100, description="episodes on each config")
+
+    def at_rate(self, tick_s: float) -> "Learning":
+        """Return the values for ticks of this length, so that they span the same times."""
+        if (ticks := tick_s / KEY_TICK_S) == 1:
+            return self
+        changes = {
+            "discount": self.discount**ticks,
+            "return_steps": max(round(self.return_steps / ticks), 1),
+            "noise_pull": 1 - (1 - self.noise_pull) ** ticks,
+        }
+        return self.model_copy(update=changes)
 
 
 _PAPER_WIDTHS = [200, 400, 400, 50]

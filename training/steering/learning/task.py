@@ -9,15 +9,14 @@ import gymnasium
 import numpy as np
 
 from railloop.loops.steering.config import SteeringConfig
-from railloop.policies.steering.lqg_model import TICK_S
 from railloop.runtime.loops.steering.observer import SPEED
 from railloop.runtime.loops.steering.policy_watchdog import PolicyWatchdog
+from railloop.training.dense import Layers, forward
 from railloop.training.envs.reward import Tick, paper_reward
 from railloop.training.steering.env import EPISODE_S, SteeringEnv, Values
 from railloop.training.steering.learning.settings import Learning
 
 INPUTS = SPEED + 1
-Layers = list[tuple[Values, Values, str | None]]
 _MEMORY_S = (0.03, 0.15, 0.8)
 _REMEMBERED = (0, 1, 2, 6, 7, 8)  # an average of a rate would tell nothing more
 _SLOW_SPEEDS = (0.02, 0.1, 0.35, 0.65)  # of a config's: every run ends by slowing to rest
@@ -39,21 +38,13 @@ def precise_reward(tick: Tick) -> float:
     return max(1 - log1p(cost) / _WORST_LOG_COST, 0.0)
 
 
-def memory_matrix(memory: bool) -> Values:
+def memory_matrix(memory: bool, tick_s: float) -> Values:
     """The features are the inputs, then the averages. Times this, they give the next tick's averages."""
-    shares = np.repeat(1 - np.exp(-TICK_S / np.array(_MEMORY_S)), len(_REMEMBERED))
+    shares = np.repeat(1 - np.exp(-tick_s / np.array(_MEMORY_S)), len(_REMEMBERED))
     fresh = np.tile(np.eye(INPUTS)[:, _REMEMBERED], len(_MEMORY_S)) * shares
     return (
         np.vstack([fresh, np.diag(1 - shares)], dtype=np.float32) if memory else np.zeros((INPUTS, 0), "f4")
     )
-
-
-def forward(layers: Layers, values: Values) -> Values:
-    for weights, bias, activation in layers:
-        values = values @ weights + bias
-        if activation:
-            values = np.maximum(values, 0) if activation == "relu" else np.tanh(values)
-    return values
 
 
 class Task(gymnasium.Wrapper[Values, Values, Values, Values]):
@@ -68,7 +59,8 @@ class Task(gymnasium.Wrapper[Values, Values, Values, Values]):
         reward = paper_reward if learning.reward == "paper" else precise_reward
         self.steering = SteeringEnv([*configs, *slower], reward=reward, randomise=learning.randomise)
         super().__init__(self.steering)
-        self._learning, self._given, self._memory = learning, len(configs), memory_matrix(learning.memory)
+        self._learning, self._given = learning, len(configs)
+        self._memory = memory_matrix(learning.memory, configs[0].tick_s)
         self.observation_space = gymnasium.spaces.Box(-1e4, 1e4, self._memory.shape[:1], np.float32)
         y_m, yaw, spin, y_rate, yaw_rate = self.steering.input_scales[:5]
         body = (y_m, y_rate, yaw, yaw_rate)
@@ -99,8 +91,8 @@ class Task(gymnasium.Wrapper[Values, Values, Values, Values]):
         """Return the features, and then what only a simulator knows. A mirror negates all but the speed."""
         if not self._learning.critic_sees_plant:
             return self._features
-        plant = self.steering.episode.plant
-        truth = np.concatenate((plant.state, plant.rail_y_m)) / self._plant_scales
+        state = self.steering.episode.plant.state
+        truth = np.array([*state.lateral, *state.rail_y_m]) / self._plant_scales
         return np.concatenate((self._features, truth, self._recent), dtype=np.float32)
 
     def _observe(self, inputs: Values) -> Values:
@@ -128,7 +120,7 @@ def evaluate(
                 oscillates |= bool(watchdog.oscillation((action * task.steering.output_scales).tolist()))
                 features, reward, _, _, info = task.step(action)
                 rewards.append(reward)
-            scores.append(sum(rewards) / max(len(rewards), length_s / TICK_S if info["stop"] else 0))
+            scores.append(sum(rewards) / max(len(rewards), length_s / config.tick_s if info["stop"] else 0))
             if not (info["stop"] or oscillates):
                 finished.append(info["metrics"])
     medians = {key: [row[key] for row in finished if row[key] is not None] for key in _METRICS}

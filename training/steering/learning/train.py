@@ -4,7 +4,7 @@ import hashlib
 import os
 import platform
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any
@@ -15,14 +15,15 @@ import torch
 from railloop.hal.errors import InputError
 from railloop.loops.steering.config import SteeringConfig
 from railloop.training.cluster import connect
+from railloop.training.dense import Layers
 from railloop.training.steering.learning.apex import ApeX
 from railloop.training.steering.learning.checkpoint import Checkpoint
 from railloop.training.steering.learning.learner import Learner
-from railloop.training.steering.learning.network import Network, random_policy
+from railloop.training.steering.learning.network import MirroredNetwork, random_policy
 from railloop.training.steering.learning.policy_file import LINEAR, read_layers, write_layers
 from railloop.training.steering.learning.record import Record
 from railloop.training.steering.learning.settings import Learning
-from railloop.training.steering.learning.task import INPUTS, Layers, Task, memory_matrix
+from railloop.training.steering.learning.task import INPUTS, Task, memory_matrix
 
 METHODS = {
     "apex": "Ape-X DDPG",
@@ -30,11 +31,13 @@ METHODS = {
     "td3": "TD3 from Stable-Baselines3",
     "ppo": "PPO from Stable-Baselines3",
 }
-_TASK_KEYS = {"vehicle", "plant", "track", "speed_m_per_s", "duration_s", "simulation", "safety"}
+_TASK_KEYS = {"rate_hz", "vehicle", "plant", "track", "speed_m_per_s", "duration_s", "simulation", "safety"}
 
 
 @dataclass(frozen=True)
 class Job:
+    """What to train, how, for how long and into which file."""
+
     configs: Sequence[SteeringConfig]
     learning: Learning
     out: Path
@@ -65,6 +68,7 @@ class Job:
 
 def train(job: Job, on_progress: Callable[[Record], None] = lambda record: None) -> dict[str, Any]:
     """Write the best policy that the budget gives, and return its `made_by`."""
+    job = replace(job, learning=job.learning.at_rate(job.configs[0].tick_s))
     _require_usable(job)
     torch.set_num_threads(1)  # the other cores are the actors'
     torch.set_flush_denormal(True)  # Adam's moments decay into them at idle neurons, and they are slow
@@ -131,7 +135,7 @@ def _train_apex(job: Job, record: Record) -> dict[str, Any]:
     saved = Checkpoint.load(job.checkpoint, job.fingerprint()) if job.resume else None
     with connect(job.address) as kind:
         policy, warm_start = (saved.best, saved.warm_start) if saved else _starting_policy(job)
-        mirror = job.learning.mirror and Network(policy).is_mirrored()
+        mirror = job.learning.mirror and MirroredNetwork(policy).is_mirrored()
         learning = job.learning.model_copy(update={"mirror": mirror, "memory": len(policy[0][0]) > INPUTS})
         (task := Task(job.configs, learning)).reset()
         learner = Learner(learning, policy, len(task.critic_view()), job.seed)
@@ -154,7 +158,7 @@ def _train_apex(job: Job, record: Record) -> dict[str, Any]:
 def _starting_policy(job: Job) -> tuple[Layers, Any]:
     learning, random = job.learning, np.random.default_rng(job.seed)
     if job.start is None:
-        features = len(memory_matrix(learning.memory))
+        features = len(memory_matrix(learning.memory, job.configs[0].tick_s))
         return random_policy(features, learning.actor_widths, learning.mirror, random), None
     if job.start == LINEAR:
         from railloop.training.steering.learning.warm_start import imitate_linear_law

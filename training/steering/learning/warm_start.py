@@ -13,14 +13,15 @@ from railloop.loops.steering.config import SteeringConfig
 from railloop.models.kernel import Floats
 from railloop.policies.steering.lqg_model import top_speed_for
 from railloop.runtime.loops.steering.observer import SPEED
+from railloop.training.dense import Layers
 from railloop.training.steering.learning.linear_law import optimise_linear_law
-from railloop.training.steering.learning.network import Network, random_policy
+from railloop.training.steering.learning.network import MirroredNetwork, random_policy
 from railloop.training.steering.learning.settings import Learning
-from railloop.training.steering.learning.task import Layers, Task
+from railloop.training.steering.learning.task import Task
 
-_TEACHER_RUNS, _RUN_TICKS, _NOISE = 100, 800, 0.03
+_TEACHER_RUNS, _RUN_S, _NOISE = 100, 8.0, 0.03
 _STEPS, _BATCH, _RATE = 30_000, 256, 3e-3
-_MOST_TORQUE = 0.95  # a tanh never reaches the limit itself
+_MAX_TORQUE = 0.95  # a tanh never reaches the limit itself
 _SPEED_MIDDLE, _SPEED_SPREAD = 0.6, 3.0
 
 
@@ -31,7 +32,7 @@ class _Law:
     def __call__(self, features: Floats) -> Floats:
         shares = [np.interp(features[:, SPEED], self._speeds, one) for one in np.eye(len(self._speeds))]
         torques = (np.array(shares)[:, None] * (self._gains @ features.T)).sum(axis=0).T
-        return np.asarray(np.clip(torques, -_MOST_TORQUE, _MOST_TORQUE))
+        return np.asarray(np.clip(torques, -_MAX_TORQUE, _MAX_TORQUE))
 
 
 def imitate_linear_law(
@@ -47,16 +48,16 @@ def imitate_linear_law(
     law = _Law(optimise_linear_law(configs, seed), top_speed_for(configs[0].vehicle))
     visited = _visit(law, Task(configs, learning.model_copy(update={"memory": True})), random)
     start = random_policy(visited.shape[1], learning.actor_widths, True, random)
-    layers = _fit(law, visited, Network(start), random)
+    layers = _fit(law, visited, MirroredNetwork(start), random)
     method = "imitation of a linear law, optimised on the simulated plant at each config's speed"
     return layers, {"method": method, "training_time_s": round(time.monotonic() - started_s)}
 
 
 def _visit(law: _Law, task: Task, random: np.random.Generator) -> Floats:
-    visited = []
+    visited, ticks = [], round(_RUN_S / task.steering.configs[0].tick_s)
     for _ in range(_TEACHER_RUNS):
         features, _ = task.reset(seed=int(random.integers(2**32)))
-        for noise in random.normal(0, _NOISE * random.random(), (_RUN_TICKS, 2)):
+        for noise in random.normal(0, _NOISE * random.random(), (ticks, 2)):
             visited.append(features)
             features, _, stopped, ended, _ = task.step(
                 np.clip(law(features[None].astype(float))[0] + noise, -1, 1)
@@ -75,7 +76,7 @@ def _whitening(visited: Floats) -> tuple[Floats, Floats]:
     return matrix, offset
 
 
-def _fit(law: _Law, visited: Floats, network: Network, random: np.random.Generator) -> Layers:
+def _fit(law: _Law, visited: Floats, network: MirroredNetwork, random: np.random.Generator) -> Layers:
     matrix, offset = _whitening(visited)
     optimiser = torch.optim.Adam(network.parameters(), fused=True)
 

@@ -41,7 +41,10 @@ def test_an_unusable_path_is_refused_before_any_work(distil, tmp_path, name, cau
     assert (tmp_path / "mine.onnx").read_text() == "mine"
 
 
-@pytest.mark.parametrize("ages", [{}, {"profiler_age_ticks": 1, "encoder_age_ticks": 2}])
+@pytest.mark.parametrize(
+    "ages",
+    [{}, {"profiler_age_ticks": 1, "encoder_age_ticks": 2}, {"delay_s": 0.004, "encoder_age_s": 0.0015}],
+)
 def test_the_linear_loop_follows_the_plant_and_has_the_right_gradient(ages):
     import torch
 
@@ -54,7 +57,7 @@ def test_the_linear_loop_follows_the_plant_and_has_the_right_gradient(ages):
     law = StaticLaw(quiet, np.tile(gain * units / quiet.torque_limit_nm, (8, 1, 1)))
     track = Track(sections=[Section(length_m=0.125), Section(length_m=4, radius_m=30)])
     on_plant = drive(law, Trial(quiet, 1.0, track, start_offset_m=0), seed=0).y_m
-    loop = LinearLoop(quiet, 1.0, 200)
+    loop = LinearLoop(quiet, 1.0, 0.01, 200)
     entry = loop.curve_entry(1 / 30)
     assert loop.respond(torch.tensor(gain), entry)[0, :, :2].numpy() == pytest.approx(
         on_plant[:200], abs=1e-5

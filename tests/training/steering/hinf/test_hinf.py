@@ -30,7 +30,7 @@ def test_any_input_gives_a_torque_within_the_limits():
 def test_the_stability_check_can_fail():
     from railloop.training.steering.hinf.synthesis import is_stable, synthesise
 
-    schedule = synthesise(Vehicle(), 3.0, "rail")
+    schedule = synthesise(Vehicle(), 3.0, 0.01, "rail")
     assert is_stable(schedule, Vehicle(), 2.0)
     assert not is_stable(schedule, Vehicle(delay_ticks=8), 2.0)
 

@@ -46,13 +46,14 @@ def test_an_actors_priorities_are_the_learners_td_errors_under_the_papers_preset
 
 @pytest.mark.parametrize("name", ["steering-scale", "steering-full"])
 def test_a_file_acts_as_its_layers_did_in_training_and_alike_for_left_and_right(name, tmp_path):
-    from railloop.training.steering.learning.network import Network
+    from railloop.training.dense import forward
+    from railloop.training.steering.learning.network import MirroredNetwork
     from railloop.training.steering.learning.policy_file import read_layers, write_layers
-    from railloop.training.steering.learning.task import Task, forward
+    from railloop.training.steering.learning.task import Task
 
     config = load_config("steering-scale" if name == "steering-scale" else "steering-track4")
     layers, _ = read_layers(name, config.vehicle)
-    assert Network(layers).is_mirrored()
+    assert MirroredNetwork(layers).is_mirrored()
     write_layers(tmp_path / "copy.onnx", layers, config.subject, {}, replace=False)
     shipped, mirrored, copy = (load_policy(each) for each in (name, name, tmp_path / "copy.onnx"))
     task, limit_nm = Task([config], Learning(memory=name == "steering-full")), config.vehicle.torque_limit_nm

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from railloop.training.steering.learning.replay import Replay
+from railloop.training.replay import Replay
 
 
 def numbered(first, last):

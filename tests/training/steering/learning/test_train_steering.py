@@ -127,8 +127,8 @@ def test_a_comparisons_layers_act_as_its_model_does(algorithm):
     import stable_baselines3
     import torch
 
+    from railloop.training.dense import forward
     from railloop.training.steering.learning.baselines import _layers
-    from railloop.training.steering.learning.task import forward
 
     network = {"activation_fn": torch.nn.ReLU}
     model = getattr(stable_baselines3, algorithm)("MlpPolicy", "railloop/Steering-v0", policy_kwargs=network)

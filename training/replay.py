@@ -1,4 +1,4 @@
-"""The prioritised replay that all actors share: Eq. 19 and 20, on a sum tree."""
+"""Prioritised replay on a sum tree: Eq. 19 and 20 of the steering paper."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -7,11 +7,11 @@ from railloop.models.kernel import Floats, kernel
 
 Places = NDArray[np.int64]
 Rows = NDArray[np.float32]
-_LEAST_ERROR = 1e-4  # so that every transition can be drawn again
+_MIN_ERROR = 1e-4  # so that every transition can be drawn again
 
 
 class Replay:
-    """When it is full, the oldest rows go."""
+    """A replay buffer. When it is full, the oldest rows go."""
 
     def __init__(self, capacity: int, priority_exponent: float, weight_exponent: float, seed: int) -> None:
         self._capacity, self._alpha, self._beta = capacity, priority_exponent, weight_exponent
@@ -39,7 +39,7 @@ class Replay:
         return places, self._rows[places], (weights / weights.mean()).astype(np.float32)
 
     def reprioritise(self, places: Places, errors: Rows) -> None:
-        _set(self._tree, places, (np.abs(errors, dtype=np.float64) + _LEAST_ERROR) ** self._alpha)
+        _set(self._tree, places, (np.abs(errors, dtype=np.float64) + _MIN_ERROR) ** self._alpha)
 
 
 @kernel
