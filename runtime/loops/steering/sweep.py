@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from math import exp, hypot, inf, isfinite, log, pi, sin
 
+from railloop.hal.clock import KEY_TICK_S
 from railloop.models.vehicle import Vehicle
 from railloop.runtime.core.loop import Order, State, Trip
 from railloop.runtime.core.snapshot import Stateful, state_field
@@ -126,6 +127,8 @@ class Sweep(Stateful):
         share = _AT_REST if self.at_rest else _UNDER_LAW
         if self.open_loop(inputs):
             requested_nm = (0.0, 0.0)
+        else:  # lqg goes on from the torque last applied, so what is added in each tick builds up
+            share *= self.limits.tick_s / KEY_TICK_S
         self._govern(max(self._motion(inputs), self._effort(requested_nm, change_nm)))
         fade = min(abs(_REST_S - time_s), max(_REST_S + _MOVING_S - time_s, 0.0), _FADE_S) / _FADE_S
         amplitude_nm = share * self._usable_nm * self.gain * fade

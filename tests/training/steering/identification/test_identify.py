@@ -173,8 +173,24 @@ def test_the_report_says_when_its_match_is_not_the_twins_or_tells_nothing(twin, 
 
 
 @pytest.mark.system
+@pytest.mark.parametrize(
+    ("rate_hz", "times"),
+    [(50, {"delay_ticks": 1}), (250, {"delay_s": 0.006, "profiler_age_s": 0.002, "encoder_age_s": 0.0015})],
+)
+def test_it_finds_parts_of_a_tick_at_any_rate(tmp_path, rate_hz, times):
+    plant = {"kx_n_per_m": 40e3, "cx_n_s_per_m": 450.0, "motor_lag_s": 0.008, **times}
+    path = record(tmp_path / "sweep.mcap", rate_hz=rate_hz, plant=plant, duration_s=12)
+    assert not Log(path).summary["overrides"]
+    twin = identify([path])
+    assert {key: twin.parameters[key] for key in plant} == pytest.approx(plant, rel=0.02)
+    (tmp_path / "twin.yaml").write_text(twin.vehicle_file())
+    found, truth = (load_config(changes={"vehicle": given}) for given in (str(tmp_path / "twin.yaml"), plant))
+    assert found.vehicle.timing == pytest.approx(truth.vehicle.timing)
+
+
+@pytest.mark.system
 def test_through_the_drivers(tmp_path):
-    """There the scans are some milliseconds old, and the encoders a whole tick."""
+    """There the wire makes the samples some milliseconds old."""
     bus = {"buses.can": {"interface": "virtual", "channel": "sweep"}, "monitors.wear.enabled": False}
     changes = spare_bench_ports() | bus | {"sweep": True}
     with closing(Bench(load_config("steering-bench", changes | {"plant": HIDDEN}), Network())) as bench:
@@ -187,7 +203,8 @@ def test_through_the_drivers(tmp_path):
         0,
     )
     assert_found(twin := identify([tmp_path / "bench.mcap"]), HIDDEN)
-    assert not missed(twin, HIDDEN)
+    assert not missed(twin, HIDDEN | {"encoder_age_ticks": 0})
+    assert 0.001 < twin.parameters["encoder_age_s"] < 0.0025
 
 
 @pytest.mark.system
