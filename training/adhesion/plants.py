@@ -4,16 +4,20 @@ import math
 
 import numpy as np
 
+from railloop.hal.clock import KEY_TICK_S
 from railloop.models.kernel import Floats, kernel
 from railloop.models.steering.adhesion import PROBE_TICKS, SCALE_STIFFNESS
 from railloop.models.steering.creep import creep_force_share
+from railloop.models.vehicle import Vehicle
+from railloop.runtime.loops.steering.slip import FLAG_SAMPLES, KEPT_SHARE, RESTORE_PER_S, SLIDE_M_PER_S
 from railloop.runtime.monitors.adhesion.features import RADIUS_M, WHEEL_LOAD_N
 
 # One side of the 1:5 vehicle.
-TICK_S = 0.01
-_INERTIA_KG_M2, _MASS_KG, _MOTOR_LAG_S = 0.012, 52.4, 0.005
+TICK_S = KEY_TICK_S
+_VEHICLE = Vehicle()
+_INERTIA_KG_M2, _MASS_KG = _VEHICLE.wheel_spin_inertia_kg_m2, _VEHICLE.mass_kg / 2
+_MOTOR_LAG_S, _MAX_DEMAND = _VEHICLE.motor_lag_s, _VEHICLE.friction
 _STEPS_PER_TICK = 20
-_SLIDE_M_PER_S, _MAX_DEMAND, _RECOVERY_PER_S = 0.03, 0.3, 0.1
 
 # A full-size solid axle, driven at its first wheel.
 AXLE_RADIUS_M, AXLE_LOAD_N, AXLE_SAMPLE_S = 0.5, 6e4, 0.0063
@@ -48,11 +52,11 @@ def run_vehicle(
         gain = (rate - parting_rad_per_s) / TICK_S
         parting_rad_per_s = rate
         apart_rad += rate * TICK_S
-        sliding_ticks = sliding_ticks + 1 if abs(RADIUS_M * rate) > _SLIDE_M_PER_S else 0
-        if sliding_ticks == 2:
-            limit = 0.7 * abs((command + last_command) / 2 - _INERTIA_KG_M2 * gain / full_nm)
-        elif sliding_ticks < 2:
-            limit = min(limit + _RECOVERY_PER_S * TICK_S, _MAX_DEMAND)
+        sliding_ticks = sliding_ticks + 1 if abs(RADIUS_M * rate) > SLIDE_M_PER_S else 0
+        if sliding_ticks == FLAG_SAMPLES:
+            limit = KEPT_SHARE * abs((command + last_command) / 2 - _INERTIA_KG_M2 * gain / full_nm)
+        elif sliding_ticks < FLAG_SAMPLES:
+            limit = min(limit + RESTORE_PER_S * TICK_S, _MAX_DEMAND)
         wanted = demand * math.sin(2 * math.pi * tick / PROBE_TICKS)
         last_command, command = command, min(max(wanted, -limit), limit)
         for wheel in range(2):

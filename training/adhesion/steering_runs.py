@@ -9,10 +9,12 @@ from numpy.random import Generator
 from railloop.assembly import Run
 from railloop.config_file import load_config
 from railloop.models.steering.adhesion import LEVELS, PROBE_DEMAND, PROBE_TICKS, Level
+from railloop.models.vehicle import Vehicle
 from railloop.runtime.core.listeners import Listener
 from railloop.runtime.monitors.adhesion.features import RADIUS_M, WHEEL_LOAD_N
 from railloop.runtime.monitors.adhesion.probe import COLUMNS, periods, probe_paused
 from railloop.training.adhesion.examples import WINDOWS_PER_RUN, Examples, joined
+from railloop.training.adhesion.plants import TICK_S
 
 _SECTION_M = 30.0  # longer than a run
 
@@ -49,14 +51,14 @@ def _changes(level: Level, random: Generator) -> dict[str, Any]:
     return {
         "probe": True,
         "seed": int(random.integers(2**31)),
-        "duration_s": (WINDOWS_PER_RUN * PROBE_TICKS + 1) / 100,
+        "duration_s": (WINDOWS_PER_RUN * PROBE_TICKS + 1) * TICK_S,
         "policy": str(random.choice(["steering-scale", "lqg"])),
         "speed_m_per_s": speed_m_per_s,
         "simulation.start_speed_m_per_s": speed_m_per_s if random.random() < 0.7 else 0.9,
         "simulation.start_offset_m": random.uniform(-1e-3, 1e-3) * random.random(),
         "track.sections": [section | {"adhesion": level.name} for section in (straight, curve)],
         "plant.delay_ticks": int(random.choice([0, 1, 1, 2, 2, 3])),
-        "plant.body_mass_kg": 84.8 * random.uniform(0.95, 1.05),
+        "plant.body_mass_kg": Vehicle().body_mass_kg * random.uniform(0.95, 1.05),
         "monitors.adhesion.enabled": False,
         "monitors.wear.enabled": False,
     }

@@ -14,12 +14,12 @@ from railloop.hal.samples import Scan
 from railloop.loops.steering.config import SteeringConfig
 from railloop.loops.steering.devices import load_calibration, rail_fits
 from railloop.models.steering.devices import PROFILERS
+from railloop.models.vehicle import MAX_DELAY_S
 from railloop.runtime.core.listeners import Summary
 from railloop.runtime.loops.steering.settings import MAX_AGE_S
 from railloop.sim_hal.steering.settings import Simulation
 
 _NOISE_MARGIN = 3.0  # the policies are tested at this many times the configured noise
-_MAX_DELAY_TICKS = 10
 # A ringing loop can stay inside every limit for the length of a trial.
 _UNSTABLE_RULES = {"torque_limit", "torque_rate"}
 _MAX_LIMITED_TICKS = 20
@@ -59,10 +59,10 @@ class SteeringChecks(PreflightChecks[SteeringConfig]):
         """The samples' age adds to the command's stated delay, which only motion could show."""
         config = self.config
         plant = config.vehicle if config.real_devices else config.plant
-        delay_ticks = min(plant.delay_ticks + age_ticks, _MAX_DELAY_TICKS)
-        fresh = {"profiler_age_ticks": 0, "encoder_age_ticks": 0} if config.real_devices else {}
+        delay_s = min(plant.timing.delay_s + age_ticks * KEY_TICK_S, MAX_DELAY_S)
+        fresh = {"profiler_age_ticks": 0, "encoder_age_ticks": 0} if age_ticks else {}
         return {
-            "plant": plant.replace(delay_ticks=delay_ticks, **fresh),
+            "plant": plant.replace(delay_s=round(delay_s, 6), **fresh),
             "track": config.track.model_copy(update={"run_out_m": None}),
             "simulation": Simulation(),
         }
@@ -71,7 +71,7 @@ class SteeringChecks(PreflightChecks[SteeringConfig]):
         delay_ticks = trial.plant.delay_ticks
         overrides, metrics = summary["overrides"], summary["metrics"]
         offset_mm = max(metrics["max_y_mm"] or 0, metrics["rear_max_y_mm"] or 0)
-        delay_ms = delay_ticks * KEY_TICK_S * 1e3
+        delay_ms = trial.plant.timing.delay_s * 1e3
         facts = (
             f"{trial.policy} ({summary['engine']}) at {trial.speed_m_per_s:g} m/s, delay {delay_ms:.0f} ms"
         )

@@ -19,10 +19,10 @@ from railloop.runtime.loops.steering.validation import MOVING_M_PER_S
 
 RULE = "slip_guard"
 # A slip is more than both of these.
-_SLIDE_M_PER_S = 0.03
+SLIDE_M_PER_S = 0.03
 _SLIDE_SHARE = 0.015  # of the speed
 _GROWTH_M_PER_S2 = 0.5  # a steady difference is a wheel's radius, and no slip
-_FLAG_SAMPLES = 2  # one alone may be a spike
+FLAG_SAMPLES = 2  # one alone may be a spike
 _SKEW_S = 0.005  # between the encoders' samples of one tick
 _MAX_SLIP_S = 1.5  # after this, a wheel that does not grip again is left to the encoders' validator
 _MAX_APART_S = 0.04
@@ -34,9 +34,9 @@ _CURVE_MARGIN = 1.3
 _BLIND_M_PER_S = 0.15  # what steering may add to a wheel's speed, unseen
 # These three are shares of the wheel load.
 _MIN_GRIP = 0.015
-_RESTORE_PER_S = 0.1
+RESTORE_PER_S = 0.1
 _STEERING_RESTORE_PER_S = 1.0  # with too little torque in a curve, a wheelset soon reaches the flange
-_KEPT_SHARE = 0.7  # of the force that a slipping wheel still carries
+KEPT_SHARE = 0.7  # of the force that a slipping wheel still carries
 _NONE = (0.0,) * 4
 
 
@@ -72,7 +72,7 @@ class SlipGuard(Stateful):
         window_s = self.limits.window_s
         self._min_gap_s = window_s - self.limits.tick_s / 2
         self._max_slip_samples = round(_MAX_SLIP_S / window_s)
-        self._max_apart_samples = max(round(_MAX_APART_S / window_s), _FLAG_SAMPLES + 1)
+        self._max_apart_samples = max(round(_MAX_APART_S / window_s), FLAG_SAMPLES + 1)
 
     def could_skid(self, torques_nm: Iterable[float]) -> bool:
         """Tell whether any of these is as much as a locked wheel takes, on the worst of rails."""
@@ -103,7 +103,7 @@ class SlipGuard(Stateful):
         else:
             self._detect_slip(rims, measured.angle_at_s, torques_nm, offsets_m, gap_s, quick_stop)
         if self.cut_nm and not self.slipping:
-            rate_per_s = _STEERING_RESTORE_PER_S if self.steering_starved else _RESTORE_PER_S
+            rate_per_s = _STEERING_RESTORE_PER_S if self.steering_starved else RESTORE_PER_S
             self.cut_nm = max(0.0, self.cut_nm - rate_per_s * self._load_nm * gap_s)
         self.at_s = at_s
         self.rims_m_per_s = rims
@@ -127,7 +127,7 @@ class SlipGuard(Stateful):
         middle = (slower + faster) / 2
         self._follow(rims, middle, torques_nm, gap_s)
         ground = self._with_jitter(middle, gap_s)
-        min_slide = clamp(_SLIDE_SHARE * abs(ground), _SLIDE_M_PER_S, inf)
+        min_slide = clamp(_SLIDE_SHARE * abs(ground), SLIDE_M_PER_S, inf)
         if all_between(rims, ground - min_slide, ground + min_slide):
             self.slipping = False
             self.slip_samples = _NONE
@@ -240,22 +240,22 @@ class SlipGuard(Stateful):
             if (
                 abs(slide) > min_slide
                 and possible
-                and (driven or samples >= _FLAG_SAMPLES)
+                and (driven or samples >= FLAG_SAMPLES)
                 and samples < max_samples
             ):
                 slip_samples[wheel] = samples + 1
         self.slip_samples = slip_samples
         self.slides_m_per_s = slides
-        self.slipping = max(slip_samples) >= _FLAG_SAMPLES
+        self.slipping = max(slip_samples) >= FLAG_SAMPLES
 
     def _cut(self, rims: Sequence[float], torques_nm: Sequence[float], gap_s: float) -> None:
         """Keep the limit below what the rail takes from each wheel that is still running away."""
         for wheel, samples in enumerate(self.slip_samples):
             way = copysign(1.0, self.slides_m_per_s[wheel])
             gain = way * (rims[wheel] - self.rims_m_per_s[wheel])
-            if samples >= _FLAG_SAMPLES and (gain > 0 or samples == _FLAG_SAMPLES):
+            if samples >= FLAG_SAMPLES and (gain > 0 or samples == FLAG_SAMPLES):
                 # Two speeds span two windows, and the torque between them counts most.
                 mean_nm = (3 * torques_nm[wheel] + 6 * self.torques_nm[wheel] + self.earlier_nm[wheel]) / 10
                 carried_nm = way * mean_nm - self._nm_per_rim_acceleration * gain / gap_s
-                limit_nm = max(_KEPT_SHARE * carried_nm, self._min_nm)
+                limit_nm = max(KEPT_SHARE * carried_nm, self._min_nm)
                 self.cut_nm = max(self.cut_nm, self.vehicle.torque_limit_nm - limit_nm)
