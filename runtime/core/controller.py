@@ -107,6 +107,8 @@ class Controller(Composite, Generic[Measured]):
                 self._stop(trip, overrides)
             for warning in logic.warnings():
                 supervisor.warn(warning)
+                if warning.inputs_were_wrong:
+                    self.fallback.reset()
             if trip := logic.reason_to_stop():
                 self._stop(self._missed_ticks.root_cause(trip), overrides)
             if ready and supervisor.start_pending:

@@ -42,6 +42,7 @@ class Trip(NamedTuple):
     rule: str
     detail: str
     is_fault: bool = True  # False where the job is simply done
+    inputs_were_wrong: bool = False  # in a warning: the fallback must forget what it estimated from them
 
 
 class Actuation(NamedTuple):

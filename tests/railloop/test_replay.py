@@ -235,3 +235,11 @@ def test_a_log_cut_before_its_first_tick_proves_nothing(tmp_path):
     path.write_bytes(path.read_bytes()[:700_000])
     with pytest.raises(InputError, match="before its first tick"):
         replay(path)
+
+
+def test_the_flanges_guide_only_while_the_replayed_policy_is_passive(record):
+    curve = {"duration_s": 3, "track__sections": [{"length_m": 9, "radius_m": 15}]}
+    passive, steered = record(policy="passive", **curve), record(policy="lqg", **curve)
+    exact(passive)
+    assert "lateral_limit" in replay(passive["log"], ["lqg"])["overrides"]
+    assert replay(steered["log"], ["passive"])["overrides"] == {}

@@ -151,6 +151,13 @@ def test_a_swap_in_the_curve_makes_no_torque_step(simulate):
 
 
 @pytest.mark.system
+def test_the_flanges_guide_from_the_swap_to_a_passive_policy(simulate):
+    trace = simulate(prepare=on({TURN: swap_to("passive")}), **SHORT)
+    assert trace["status_flanges_guide"][TURN - 1 : TURN + 1].tolist() == [0, 1]
+    assert (trace.summary["overrides"], trace.summary["unmet"]) == ({}, [])
+
+
+@pytest.mark.system
 def test_a_swap_recovers_from_degraded_and_ends_the_worker_that_hung(simulate, mine, workers):
     actions = {
         TURN: impatient,

@@ -129,12 +129,20 @@ def test_a_chord_offset_above_the_clearance_is_no_flange(simulate, turn):
     [
         ("steering-bench", "vehicle.torque_limit_nm", 20, "the 9.55 N·m that front_left gives"),
         ("steering-scale", "safety.lateral_limit_m", 0.04, "leave it out for 0.002"),
+        ("steering-scale", "safety.lateral_limit_m", 0.009, "leave it out for 0.002"),
         ("steering-scale", "track.sections.1.radius_m", 5, "radius above 5.35 m"),
     ],
 )
 def test_what_cannot_protect_or_be_driven_is_refused_at_load(preset, key, value, remedy):
     with pytest.raises(InputError, match=f"{key}: .*{remedy}"):
         load_config(preset, {key: value})
+
+
+def test_a_curve_that_needs_more_than_the_grip_is_refused_unless_the_flanges_guide():
+    light = {"vehicle.body_mass_kg": 42, "track.sections": curve(7)}
+    with pytest.raises(InputError, match=r"a wheel slips at 3\.923.*above 8\.18 m"):
+        load_config("steering-scale", light | {"policy": "lqg"})
+    load_config("steering-scale", light | {"policy": "passive"})
 
 
 def test_the_flange_is_harm_unless_it_guides_or_is_permitted(simulate):

@@ -187,3 +187,29 @@ def test_a_crash_of_the_loop_leaves_the_drives_braking(simulate):
     with pytest.raises(ZeroDivisionError):
         simulate(prepare=sabotage)
     assert [drive.torque_nm(quick_stop_nm=-6) for drive in drives] == [-6] * 4
+
+
+TRANSITION = [{"length_m": 3}, {"length_m": 12, "radius_m": 15, "transition_m": 2}]
+
+
+@pytest.mark.parametrize(
+    ("preset", "changes", "lie", "rule", "max_m"),
+    [
+        ("steering-scale", {"track__sections": TRANSITION}, ("front_lead", "gain", 0.2), "profilers", 1.7),
+        ("steering-scale", {"track__sections": TRANSITION}, ("rear_lead", "gain", -1), "profilers", 1.7),
+        ("steering-track1", {}, ("front_lead", "drift", 1e-3), "profilers", 340),
+        ("steering-track2", {}, ("rear_right_encoder", "gain", 1.02), "encoders", 720),
+    ],
+)
+def test_a_stop_does_not_steer_by_the_sensor_that_lies(simulate, preset, changes, lie, rule, max_m):
+    trace = simulate(preset, faults=fault(*lie[:2], 2.0, size=lie[2]), **changes)
+    assert trace.summary["reason"].startswith(f"{rule}_disagree")
+    assert ("not the policy" in trace.summary["reason"]) == ("fallback" in trace.summary)
+    assert trace.metrics["flange_contacts"] == 0
+    assert np.ptp(trace["true_position_m"][trace["state"] >= State.STOPPING]) < max_m
+
+
+@pytest.mark.parametrize("speed", [4, 6])
+def test_a_vehicle_that_slides_sideways_accuses_no_profiler(simulate, speed):
+    summary = simulate(speed_m_per_s=speed, safety__max_speed_m_per_s=6).summary
+    assert (summary["outcome"], summary.get("warnings")) == ("safe_stop", None)

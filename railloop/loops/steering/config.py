@@ -27,6 +27,7 @@ from railloop.sim_hal.steering.devices import FAULT_KINDS
 from railloop.sim_hal.steering.plant_registry import find_plant
 from railloop.sim_hal.steering.settings import Simulation
 
+_MAX_LATERAL_SHARE = 0.9  # of the clearance; the fallback needs the rest to turn a wheelset
 _ROLES = {
     **dict.fromkeys(PROFILERS, ("profiler", "point sensor")),
     **dict.fromkeys(WHEELS, ("drive",)),
@@ -170,20 +171,28 @@ class SteeringConfig(CanConfig):
         usual_m = Limits.of(
             Safety(), vehicle, self.track, self.tick_s, centreline=self.centreline
         ).lateral_limit_m
-        if lateral_m >= vehicle.flange_clearance_m and lateral_m > usual_m:
+        if lateral_m > _MAX_LATERAL_SHARE * vehicle.flange_clearance_m and lateral_m > usual_m:
             raise ValueError(
                 f"safety.lateral_limit_m: {lateral_m:g} cannot protect a flange that is "
                 f"{vehicle.flange_clearance_m:g} m from the centre. "
                 f"Lower it, or leave it out for {usual_m:.3g}"
             )
+        if not self.passive:
+            self._require_steerable_curves()
+
+    def _require_steerable_curves(self) -> None:
+        vehicle = self.vehicle
+        grip_nm = vehicle.friction * vehicle.wheel_load_n * vehicle.wheel_radius_m
+        max_nm = min(vehicle.torque_limit_nm, grip_nm)
+        limit = "vehicle.torque_limit_nm is" if max_nm < grip_nm else "with vehicle.friction a wheel slips at"
         for index, section in enumerate(self.track.sections):
             needed_nm = vehicle.curve_torque_nm(abs(section.curvature_per_m))
-            if section.radius_m and needed_nm > vehicle.torque_limit_nm and not self.passive:
-                min_m = section.radius_m * needed_nm / vehicle.torque_limit_nm
+            if section.radius_m and needed_nm > max_nm:
+                min_m = section.radius_m * needed_nm / max_nm
                 raise ValueError(
                     f"track.sections.{index}.radius_m: steering through {section.radius_m:g} m takes "
-                    f"{needed_nm:.4g} N·m, and vehicle.torque_limit_nm is {vehicle.torque_limit_nm:g}. "
-                    f"Use a radius above {min_m:.3g} m, or `policy: passive` to run on the flanges"
+                    f"{needed_nm:.4g} N·m, and {limit} {max_nm:.4g}. Use a radius above "
+                    f"{min_m:.3g} m, or `policy: passive` to run on the flanges"
                 )
 
     def resolved(self, changes: Mapping[str, Any]) -> "SteeringConfig":

@@ -22,6 +22,9 @@ _SLIDE_M_PER_S = 0.1  # of slides that the slip guard may not see
 _GROSS_M_PER_S = 0.02
 _GROSS_SHARE = 0.1
 _GROSS_S = 0.3
+# At high speed a far smaller share makes a law steer into the flange. So does this much, for this long.
+_LARGE_M_PER_S = 0.1
+_LARGE_S = 0.05
 # A wheel that truly slips changes its speed by more than this, in this time, once its torque is cut.
 _STEADY_M_PER_S = 0.02
 _STEADY_S = 0.1
@@ -46,6 +49,7 @@ class EncoderCheck(Stateful):
     travel_m: float = state_field("travel_m", 0.0)
     suspect: bool = state_field("suspect", False)
     gross_s: float = state_field("gross_s", 0.0)
+    large_s: float = state_field("large_s", 0.0)
     steady_m_per_s: float = state_field("steady_m_per_s", 0.0)  # of a wheel that only seems to slip
     steady_s: float = state_field("steady_s", 0.0)
 
@@ -64,7 +68,7 @@ class EncoderCheck(Stateful):
 
     @property
     def gross(self) -> bool:
-        return self.gross_s > _GROSS_S
+        return self.gross_s > _GROSS_S or self.large_s > _LARGE_S
 
     def update(
         self, spins_rad_per_s: Sequence[float], twist_rad: float, gap_s: float, slippery: bool, uneven: bool
@@ -80,7 +84,9 @@ class EncoderCheck(Stateful):
         error_m_per_s = abs(self.error_m_per_s - self.zero_share * speed_m_per_s)
         error_m_per_s -= _NOISE_MARGIN * self.noise_m_per_s + _SLIDE_M_PER_S * slippery
         share = _TOLERANCE_SHARE + _CREEP_SHARE * uneven + _MAX_ZERO * (self.travel_m < self._learning_m)
-        self.suspect = error_m_per_s > _TOLERANCE_M_PER_S + share * abs(speed_m_per_s)
+        excess_m_per_s = error_m_per_s - share * abs(speed_m_per_s)
+        self.suspect = excess_m_per_s > _TOLERANCE_M_PER_S
+        self.large_s = self.large_s + gap_s if excess_m_per_s > _LARGE_M_PER_S else 0.0
         gross = error_m_per_s > _GROSS_M_PER_S and error_m_per_s > _GROSS_SHARE * abs(speed_m_per_s)
         self.gross_s = self.gross_s + gap_s if gross else 0.0
 

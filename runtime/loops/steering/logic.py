@@ -81,7 +81,7 @@ class SteeringLogic(Composite):
         self._motion_request = motion_request
         self._readiness = _Readiness()
         self._sensing = Sensing(vehicle, limits, point_sensors)
-        self._judge = SteeringJudge(vehicle, limits, self._sensing, curvatures)
+        self._judge = SteeringJudge(vehicle, limits, self._sensing, motion_request, curvatures)
         self._allocation = TorqueAllocation(
             vehicle, limits, self._sensing, self._judge, acceleration_m_per_s2, probing=probing
         )
@@ -159,14 +159,10 @@ class SteeringLogic(Composite):
     def check_afterwards(self, applied: Sequence[float]) -> None:
         """Check the sensors and the fallback, once the command is out."""
         state, requested = self._decision
-        judge = self._judge
-        motion_request = self._motion_request
-        judge.look_up_curves(motion_request.position_m, motion_request.position_doubt_m)
         if state in _MOVING:
-            steered = self._steered()
-            motion_request.add_encoder_error(judge.check_sensors(steered, self._allocation.probe.running))
-            judge.check_fallback(state, requested, steered)
-        judge.prepare_next_tick()
+            self._judge.review(state, requested, self._steered(), self._allocation.probe.running)
+        else:
+            self._judge.wait()
 
     def is_safe(self) -> bool:
         return self._sensing.at_rest

@@ -28,6 +28,7 @@ class PolicyWatchdog(Stateful):
     requested_nm: Sequence[float] = state_field("requested_nm", ())
     earlier_nm: Sequence[Sequence[float]] = state_field("earlier_nm", ())  # in this window, oldest first
     mean_change_nm: float = state_field("mean_change_nm", 0.0)  # of the request in 10 ms
+    dismissed_at_s: float = state_field("dismissed_at_s", -inf)  # when a policy last failed these rules
     # What each wheelset reads when it is centred and radial, and how uncertain that offset is.
     chords_m: Sequence[float] = state_field("chords_m", (0.0, 0.0))
     yaw_zeros_rad: Sequence[float] = state_field("yaw_zeros_rad", (0.0, 0.0))
@@ -89,6 +90,9 @@ class PolicyWatchdog(Stateful):
         """Do not count the change to this request."""
         self.requested_nm = requested_nm
         self.earlier_nm = ()
+
+    def note_dismissal(self, now_s: float) -> None:
+        self.dismissed_at_s = now_s
 
     def forget_policy(self) -> None:
         self.excuse(())

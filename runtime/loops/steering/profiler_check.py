@@ -25,6 +25,7 @@ _NOISE_MARGIN = 4.0  # standard deviations
 _MAX_NOISE = 4.0  # times the configured; any more is an error
 _CREEP_MARGIN = 2.0  # on the lateral creep, as load and creep stiffness are known only roughly
 _SKID_S = 0.03  # a wheelset that is turned hard takes this long to follow its yaw
+_HARD_SKID = 0.004  # of the spacing; the wheels then slide, and take twice as long
 
 
 @dataclass
@@ -56,7 +57,9 @@ class ProfilerCheck(Stateful):
         return abs(self.false_yaw_rad) * self._spacing_m + 2 * abs(self.surprise_m)
 
     def suspect(self) -> bool:
-        change_m = abs(self.false_yaw_rad - self.zero_rad) * self._spacing_m + 2 * abs(self.surprise_m)
+        """The learned zero has noise too, so a false yaw that is nearer to 0 counts from 0."""
+        change_rad = clamp(abs(self.false_yaw_rad - self.zero_rad), 0.0, abs(self.false_yaw_rad))
+        change_m = change_rad * self._spacing_m + 2 * abs(self.surprise_m)
         noise_m = _NOISE_MARGIN * self.noise_ratio * self._usual_noise_m
         return change_m > hypot(self.limits.profiler_tolerance_m, noise_m) + self.widening_m
 
@@ -104,5 +107,6 @@ class ProfilerCheck(Stateful):
         sideways_m_per_s2 = speed_m_per_s**2 * abs(curve.middle_per_m) + self.limits.cant_m_per_s2
         creep_m = self._creep_per_acceleration * sideways_m_per_s2 * spacing_m
         chord_m = curve.spread_per_m * spacing_m**2 / 4  # the chord offset changes with the curvature
+        skid_m = abs(self.skid_m) * (1 + abs(self.skid_m) / (_HARD_SKID * spacing_m))
         slide_m = self.limits.flange_clearance_m / 2 if sliding else 0.0
-        self.widening_m = clamp(abs(self.skid_m) + creep_m + chord_m + slide_m, self.widening_m * kept, inf)
+        self.widening_m = clamp(skid_m + creep_m + chord_m + slide_m, self.widening_m * kept, inf)

@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from math import nan
+from math import nan, sqrt
 from typing import NamedTuple
 
 from railloop.models.steering.devices import ENCODERS, PROFILERS
-from railloop.models.vehicle import Vehicle
+from railloop.models.vehicle import GRAVITY_M_PER_S2, Vehicle
 from railloop.runtime.core.loop import Trip
 from railloop.runtime.core.snapshot import Composite, Stateful, state_field
+from railloop.runtime.loops.steering.arithmetic import all_between, clamp
 from railloop.runtime.loops.steering.curvature import Curvature
 from railloop.runtime.loops.steering.encoder_check import EncoderCheck, MotionCheck
 from railloop.runtime.loops.steering.observer import POSES, SPEED
@@ -17,6 +18,8 @@ from railloop.runtime.loops.steering.settings import Limits
 
 RULES = ("profilers_disagree", "encoders_disagree", "motion_mismatch")
 _THREAT = 0.5  # of the clearance. The stop needs the rest
+_MAX_FLANGE_TRAVEL = 0.02  # of the profilers' spacing; no wheelset goes this far beyond its clearance
+_SLIDING = 0.95  # of the grip
 _ON_FLANGE = 0.85  # of the clearance, as the offset is measured only roughly
 
 
@@ -43,6 +46,7 @@ class _Findings(Stateful):
     # Sensors that are too wrong to steer or brake by.
     lost_profilers: Sequence[int] = state_field("lost_profilers", ())
     lost_encoders: Sequence[int] = state_field("lost_encoders", ())
+    just_lost: bool = state_field("just_lost", False)  # in the last tick
     unreviewed_s: Sequence[float] = state_field("unreviewed_s", ())  # each tick's gap, since the last review
 
 
@@ -52,6 +56,9 @@ class SensorChecks(Composite):
     def __init__(self, vehicle: Vehicle, limits: Limits) -> None:
         self._ticks_per_window = limits.ticks_per_window
         self._clearance_m = limits.flange_clearance_m
+        self._impossible_m = limits.flange_clearance_m + _MAX_FLANGE_TRAVEL * vehicle.profiler_spacing_m
+        self._grip_m_per_s2 = vehicle.friction * GRAVITY_M_PER_S2
+        self._grip_nm = vehicle.friction * vehicle.wheel_load_n * vehicle.wheel_radius_m
         self._profilers = ProfilerCheck(vehicle, limits), ProfilerCheck(vehicle, limits)
         self._encoders = EncoderCheck(vehicle)
         self._motion = MotionCheck(vehicle)
@@ -83,6 +90,7 @@ class SensorChecks(Composite):
         """Call in each tick. Once in each window, return the time since the last review."""
         gaps_s = (*self.findings.unreviewed_s, gap_s)
         is_due = len(gaps_s) >= self._ticks_per_window
+        self.findings.just_lost = False
         self.findings.unreviewed_s = () if is_due else gaps_s
         return sum(gaps_s) if is_due else None
 
@@ -90,14 +98,16 @@ class SensorChecks(Composite):
         self.findings.doubts = ()
         inputs = seen.inputs
         flange_m = _ON_FLANGE * self._clearance_m
-        sliding = seen.slippery or seen.offsets_m[0] > flange_m or seen.offsets_m[1] > flange_m
+        sliding = seen.slippery or max(seen.offsets_m) > flange_m or self._grip_is_used_up(seen)
         for axle, (y_at, yaw_at) in enumerate(POSES):
             check = self._profilers[axle]
             # A wheelset that its flange holds does not follow its yaw at all.
             yaw_rad = nan if seen.offsets_m[axle] > flange_m else inputs[yaw_at]
             check.update(inputs[y_at], yaw_rad, inputs[SPEED], seen.gap_s, seen.curves[axle], sliding)
-            if check.suspect():
-                self._doubt_profilers(axle, seen)
+            if seen.offsets_m[axle] > self._impossible_m:
+                self._doubt_profilers(axle, 2 * (seen.offsets_m[axle] - self._clearance_m), seen)
+            elif check.suspect():
+                self._doubt_profilers(axle, check.error_m, seen)
         self._review_encoders(seen)
         motion = self._motion
         motion.update(inputs[SPEED], sum(seen.torques_nm), seen.gap_s, seen.slippery)
@@ -109,25 +119,32 @@ class SensorChecks(Composite):
             self._doubt("motion_mismatch", detail, threatens=True)
 
     def warnings(self) -> Sequence[Trip]:
-        doubts = self.findings.doubts
-        return [Trip(rule, detail) for rule, detail in doubts] if doubts else ()
+        findings = self.findings
+        if not findings.doubts:
+            return ()
+        return [Trip(rule, detail, inputs_were_wrong=findings.just_lost) for rule, detail in findings.doubts]
 
-    def trip(self) -> Trip | None:
-        fault = self.findings.fault
-        return Trip(fault[0], fault[1]) if fault else None
+    def _grip_is_used_up(self, seen: Evidence) -> bool:
+        """Torque and the curve's side force share one friction limit, at which a wheelset slides sideways."""
+        across = seen.inputs[SPEED] ** 2 * seen.curves[0].middle_per_m / self._grip_m_per_s2
+        spare_nm = self._grip_nm * sqrt(clamp(_SLIDING**2 - across**2, 0.0, 1.0))
+        return not all_between(seen.torques_nm, -spare_nm, spare_nm)
 
-    def _doubt_profilers(self, axle: int, seen: Evidence) -> None:
-        check = self._profilers[axle]
+    def _doubt_profilers(self, axle: int, error_m: float, seen: Evidence) -> None:
         pair = 2 * axle, 2 * axle + 1
         detail = (
-            f"{PROFILERS[pair[0]]} or {PROFILERS[pair[1]]} is about {check.error_m * 1e3:.1f} mm wrong: "
+            f"{PROFILERS[pair[0]]} or {PROFILERS[pair[1]]} is about {error_m * 1e3:.1f} mm wrong: "
             "the wheelset does not go where they say that it points"
         )
         # Only half of the error is in the offset, but the estimate lags one that grows.
-        possible_m = max(seen.offsets_m[axle] + check.error_m, *seen.headings_m)
-        self._doubt("profilers_disagree", detail, seen.steered and possible_m > _THREAT * self._clearance_m)
-        if seen.steered and check.error_m > self._clearance_m:
-            self.findings.lost_profilers = sorted({*self.findings.lost_profilers, *pair})
+        possible_m = max(seen.offsets_m[axle] + error_m, *seen.headings_m)
+        threatens = seen.steered and possible_m > _THREAT * self._clearance_m
+        self._doubt("profilers_disagree", detail, threatens)
+        # The stop steers on an estimate instead. That needs the other pair, unless it is grossly wrong too.
+        lost = self.findings.lost_profilers
+        if threatens and pair[0] not in lost and (not lost or error_m > self._clearance_m):
+            self.findings.lost_profilers = (*lost, *pair)
+            self.findings.just_lost = True
 
     def _review_encoders(self, seen: Evidence) -> None:
         check = self._encoders
@@ -152,6 +169,7 @@ class SensorChecks(Composite):
             # If the other side stands, it may be the frozen one. The drives then brake by themselves.
             others_turn = all(seen.spins_rad_per_s[wheel ^ 1] for wheel in pair)
             self.findings.lost_encoders = pair if others_turn else (0, 1, 2, 3)
+            self.findings.just_lost = True
 
     def _doubt(self, rule: str, detail: str, threatens: bool) -> None:
         findings = self.findings

@@ -132,6 +132,26 @@ def test_a_warning_is_told_once_in_an_episode_and_stops_nothing():
     assert dispatcher.warnings == {"drifting": "drifting at 1.00 s: a little"}
 
 
+def test_the_fallback_forgets_what_it_estimated_from_wrong_inputs():
+    desk = Desk("start")
+    for wrong, resets in [(False, 0), (True, 1)]:
+        desk.logic.doubts = (Trip("drifting", "a lot", inputs_were_wrong=wrong),)
+        desk.tick()
+        assert (desk.fallback.resets, desk.policy.resets) == (resets, 0)
+
+
+def test_a_logic_that_asks_is_told_of_each_policy_in_charge():
+    class Asking(Loop):
+        def note_policy(self, policy):
+            self.policy = policy
+
+    desk = Controller(Asking(), Scripted(2.0), Scripted(8.0))
+    assert desk.logic.policy is desk.policy
+    desk.candidate = Scripted(4.0)
+    desk.step(0.0, 0.0, [Order("policy", label="new")])
+    assert desk.logic.policy is desk.candidate
+
+
 def test_nothing_is_asked_or_judged_in_standby():
     desk = Desk()
     desk.logic.trip = FAULT

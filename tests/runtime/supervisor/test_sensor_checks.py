@@ -47,16 +47,16 @@ def settled(*orders, **changes):
 
 
 @pytest.mark.parametrize("index", range(4))
-def test_a_drifting_profiler_is_a_warning_then_a_stop_and_then_left_out(index):
+def test_a_drifting_profiler_is_a_warning_then_a_stop_that_leaves_it_out(index):
     stand, seen = settled(), {}
     for tenths_mm in range(1, 130):
         warnings, rule = stand.roll(3, errors_m=only(index, tenths_mm * 1e-4))
         for finding in (*warnings, rule and "stop", isnan(sum(stand.inputs)) and "left out"):
             seen.setdefault(finding, tenths_mm / 10)
-    assert 0.5 < seen["profilers_disagree"] < 2 < seen["stop"] < 5.5 < seen["left out"]
+    assert 0.5 < seen["profilers_disagree"] < 2 < seen["stop"] < 5.5
+    assert seen["left out"] == seen["stop"]
     trip = stand.logic.reason_to_stop()
     assert trip.detail.startswith(["front_lead or front_trail", "rear_lead or rear_trail"][index // 2])
-    assert stand.logic.reason_to_hand_over((0, 0)) == trip
 
 
 def test_a_calibration_error_is_learned_and_the_same_error_later_is_a_warning():
@@ -84,7 +84,7 @@ def test_a_wrong_encoder_is_a_warning_and_a_very_wrong_one_a_stop(index):
     assert stand.motion_request.encoder_error_m == pytest.approx(
         (1 if index < 2 else -1) * 0.025 / 4, rel=0.15
     )
-    assert stand.roll(42, errors_m_per_s=only(index, 0.15))[1] == "encoders_disagree"
+    assert stand.roll(19, errors_m_per_s=only(index, 0.15))[1] == "encoders_disagree"
     assert stand.logic.reason_to_stop().detail.startswith(["front_left", "front_right"][index % 2])
     assert stand.inputs[12] == pytest.approx(1)
 
