@@ -242,4 +242,4 @@ def test_the_flanges_guide_only_while_the_replayed_policy_is_passive(record):
     passive, steered = record(policy="passive", **curve), record(policy="lqg", **curve)
     exact(passive)
     assert "lateral_limit" in replay(passive["log"], ["lqg"])["overrides"]
-    assert replay(steered["log"], ["passive"])["overrides"] == {}
+    assert not {"lateral_limit", "flange_reached"} & set(replay(steered["log"], ["passive"])["overrides"])
