@@ -22,7 +22,7 @@ class Benchmark(Settings):
     drift_per_m_s: float = Field(43.0, ge=-200, le=200, description="unknown to the controller")
     start_position_m: float = Field(0.0, ge=-10, le=10, description="x(0); the reference is sin t")
     start_speed_m_per_s: float = Field(0.0, ge=-10, le=10, description="x'(0)")
-    delay_ticks: int = Field(1, ge=0, le=10, description="from a command to the start of its effect")
+    delay_ticks: int = Field(1, ge=0, le=10, description="from a command to its effect, in units of 10 ms")
 
     force_limit_n: ClassVar[float] = inf
     force_rate_n_per_s: ClassVar[float] = inf
@@ -58,7 +58,7 @@ class Train(Settings):
     force_rate_n_per_s: float = Field(500e3, gt=0, le=1e12, description="the fastest that its force changes")
     motor_lag_s: float = Field(0.05, ge=1e-3, le=2, description="first-order time constant")
     brake_n: float = Field(250e3, gt=0, le=1e9, description="the whole service brake")
-    delay_ticks: int = Field(1, ge=0, le=10, description="from a command to the start of its effect")
+    delay_ticks: int = Field(1, ge=0, le=10, description="from a command to its effect, in units of 10 ms")
     travel_m_per_rad: float = Field(
         0.5, ge=1e-4, le=10, description="the wheel radius that turns torque into force and angle into travel"
     )

@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from railloop.hal.clock import KEY_TICK_S
 from railloop.models.kernel import Floats
 from railloop.models.maglev.machines import Machine
-from railloop.policies.maglev.signals import MAGLEV
-from railloop.policies.policy import Policy
+from railloop.policies.maglev.delay import split_delay
+from railloop.policies.policy import Policy, Signals
 
-_TICK_S = 1 / MAGLEV.rate_hz
 _FLOOR = 0.01  # of the barrier's square. Beyond the barrier, the term would otherwise push outward
 _CENTRES = (-1.0, -0.5, 0.0, 0.5, 1.0)
 _WIDTH = 1.5
@@ -39,13 +39,17 @@ def basis(position_m: float, speed_m_per_s: float) -> list[float]:
 @dataclass
 class _Law(Policy):
     name: str
+    signals: Signals
     machine: Machine
     barrier_m: float
     gains: Gains
     _state: Sequence[float] = ()
 
     def __post_init__(self) -> None:
-        self.engine, self.signals = "builtin", MAGLEV
+        self.engine, self._tick_s = "builtin", 1 / self.signals.rate_hz
+        self._share = self.gains.learning  # of its error that an estimate corrects in one tick
+        if self._tick_s != KEY_TICK_S:
+            self._share = 1 - (1 - self._share) ** (self._tick_s / KEY_TICK_S)
         self._mass_kg, self._barrier_m2, self._out = self.machine.mass_kg, self.barrier_m**2, np.zeros(1)
         self.reset()
 
@@ -84,7 +88,7 @@ class BarrierRbf(_Law):
         error_m, speed_error, reference_m, speed, _ = inputs.tolist()
         if isfinite(z2 := speed_error + self.gains.k1_per_s * error_m):
             pairs = zip(self._state, basis(reference_m + error_m, speed + speed_error), strict=True)
-            self._state = [w + _TICK_S * self.gains.learning * (z2 * phi - w) for w, phi in pairs]
+            self._state = [w + self._tick_s * self.gains.learning * (z2 * phi - w) for w, phi in pairs]
 
 
 class BarrierObserver(_Law):
@@ -97,20 +101,24 @@ class BarrierObserver(_Law):
     def __post_init__(self) -> None:
         super().__post_init__()
         machine = self.machine
-        self._motor_share = 1 - exp(-_TICK_S / machine.motor_lag_s) if machine.motor_lag_s else 1.0
-        self._motor_step = _TICK_S * machine.force_rate_n_per_s / self._mass_kg
+        self._pending, self._oldest_share = split_delay(machine, self._tick_s)
+        self._motor_share = 1 - exp(-self._tick_s / machine.motor_lag_s) if machine.motor_lag_s else 1.0
+        self._motor_step = self._tick_s * machine.force_rate_n_per_s / self._mass_kg
 
     def reset(self) -> None:
         self._state = (0.0, nan, nan)
 
     def act(self, inputs: Floats) -> Floats:
         error_m, speed_error, _, _, acceleration = inputs.tolist()
-        estimate, rise = self._estimate(speed_error, acceleration), acceleration - self._state[2]
+        estimate, rise_per_tick = self._estimate(speed_error, acceleration), acceleration - self._state[2]
+        ticks = self._oldest_share
         for coming in self._state[4:]:
-            gain_m_per_s = _TICK_S * (coming + estimate - acceleration - rise / 2)
-            error_m += _TICK_S * (speed_error + gain_m_per_s / 2)
+            step_s, rise = ticks * self._tick_s, ticks * rise_per_tick
+            gain_m_per_s = step_s * (coming + estimate - acceleration - rise / 2)
+            error_m += step_s * (speed_error + gain_m_per_s / 2)
             speed_error += gain_m_per_s
             acceleration += rise
+            ticks = 1.0
         return self._force(error_m, speed_error, acceleration - estimate)
 
     def advance(self, inputs: Floats, applied: Sequence[float]) -> None:
@@ -120,13 +128,18 @@ class BarrierObserver(_Law):
             change = min(max((asked - motor[-1]) * self._motor_share, -self._motor_step), self._motor_step)
             self._state = (estimate, speed_error, acceleration, *motor[1:], motor[-1] + change)
         else:  # the first command primes the delay, and nothing moves before it acts
-            self._state = (estimate, nan, acceleration, *(asked,) * (self.machine.delay_ticks + 1))
+            self._state = (estimate, nan, acceleration, *(asked,) * (self._pending + 1))
 
     def _estimate(self, speed_error: float, acceleration: float) -> float:
         """It goes by the speed's error and not the speed, so that a missed tick does not disturb it."""
         state = self._state
-        seen = (speed_error - state[1]) / _TICK_S + (acceleration + state[2]) / 2
-        return state[0] + self.gains.learning * (seen - state[3] - state[0]) if isfinite(seen) else state[0]
+        seen = (speed_error - state[1]) / self._tick_s + (acceleration + state[2]) / 2
+        if not isfinite(seen):
+            return state[0]
+        motor = state[3]
+        if self._oldest_share < 1:  # the next command took over within the last tick
+            motor += (1 - self._oldest_share) * (state[4] - motor)
+        return state[0] + self._share * (seen - motor - state[0])
 
 
 class Feedback(_Law):
@@ -146,7 +159,7 @@ class Feedback(_Law):
     def advance(self, inputs: Floats, applied: Sequence[float]) -> None:
         _, speed_error, _, _, acceleration = inputs.tolist()
         if isfinite(surplus := applied[0] / self._mass_kg - acceleration - self._load(speed_error)):
-            self._state = (self._state[0] + self.gains.learning * surplus,)
+            self._state = (self._state[0] + self._share * surplus,)
 
     def _load(self, speed_error: float) -> float:
-        return self._state[0] - self.gains.learning * speed_error / _TICK_S
+        return self._state[0] - self._share * speed_error / self._tick_s

@@ -1,14 +1,19 @@
 """The train, or the benchmark, that a maglev policy is for."""
 
+from math import ceil
 from typing import Any
 
 from pydantic import Field
 
+from railloop.hal.clock import DEFAULT_RATE_HZ
+from railloop.hal.errors import InputError
 from railloop.models.maglev.machines import Machine, Train
 from railloop.models.settings import Settings
 from railloop.policies.maglev.signals import MAGLEV
 from railloop.policies.policy import Policy
 from railloop.policies.target import PolicyTarget
+
+_MAX_GAIN_PER_TICK = 1.5  # even a perfect model is unstable at 2
 
 
 class Tuning(Settings):
@@ -19,7 +24,10 @@ class Tuning(Settings):
     )
     k2_per_s: float | None = Field(None, gt=0, le=1e3, description="likewise 46; 100 and 3")
     learning: float | None = Field(
-        None, ge=0, le=1, description="the network's gamma, 0.1; or the observer's gain, 0.3 and 0.05"
+        None,
+        ge=0,
+        le=1,
+        description="the network's gamma, 0.1; or the observer's gain in 10 ms, 0.3 and 0.05",
     )
 
 
@@ -39,17 +47,30 @@ class MaglevTarget(PolicyTarget):
         from railloop.policies.maglev.laws import BarrierObserver, BarrierRbf, Feedback, Gains
 
         train = isinstance(self.vehicle, Train)
+        design = name, self.law_signals, self.vehicle, self.barrier_m
         if name == "feedback":
-            gains = Gains(3.0, 3.0, 0.0, 0.015) if train else Gains(8.0, 52.0, 0.0, 0.0)
-            return Feedback(name, self.vehicle, self.barrier_m, gains)
-        tuned = self.tuning.model_dump(exclude_none=True)
+            return Feedback(*design, Gains(3.0, 3.0, 0.0, 0.015) if train else Gains(8.0, 52.0, 0.0, 0.0))
         if name == "barrier-rbf":
-            return BarrierRbf(
-                name, self.vehicle, self.barrier_m, Gains(46.0, 46.0, 1.0, 0.1)._replace(**tuned)
+            gains = Gains(46.0, 46.0, 1.0, 0.1)
+        elif train:
+            gains = Gains(3.0, 3.0, self.barrier_m**2, 0.05)
+        else:
+            # Near x = -1 the benchmark's own pole is at +43/s. A faster observer rings up there if disturbed.
+            scale = min(self.rate_hz / DEFAULT_RATE_HZ, 1.0)
+            gains = Gains(35.0 * scale, 100.0 * scale, 1.0, 0.3 * scale)
+        gains = gains._replace(**self.tuning.model_dump(exclude_none=True))
+        self._require_fast_enough(name, gains.k1_per_s + gains.k2_per_s)
+        return (BarrierRbf if name == "barrier-rbf" else BarrierObserver)(*design, gains)
+
+    def _require_fast_enough(self, name: str, gain_per_s: float) -> None:
+        """From 100 Hz on any gains are taken, so that a tuning which fails can be studied."""
+        min_hz = min(gain_per_s / _MAX_GAIN_PER_TICK, DEFAULT_RATE_HZ)
+        if self.rate_hz < min_hz:
+            raise InputError(
+                f"rate_hz: {name} would oscillate at {self.rate_hz:g} Hz. Its k1 + k2 is {gain_per_s:g} per "
+                f"second, or {gain_per_s * self.tick_s:.2f} per tick, and {_MAX_GAIN_PER_TICK:g} is the most. "
+                f"Raise rate_hz to {ceil(min_hz)}, or lower tuning.k1_per_s and tuning.k2_per_s."
             )
-        # Near x = -1 the benchmark's own pole is at +43/s. A faster observer rings up there if disturbed.
-        gains = Gains(3.0, 3.0, self.barrier_m**2, 0.05) if train else Gains(35.0, 100.0, 1.0, 0.3)
-        return BarrierObserver(name, self.vehicle, self.barrier_m, gains._replace(**tuned))
 
     def outline(self) -> dict[str, Any]:
         return {"kind": self.vehicle.kind, "mass_kg": self.vehicle.mass_kg}

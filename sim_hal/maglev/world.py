@@ -21,7 +21,7 @@ def _distort_speed(sample: ValueSample, fault: Fault, time_s: float) -> ValueSam
 
 
 class MaglevWorld:
-    """The brake is spring-applied: it is off only while the drive follows torque commands."""
+    """The simulated machine. Its brake is spring-applied, and off only while the drive gives torque."""
 
     truth_columns: tuple[str, ...] = ("position_m", "speed_m_per_s", "force_n", "coupler_force_n")
 
@@ -42,7 +42,7 @@ class MaglevWorld:
         self.plant = (
             BenchmarkPlant(machine, tick_s)
             if isinstance(machine, Benchmark)
-            else TrainPlant(machine, route, tick_s, steps_per_tick)
+            else TrainPlant(machine, route, self._step_s)
         )
         self._start_m = self._origin_m = route.start_m or 0.0
         self._noise = np.random.default_rng(seed).standard_normal

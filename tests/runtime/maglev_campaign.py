@@ -125,7 +125,7 @@ def play(keys):
         "still_moving": abs(speed[-1]) > 0.01,
     }
     until = np.flatnonzero(state == State.RUNNING).max(initial=0) + 2
-    heading_m = abs(error_m[1:until] + 0.6 * np.diff(error_m[:until]) / 0.01).max(initial=0)
+    heading_m = abs(error_m[1:until] + 0.6 * np.diff(error_m[:until]) / config.tick_s).max(initial=0)
     found = {name for name, happened in harms.items() if happened}
     return Result(keys, summary, found, heading_m, abs(error_m).max())
 
@@ -167,8 +167,8 @@ def judge(campaign, result):
     return "POLICY_BLAMED" if blamed else result.rule or "completed"
 
 
-def outcomes(campaign, seeds):
-    return {seed: judge(campaign, play(scenario(campaign, seed))) for seed in seeds}
+def outcomes(campaign, seeds, **changes):
+    return {seed: judge(campaign, play(scenario(campaign, seed) | changes)) for seed in seeds}
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 Rule 3 gives the piston the same motion in every mode, so each decision's cost in each mode is known
 beforehand, and dynamic programming is exact. Valves are taken to switch at once.
+The motion is integrated in steps of 10 ms, at any rate of the loop.
 """
 
 from collections.abc import Iterator, Sequence
@@ -10,14 +11,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from railloop.hal.clock import KEY_TICK_S
 from railloop.hal.errors import InputError
 from railloop.models.hydraulic.cylinder import MODES, Hydraulics, Lift
 from railloop.models.kernel import Floats
 from railloop.policies.hydraulic.laws import steady_loss_w, steady_speed_m_per_s
 from railloop.policies.hydraulic.signals import HYDRAULIC
 
-TICKS_PER_DECISION = round(1 / (HYDRAULIC.rate_hz * KEY_TICK_S))
+_STEP_S = 0.01
+TICKS_PER_DECISION = round(1 / (HYDRAULIC.rate_hz * _STEP_S))
 _LONGEST_LIFT_S = 600
 
 
@@ -69,21 +70,21 @@ def decision_costs_j(hydraulics: Hydraulics, lift: Lift) -> Floats:
         row = np.full(len(MODES), np.inf)
         for mode in hydraulics.permitted_modes(heaviest_n):
             powers_w = (steady_loss_w(hydraulics, mode, *load, other_pa) for load in loads)
-            row[MODES.index(mode)] = KEY_TICK_S * sum(powers_w)
+            row[MODES.index(mode)] = _STEP_S * sum(powers_w)
         rows.append(row)
     return np.array(rows)
 
 
 def _motion(hydraulics: Hydraulics, lift: Lift) -> Iterator[tuple[float, float]]:
     """Yield the position at which each tick begins, and the speed during it."""
-    position_m, speed_m_per_s, follow = lift.start_m, 0.0, min(KEY_TICK_S / hydraulics.speed_lag_s, 1.0)
-    for _ in range(round(_LONGEST_LIFT_S / KEY_TICK_S)):
+    position_m, speed_m_per_s, follow = lift.start_m, 0.0, min(_STEP_S / hydraulics.speed_lag_s, 1.0)
+    for _ in range(round(_LONGEST_LIFT_S / _STEP_S)):
         if (to_go_m := lift.target_m - position_m) <= hydraulics.arrival_m:
             return
         steady_m_per_s = steady_speed_m_per_s(hydraulics, hydraulics.demand_m(to_go_m))
         speed_m_per_s += follow * (steady_m_per_s - speed_m_per_s)
         yield position_m, speed_m_per_s
-        position_m += KEY_TICK_S * speed_m_per_s
+        position_m += _STEP_S * speed_m_per_s
     raise InputError(
         f"simulation.lifts: the lift to {lift.target_m:g} m takes over {_LONGEST_LIFT_S} s. "
         "Shorten it, or check hydraulics.spool_gain_m2_per_s."

@@ -93,6 +93,11 @@ class MaglevConfig(CanConfig):
         for index, order in enumerate(self.orders):
             if order.kind not in ("stop", "estop"):
                 raise ValueError(f"orders.{index}.kind: the reference is fixed under way. Use stop or estop")
+        if self.safety.max_tick_gap_s < self.tick_s:
+            raise ValueError(
+                f"safety.max_tick_gap_s: every tick at {self.rate_hz:g} Hz would be a stop. "
+                f"Raise it to {self.tick_s:.3g} or more"
+            )
         if self.benchmark and real:
             raise ValueError(
                 f"devices.{real[0]}: the benchmark has no brake, so it is only simulated. Use a train"

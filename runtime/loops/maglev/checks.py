@@ -2,6 +2,7 @@
 
 from math import copysign, sqrt
 
+from railloop.hal.clock import KEY_TICK_S
 from railloop.runtime.core.loop import Trip
 from railloop.runtime.core.snapshot import Composite, Part
 from railloop.runtime.loops.maglev.agreement import Agreement, SpeedZero
@@ -88,7 +89,7 @@ class TrainChecks(SensorChecks):
         super().__init__(limits)
         train = trajectory.capability.train
         self._trajectory = trajectory
-        self._reaction_s = (train.delay_ticks + 2) * tick_s  # a finding acts in the next tick
+        self._reaction_s = train.delay_ticks * KEY_TICK_S + 2 * tick_s  # a finding acts in the next tick
         self._motor = Motor(train)
         self._weighing = Weighing(train)
         self._unseen = UnseenMotion(train)

@@ -107,7 +107,8 @@ class UnseenMotion(Stateful):
         drag = self.train.drag_m_per_s2()
         surplus = push - drag * tanh(measured.speed_m_per_s / CREEP_M_PER_S) - self.balance_m_per_s2
         self.balance_m_per_s2 += (surplus * gap_s - change) / max(gap_s, _BALANCE_S)
-        if measured.travel_at_s == self.travel_at_s:  # no new sample, so no repeat
+        gap_s = measured.travel_at_s - self.travel_at_s  # the position may come less often than the speed
+        if not gap_s:
             return
         self.travel_at_s = measured.travel_at_s
         if measured.travel_m != self.travel_m:
