@@ -193,8 +193,8 @@ class Result(NamedTuple):
         return "position wrong at the start" if fault["device"] == "position" and at_the_start else None
 
 
-def play(campaign, seed):
-    tree = scenario(campaign, seed)
+def play(campaign, seed, **changes):
+    tree = scenario(campaign, seed) | changes
     try:
         config = load_config("hydraulic", tree)
     except InputError:

@@ -1,5 +1,6 @@
 """No hydraulic run is unsafe in silence."""
 
+import numpy as np
 import pytest
 
 from railloop.assembly import Run
@@ -84,6 +85,28 @@ def test_with_no_truth_the_estimate_is_judged(simulate):
     assert "load_dropped" in summary["harms"]
 
 
+@pytest.mark.parametrize(
+    ("start_m", "target_m", "m_per_s", "noise"), [(0.1, 0.3, 0.004, 0.002), (0.3, 0.02, 0.002, 0.006)]
+)
+def test_a_slow_drift_is_a_stop_before_the_move_ends_off_its_target(
+    simulate, start_m, target_m, m_per_s, noise
+):
+    drifting = tree(start_m, target_m, fault("position", "drift", m_per_s, at_s=1), noise_share=noise)
+    summary = simulate("hydraulic", **drifting).summary
+    assert summary["reason"].startswith("position_disagrees") and "harms" not in summary
+
+
+@pytest.mark.parametrize("rate_hz", [50, 333, 500])
+def test_at_any_rate_the_network_decides_every_800_ms_and_the_loss_is_the_same(simulate, rate_hz):
+    lift = tree(0.1, 0.2) | {"policy": "hydraulic"}
+    run, usual = simulate("hydraulic", **lift, rate_hz=rate_hz), simulate("hydraulic", **lift)
+    assert run.metrics["energy_loss_kj"] == pytest.approx(usual.metrics["energy_loss_kj"], rel=0.01)
+    decided_s = run["time_s"][1:-3][np.diff(run["requested_mode_2_score"])[:-3] != 0]
+    assert decided_s == pytest.approx([0.8, 1.6, 2.4, 3.2], abs=0.01)
+    for campaign in ("single", "mismatched"):
+        assert not any(is_failure(campaign, play(campaign, seed, rate_hz=rate_hz)) for seed in range(2))
+
+
 def test_each_run_of_a_service_has_its_own_harms():
     lying = tree(0.2, 0.24, fault("position", "offset", 0.02) | {"for_s": 0.8})
     service, unmet = Run(load_config("hydraulic", lying), fast=True), []
@@ -107,6 +130,7 @@ def test_each_run_of_a_service_has_its_own_harms():
         ({"safety.min_position_m": 0}, r"safety.min_position_m: .* Use 0.0015 or more"),
         ({"safety.max_position_m": 0.5}, r"safety.max_position_m: .* Use 0.4985 or less"),
         ({"safety.max_drop_m": 0.5}, "safety.max_drop_m"),
+        ({"safety.max_position_error_m": 0.041}, r"safety.max_position_error_m: .* Use 0.04 or less"),
         ({"safety.max_pressure_error_pa": 2e7}, "safety.max_pressure_error_pa"),
     ],
 )

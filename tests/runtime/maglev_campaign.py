@@ -141,7 +141,7 @@ def _taken_for_a_zero(result):
     """The manual's first unseen kind."""
     [fault] = result.keys["faults"]
     warned = any(each.startswith("speed_zero") for each in result.summary.get("warnings", ()))
-    return warned and fault["device"] == "position" and fault["at_s"] < 2
+    return warned and fault["device"] == "position" and fault["at_s"] < 0.7
 
 
 def judge(campaign, result):

@@ -4,8 +4,11 @@ import numpy as np
 import pytest
 
 from railloop.config_file import load_config
+from railloop.hal.errors import InputError
+from railloop.models.maglev.machines import Benchmark
 from railloop.plugin.registry import factory_of
 from railloop.runtime.core.loop import Order, State
+from railloop.sim_hal.maglev.plants import BenchmarkPlant
 from tests.runtime import maglev_campaign
 
 LEVEL = {"route__gradients": [], "route__curves": [], "route__tunnels": []}
@@ -65,6 +68,55 @@ def test_a_sensor_that_lies_is_a_warning_and_then_a_stop_inside_the_barrier(driv
 def test_an_error_that_does_not_threaten_the_barrier_is_only_a_warning(drive, fault, rule):
     run = drive(5, 25, faults=[fault])
     assert (run.summary["unmet"], [each.split()[0] for each in run.summary["warnings"]]) == ([], [rule])
+
+
+@pytest.mark.parametrize(("at_s", "size"), [(0.5, 0.009), (1, -0.005)])
+def test_a_drift_that_begins_just_after_the_start_is_not_taken_for_a_zero(drive, at_s, size):
+    run = drive(5, 25, faults=[{"at_s": at_s, "device": "position", "kind": "drift", "size": size}])
+    assert run.summary["reason"].startswith("sensor_mismatch") and "harms" not in run.summary
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"vehicle__car_mass_kg": 1e5, "route__gradients": [DESCENT[0] | {"per_mille": 40}]},
+        {"safety__barrier_m": 0.02},
+    ],
+)
+def test_the_policy_is_not_blamed_for_a_rollback_or_for_noise(drive, changes):
+    assert not {"fallback", "reason", "harms"} & set(drive(10, **changes).summary)
+
+
+@pytest.mark.parametrize("rate_hz", [50, 130, 500])
+def test_the_laws_hold_at_any_rate(simulate, drive, rate_hz):
+    run = simulate("maglev-case2", rate_hz=rate_hz, duration_s=6)
+    assert run.metrics["settling_time_s"] < 0.2 and run.metrics["max_error_mm"] < (
+        7 if rate_hz < 100 else 1.2
+    )
+    late = [{"at_s": 0, "device": name, "kind": "delay", "delay_s": 0.04} for name in ("position", "speed")]
+    for policy in ("barrier-observer", "feedback"):
+        run = drive(2, rate_hz=rate_hz, policy=policy, faults=late)
+        assert run.summary["outcome"] == "completed" and run.metrics["max_error_mm"] < 8
+
+
+@pytest.mark.parametrize("rate_hz", [50, 100, 130, 500])
+def test_delay_ticks_are_10_ms_at_any_rate(rate_hz):
+    plant = BenchmarkPlant(Benchmark(gain_per_kg=1, drift_per_m_s=0, delay_ticks=3), 1 / rate_hz)
+    for force_n in [0.0] + [1.0] * rate_hz:
+        plant.step(force_n)
+    assert plant.speed_m_per_s == pytest.approx(0.97)
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"policy": "barrier-rbf"}, "rate_hz: barrier-rbf would oscillate at 50 Hz.* Raise rate_hz to 62"),
+        ({"safety__max_tick_gap_s": 0.01}, "safety.max_tick_gap_s: .* Raise it to 0.02"),
+    ],
+)
+def test_what_cannot_work_at_a_low_rate_is_refused(simulate, changes, message):
+    with pytest.raises(InputError, match=message):
+        simulate("maglev-case1", rate_hz=50, **changes)
 
 
 def test_a_stop_on_a_descent_ends_before_the_routes_end(drive):

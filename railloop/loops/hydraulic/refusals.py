@@ -1,7 +1,7 @@
 """Refuses limits that cannot protect the configured cylinder, and lifts that it cannot do."""
 
 from railloop.models.hydraulic.cylinder import BAR_PA, MODES, Hydraulics, Lift
-from railloop.runtime.loops.hydraulic.settings import Limits
+from railloop.runtime.loops.hydraulic.settings import Limits, Safety
 
 _DISTANCE_LIMITS = ("max_drop_m", "max_position_error_m", "max_position_jump_m", "max_frozen_travel_m")
 
@@ -24,6 +24,14 @@ def require_protective(limits: Limits, hydraulics: Hydraulics) -> None:
                 f"safety.{key}: the whole stroke is {hydraulics.stroke_m:g} m, so this limit never acts. "
                 "Lower it, or leave it out"
             )
+    margin_m = min(low_m, hydraulics.stroke_m - high_m)
+    max_error_m = 2 * max(margin_m, Safety().limits(hydraulics).max_position_error_m)
+    if limits.max_position_error_m > max_error_m + 1e-4:
+        raise ValueError(
+            f"safety.max_position_error_m: a stroke limit is only {margin_m * 1e3:.0f} mm from its end stop, "
+            f"so this cannot protect it. Use {max_error_m:.4g} or less, or move min_position_m and "
+            "max_position_m inward"
+        )
     if limits.max_pressure_error_pa >= hydraulics.pump_limit_pa:
         raise ValueError(
             "safety.max_pressure_error_pa: it is beyond hydraulics.pump_limit_pa, so this limit never acts. "

@@ -101,7 +101,10 @@ class PlausibilityChecks(Stateful):
         if not falls and highest_m - position_m <= max_drop_m:
             return None
         sunk_m = highest_m - min(read_m, position_m)
-        return Trip("load_drops", f"position has sunk {sunk_m * 1e3:.0f} mm unasked")
+        return Trip(
+            "load_drops",
+            f"position has sunk {sunk_m * 1e3:.0f} mm unasked: the load sinks, or that sensor is wrong",
+        )
 
     def _frozen(self, values: Sequence[float], mode: int, travel_m: float) -> Trip | None:
         """The load grows as the boom rises, so port A's pressure must change with the position."""
@@ -123,5 +126,7 @@ class PlausibilityChecks(Stateful):
         self.warnings = self.warnings + 1 if error_pa > max_error_pa / 2 else 0
         is_fault = self.disagreements >= self._lasting_checks
         if is_fault or self.warnings == self._lasting_checks:
-            return Trip("pressures_disagree", self._pressures.describe(values, mode), is_fault)
+            return Trip(
+                "pressures_disagree", self._pressures.describe(values, mode, max_error_pa / 2), is_fault
+            )
         return None

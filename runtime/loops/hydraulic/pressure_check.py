@@ -19,12 +19,12 @@ class PressureCheck:
     def largest_error_pa(self, pressures_pa: Sequence[float], mode: int) -> float:
         return max(error_pa for error_pa, _ in self._errors(pressures_pa, mode))
 
-    def describe(self, pressures_pa: Sequence[float], mode: int) -> str:
+    def describe(self, pressures_pa: Sequence[float], mode: int, large_pa: float) -> str:
         """Name each sensor that could explain all the large errors alone."""
         errors = list(self._errors(pressures_pa, mode))
         largest_pa, involved = max(errors)
         common = set(involved).intersection(
-            *(sensors for error_pa, sensors in errors if error_pa > largest_pa / 2)
+            *(sensors for error_pa, sensors in errors if error_pa > min(largest_pa / 2, large_pa))
         )
         suspects = " or ".join(
             f"{PRESSURES[index]} ({pressures_pa[index] / BAR_PA:.0f} bar)"

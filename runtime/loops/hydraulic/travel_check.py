@@ -5,7 +5,7 @@ that is a small change in a noisy signal. So the sensor counts as wrong only by 
 """
 
 from dataclasses import dataclass
-from math import exp, inf, sqrt
+from math import copysign, exp, inf, sqrt
 from typing import NamedTuple
 
 from railloop.models.hydraulic.cylinder import CLOSED, MODES, Hydraulics
@@ -104,7 +104,8 @@ class TravelCheck(Stateful):
         if certain_m < _MIN_ERROR_M:
             return None
         speed_m_per_s = self.speed_m_per_s
-        next_m = self.motion.position_m - error_m + speed_m_per_s * _CHECK_S
+        possible_m = abs(error_m) + deviation_m
+        next_m = self.motion.position_m - copysign(possible_m, error_m) + speed_m_per_s * _CHECK_S
         if speed_m_per_s > 0:
             near_the_end = error_m < 0 and next_m > self._highest_m
         else:
@@ -117,7 +118,7 @@ class TravelCheck(Stateful):
         )
         if near_the_end:
             return Trip(RULE, f"{detail}, and the end stop is near")
-        return Trip(RULE, detail, is_fault=certain_m > self.limits.max_position_error_m)
+        return Trip(RULE, detail, is_fault=possible_m > self.limits.max_position_error_m)
 
     def _next_segment(self, mode: int, commanded_m_per_s: float, now_s: float) -> None:
         motion = self.motion

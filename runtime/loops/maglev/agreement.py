@@ -15,6 +15,8 @@ _MAX_NOISE_FACTOR = 10  # times the configured noise. A larger residual is a fau
 _MIN_STEP_M = 0.003
 _CERTAIN_SIGMAS = 5
 _HALF_WINDOW_S = 1.0  # the speed's zero is found in two of these
+_MIN_BEND_M = 2e-5
+_BEND_SIGMAS = 3.5
 _REFINING_S = 60.0
 
 
@@ -30,6 +32,7 @@ class SpeedZero(Stateful):
     since_s: float = state_field("since_s", inf)  # the start of the run
     base_m: float = state_field("base_m", 0.0)  # the mismatch then
     area_m_s: float = state_field("area_m_s", 0.0)  # the mismatch in the second half, less that in the first
+    bend_m: float = state_field("bend_m", 0.0)  # the mismatch's quadratic part, which a zero does not give
     bound_m_per_s: float = state_field("bound_m_per_s", nan)
 
     def begin(self, mismatch_m: float) -> None:
@@ -45,12 +48,16 @@ class SpeedZero(Stateful):
         grown_m = mismatch_m - self.base_m
         if self.since_s < 2 * _HALF_WINDOW_S:
             self.area_m_s += grown_m * (gap_s if self.since_s > _HALF_WINDOW_S else -gap_s)
+            centred = (self.since_s - gap_s / 2) / _HALF_WINDOW_S - 1
+            self.bend_m += grown_m * (3 * centred**2 - 1) * gap_s / (4 * _HALF_WINDOW_S)  # Legendre's P2
             return 0.0
         if isnan(self.bound_m_per_s):
             first = -self.area_m_s / _HALF_WINDOW_S**2
             variance = 2 * position_m2 / _HALF_WINDOW_S**2 + 2 / 3 * speed_m2_per_s2
             error = sqrt(variance * gap_s / _HALF_WINDOW_S)
-            found = _CERTAIN_SIGMAS * error < abs(first) <= self.limits.speed_zero_m_per_s
+            bend_m2 = gap_s * (position_m2 / (10 * _HALF_WINDOW_S) + speed_m2_per_s2 * _HALF_WINDOW_S / 105)
+            straight = abs(self.bend_m) < _MIN_BEND_M + _BEND_SIGMAS * sqrt(bend_m2)
+            found = straight and _CERTAIN_SIGMAS * error < abs(first) <= self.limits.speed_zero_m_per_s
             self.bound_m_per_s = first * (1 + 3 * error / abs(first)) if found else 0.0
         low, high = sorted((0.0, self.bound_m_per_s))
         before = self.value_m_per_s

@@ -17,6 +17,7 @@ _CERTAIN_SHARE = 1 / 3  # noise never adds up to this
 _STOP_SHARE = 0.7
 _UNSEEN_SHARE = 0.25
 _SUSPECT_SHARE = 0.02
+_ROLLBACK_S = 5.0  # from a start, until even a heavy train has made up its rollback
 
 
 class SensorChecks(Composite):
@@ -64,6 +65,10 @@ class SensorChecks(Composite):
 
     def speed_may_mislead(self, measured: Measured, ahead_m: float) -> bool:
         return self._agreement.speed_may_mislead(measured, copysign(1.0, ahead_m))
+
+    def is_rolling_back(self, ahead_m: float, force_n: float, now_s: float) -> bool:
+        """Tell whether the error is from a start on a gradient, which no policy could prevent."""
+        return False
 
     def warnings(self) -> list[Trip]:
         found = []
@@ -135,6 +140,14 @@ class TrainChecks(SensorChecks):
 
     def sensor_fault(self, measured: Measured) -> Trip | None:
         return self._frozen(_SUSPECT_SHARE) or super().sensor_fault(measured)
+
+    def is_rolling_back(self, ahead_m: float, force_n: float, now_s: float) -> bool:
+        """The brake is off before the motor can hold the train. The policy must ask for all it can give."""
+        trajectory = self._trajectory
+        if trajectory.stops_made or now_s - trajectory.departs_s > _ROLLBACK_S:
+            return False
+        gravity = trajectory.capability.gravity_m_per_s2(trajectory.hop[0][1])
+        return gravity * ahead_m < 0 and self._motor.is_at_its_limit(force_n, copysign(1.0, gravity))
 
     def warnings(self) -> list[Trip]:
         found = super().warnings()

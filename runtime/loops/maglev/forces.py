@@ -37,6 +37,12 @@ class Motor(Stateful):
         differs = abs(reported_n - self.force_n) > _DRIVE_ERROR_SHARE * train.force_limit_n
         self.differs_s = self.differs_s + gap_s if differs else 0.0
 
+    def is_at_its_limit(self, commanded_n: float, direction: float) -> bool:
+        """Tell whether a larger command would give no more force in this direction, and no sooner."""
+        train = self.train
+        fastest_n = direction * self.force_n + train.force_rate_n_per_s * train.motor_lag_s
+        return direction * commanded_n >= min(fastest_n, train.force_limit_n)
+
     def run_on_m_per_s(self, direction: float) -> float:
         """Return the speed that the motor still adds in this direction, once its command is 0."""
         train = self.train

@@ -11,7 +11,7 @@ from railloop.runtime.core.snapshot import Composite, Stateful, state_field
 from railloop.runtime.loops.maglev import checks, validation
 from railloop.runtime.loops.maglev.io import NO_SAMPLES, Command, Measured
 from railloop.runtime.loops.maglev.references import RouteReference, SineReference
-from railloop.runtime.loops.maglev.settings import Limits
+from railloop.runtime.loops.maglev.settings import LOOK_AHEAD_S, Limits
 
 _RULES = (
     "emergency_stop",
@@ -30,7 +30,6 @@ _STOPPED = State.STOPPED
 _OFF = DriveMode.OFF
 _TORQUE = DriveMode.TORQUE
 _BRAKE = DriveMode.QUICK_STOP
-_LOOK_AHEAD_S = 0.6  # a train's motor needs about this long to reverse its force
 
 
 @dataclass
@@ -191,15 +190,18 @@ class MaglevLogic(Composite):
         return trip
 
     def reason_to_hand_over(self, requested: Sequence[float]) -> Trip | None:
-        ahead_m = self._error_m + _LOOK_AHEAD_S * self._speed_error
+        ahead_m = self._error_m + LOOK_AHEAD_S * self._speed_error
         if not abs(ahead_m) > self._limits.hand_over_m:
             return None
+        heading = f"the error is heading for {abs(ahead_m) * 1e3:.0f} mm"
         if fault := self._checks.sensor_fault(self._measured):  # the fallback would be misled as well
-            self._stop_next_tick(fault)
+            self._stop_next_tick(Trip(fault.rule, f"{fault.detail}, and {heading}"))
             return None
         if self._checks.speed_may_mislead(self._measured, ahead_m):  # the next ticks will tell
             return None
-        return Trip("tracking_limit", f"the error is heading for {abs(ahead_m) * 1e3:.0f} mm")
+        if self._checks.is_rolling_back(ahead_m, requested[0], self._progress.now_s):
+            return None
+        return Trip("tracking_limit", heading)
 
     def actuate(self, requested: Sequence[float], state: State) -> Actuation:
         progress = self._progress

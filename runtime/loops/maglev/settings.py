@@ -1,7 +1,7 @@
 """The maglev loop's safety limits."""
 
 from dataclasses import dataclass
-from math import inf
+from math import hypot, inf
 
 from pydantic import Field
 
@@ -11,6 +11,7 @@ from railloop.models.settings import Settings
 from railloop.models.vehicle import GRAVITY_M_PER_S2
 
 SIGMAS = 8  # noise never goes this far
+LOOK_AHEAD_S = 0.6  # a train's motor needs about this long to reverse its force
 _EPSILON_S = 1e-6
 _SPEED_ZERO_M_PER_S = 0.01
 _MIN_BRAKING_M_PER_S2 = 0.05
@@ -67,11 +68,12 @@ class Limits:
         )
         if not isinstance(machine, Train):
             return cls(*shared)
+        noise_m = hypot(machine.position_noise_m, LOOK_AHEAD_S * machine.speed_noise_m_per_s)
         return cls(
             *shared,
             speed_zero_m_per_s=_SPEED_ZERO_M_PER_S if speed_sensor else 0.0,
             force_limit_n=machine.force_limit_n,
-            hand_over_m=barrier_m * share if share < 1 else inf,
+            hand_over_m=max(barrier_m * share, SIGMAS * noise_m) if share < 1 else inf,
             speed_jump_m_per_s=0.2 + 2 * SIGMAS * machine.speed_noise_m_per_s,
             acceleration_m_per_s2=2 * (machine.force_limit_n + machine.brake_n) / machine.mass_kg,
             braking_m_per_s2=machine.brake_n / machine.mass_kg - GRAVITY_M_PER_S2 * route.steepest,
