@@ -68,7 +68,7 @@ class MaglevTarget(PolicyTarget):
         if self.rate_hz < min_hz:
             raise InputError(
                 f"rate_hz: {name} would oscillate at {self.rate_hz:g} Hz. Its k1 + k2 is {gain_per_s:g} per "
-                f"second, or {gain_per_s * self.tick_s:.2f} per tick, and {_MAX_GAIN_PER_TICK:g} is the most. "
+                f"second, or {gain_per_s * self.tick_s:.2f} per tick, against {_MAX_GAIN_PER_TICK:g}. "
                 f"Raise rate_hz to {ceil(min_hz)}, or lower tuning.k1_per_s and tuning.k2_per_s."
             )
 

@@ -26,7 +26,7 @@ class _Delay:
         self._substeps = [(part_s / count, count) for part_s, count in zip(parts_s, counts, strict=True)]
 
     def step(self, force_n: float | None) -> Iterator[tuple[float | None, tuple[float, int]]]:
-        """Take a command. Yield the one or two that act in this step, with their substeps' length and count."""
+        """Take a command. Yield those that act in this step, with their substeps' length and count."""
         self._queue.append(force_n)
         return zip(self._queue, self._substeps, strict=False)
 

@@ -20,6 +20,12 @@ _BEND_SIGMAS = 3.5
 _REFINING_S = 60.0
 
 
+def _bend_weight(since_s: float) -> float:
+    """Return the integral of Legendre's P2 over the window so far. A straight line adds up to 0 under it."""
+    centred = min(since_s / _HALF_WINDOW_S - 1, 1.0)
+    return (centred**3 - centred) / 4
+
+
 @dataclass
 class SpeedZero(Stateful):
     """What the speed sensor reads at rest, learnt from the mismatch that grows from the very start.
@@ -46,10 +52,9 @@ class SpeedZero(Stateful):
         if self.since_s > _REFINING_S:
             return 0.0
         grown_m = mismatch_m - self.base_m
+        self.bend_m += grown_m * (_bend_weight(self.since_s) - _bend_weight(self.since_s - gap_s))
         if self.since_s < 2 * _HALF_WINDOW_S:
             self.area_m_s += grown_m * (gap_s if self.since_s > _HALF_WINDOW_S else -gap_s)
-            centred = (self.since_s - gap_s / 2) / _HALF_WINDOW_S - 1
-            self.bend_m += grown_m * (3 * centred**2 - 1) * gap_s / (4 * _HALF_WINDOW_S)  # Legendre's P2
             return 0.0
         if isnan(self.bound_m_per_s):
             first = -self.area_m_s / _HALF_WINDOW_S**2
