@@ -1,5 +1,7 @@
 """Whole maglev runs, against an independent model's results."""
 
+from itertools import count
+
 import numpy as np
 import pytest
 
@@ -25,9 +27,9 @@ def test_the_default_law_with_one_tick_of_delay_and_the_gain_up_to_a_tenth_off(s
 
 def test_the_default_law_rides_through_missed_ticks(simulate):
     def miss_one_tick_in_23(built):
-        ticker, clock = built.ticker, built.ticker.clock
-        ticker.inboxes.append(
-            lambda: clock.sleep_until(clock.now_s() + 0.016 * (ticker.ticks % 22 == 0)) or []
+        clock, calls = built.ticker.clock, count(1)
+        built.ticker.inboxes.append(
+            lambda: clock.sleep_until(clock.now_s() + 0.01 * (next(calls) % 23 == 0)) or []
         )
 
     run = simulate("maglev-case1", prepare=miss_one_tick_in_23)

@@ -1,4 +1,4 @@
-"""Whether a policy holds the barrier along the route, at the delay that the devices have."""
+"""Whether a policy holds the barrier along the route, with samples as old as the devices'."""
 
 from typing import Any
 
@@ -6,8 +6,8 @@ from railloop.checks.finding import Finding
 from railloop.checks.preflight import PreflightChecks
 from railloop.loops.maglev.config import MaglevConfig
 from railloop.runtime.core.listeners import Summary
+from railloop.sim_hal.faults import Fault
 
-_MAX_DELAY_TICKS = 10
 _BENCHMARK_S = 20.0
 _LONGEST_TRIAL_S = 1800.0
 
@@ -17,10 +17,14 @@ class MaglevChecks(PreflightChecks[MaglevConfig]):
 
     def trial_changes(self, age_ticks: int) -> dict[str, Any]:
         config = self.config
-        plant = config.vehicle if config.real_devices else config.plant
-        delay_ticks = min(plant.delay_ticks + age_ticks, _MAX_DELAY_TICKS)
+        late = [
+            Fault(at_s=0, device=name, kind="delay", delay_s=age_ticks * config.tick_s)
+            for name in ("position", "speed")
+            if age_ticks
+        ]
         return {
-            "plant": plant.model_copy(update={"delay_ticks": delay_ticks}),
+            "plant": config.vehicle if config.real_devices else config.plant,
+            "faults": late,
             "duration_s": _BENCHMARK_S if config.benchmark else _LONGEST_TRIAL_S,
         }
 
@@ -33,7 +37,7 @@ class MaglevChecks(PreflightChecks[MaglevConfig]):
                 "Lower route.acceleration_m_per_s2, or use another policy." if weak else "Use another policy."
             )
             return Finding(subject, "fail", f"{facts}: fails in simulation ({failure}). {remedy}")
-        seconds = summary["ticks"] / trial.subject.signals.rate_hz
+        seconds = summary["ticks"] * trial.tick_s
         return Finding(
             subject,
             "ok",
