@@ -4,6 +4,7 @@ from typing import Any
 
 from railloop.checks.finding import Finding
 from railloop.checks.preflight import PreflightChecks
+from railloop.hal.clock import KEY_TICK_S
 from railloop.loops.maglev.config import MaglevConfig
 from railloop.runtime.core.listeners import Summary
 from railloop.sim_hal.faults import Fault
@@ -18,7 +19,7 @@ class MaglevChecks(PreflightChecks[MaglevConfig]):
     def trial_changes(self, age_ticks: int) -> dict[str, Any]:
         config = self.config
         late = [
-            Fault(at_s=0, device=name, kind="delay", delay_s=age_ticks * config.tick_s)
+            Fault(at_s=0, device=name, kind="delay", delay_s=age_ticks * KEY_TICK_S)
             for name in ("position", "speed")
             if age_ticks
         ]
