@@ -163,7 +163,7 @@ def test_each_loop_has_its_own_table_and_pictures(railloop, tmp_path):
     )
     (tmp_path / "late.yaml").write_text("extends: maglev-case1\npolicy: barrier-rbf")
     table = railloop("evaluate", "lift.yaml", "late.yaml", "--episodes", 1, "--plot", "out.svg").stdout
-    for text in ("above optimum", "tracking error", "1 of 2 episodes", "barrier-rbf on late.yaml: safe_stop"):
+    for text in ("above optimum", "tracking error", "1 of 2 episodes", "late.yaml: barrier_broken in 1"):
         assert text in table
     picture = (tmp_path / "out.svg").read_text()
     assert "optimum: 1 of 1" in picture and "barrier-rbf: 0 of 1" in picture
