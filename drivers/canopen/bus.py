@@ -29,10 +29,12 @@ class BusLink:
         self.commands: list[Callable[[], Frame]] = []  # each drive's RPDO
         self.counts: Counter[str] = Counter()
         self.transport = open_transport(settings, host, self.counts)
+        self._send_sync = self.transport.prepare([_SYNC])
         self.syncs, self._syncs_handled, self.sync_s = 0, 0, inf
         self.sample_lead_s = 0.0
         self._refusal: str | None = None
         self._is_requested = self._is_awaited = False
+        self._is_complete = False  # every node has answered the newest SYNC
         self._heartbeat, self._heartbeat_s = (HEARTBEAT + settings.master_node, bytes([OPERATIONAL])), inf
 
     @classmethod
@@ -65,20 +67,24 @@ class BusLink:
         )
 
     def request_samples(self) -> None:
-        if self._is_awaited:
-            self.counts[OLD_SAMPLES] += 1
-        if not self._have_answered():
+        if not self._is_complete:
+            self.counts[OLD_SAMPLES] += self._is_awaited
             self.poll()  # late answers belong to the last SYNC
         self._is_requested, now_s = True, self.now_s()
-        if self.send(*_SYNC):
-            self.syncs, self.sync_s = self.syncs + 1, now_s
+        if self._send_sync():
+            self.syncs, self.sync_s, self._is_complete = self.syncs + 1, now_s, False
             self._handle_syncs()
+        else:
+            self.counts["unsent"] += 1
 
     def collect_samples(self) -> bool:
-        if not self._have_answered():
+        if self._is_complete:
+            # Encode the commands once and drop them, so that the tick finds that code in the cache.
+            self.transport.prepare([command() for command in self.commands])
+        else:
             self.poll()
-        self._is_awaited = not self._have_answered()
-        return not self._is_awaited
+        self._is_awaited = not self._is_complete
+        return self._is_complete
 
     def poll(self) -> None:
         if self.syncs != self._syncs_handled:
@@ -86,8 +92,10 @@ class BusLink:
         for identifier, data in self.transport.receive():
             if handler := self.handlers.get(identifier):
                 handler(data)
+        self._is_complete = True
         for node in self.nodes:
             if node.job or node.sampled_s != self.sync_s:
+                self._is_complete = False
                 node.poll()
 
     def flush(self) -> None:
@@ -104,12 +112,11 @@ class BusLink:
             return
         self._heartbeat_s = now_s
         if with_sync:
-            self.syncs, self.sync_s = self.syncs + 1, now_s
+            self.syncs, self.sync_s, self._is_complete = self.syncs + 1, now_s, False
 
-    def send(self, identifier: int, data: bytes) -> bool:
-        if not (is_sent := self.transport.send([(identifier, data)])):
+    def send(self, identifier: int, data: bytes) -> None:
+        if not self.transport.send([(identifier, data)]):
             self.counts["unsent"] += 1
-        return is_sent
 
     def close(self) -> None:
         try:
@@ -125,9 +132,6 @@ class BusLink:
         new_syncs, self._syncs_handled = self.syncs - self._syncs_handled, self.syncs
         for node in self.nodes:
             node.after_sync(new_syncs)
-
-    def _have_answered(self) -> bool:
-        return all(node.sampled_s == self.sync_s for node in self.nodes)
 
     def _is_idle(self) -> bool:
         return not any(node.job for node in self.nodes)

@@ -70,12 +70,11 @@ class Cia402Drive(Node):
 
     def after_sync(self, syncs: int) -> None:
         super().after_sync(syncs)
-        if self._sequencer.follows:
-            return
-        fault = self._sequencer.fault
-        self._sequencer.check_progress(self._bus.sync_s)
-        if fault != self._sequencer.fault:
-            self._publish()
+        if not (sequencer := self._sequencer).follows:
+            fault = sequencer.fault
+            sequencer.check_progress(self._bus.sync_s)
+            if fault != sequencer.fault:
+                self._publish()
 
     def after_silence(self, gap_s: float) -> None:
         if self._sequencer.mode == DriveMode.TORQUE:

@@ -17,6 +17,7 @@ _IN_FLIGHT_S = 0.05  # after the start command, a heartbeat from before it may s
 _STALE_S = 0.035  # a sample that is older than this at a SYNC is a problem
 _SILENT_S = 1.0  # after this long a silence, assume that the node has rebooted
 _PROBED = 0x1018
+_PROBE_GAP_S = 0.001  # time for a probe's answer, before another is sent
 _Node = TypeVar("_Node", bound="Node")
 
 
@@ -36,7 +37,7 @@ class Node:
         self._started_s = inf  # while it is not running on our set-up
         self._booted = self._recovers = False
         self._lost: str | None = None
-        self._emergency, self._late_probe_sync = 0, -inf
+        self._emergency, self._late_probe_sync, self._probe_due_s = 0, -inf, -inf
         self.job: Job[None] | None = None
         self.identity = ""
 
@@ -81,15 +82,19 @@ class Node:
                 self.job = None
             except NodeError as error:
                 self._lost, self.job = str(error), self._restart(_RETRY_S) if self._recovers else None
-        if self._started_s < inf and any(stream.wants_probe() for stream in self._streams):
-            # Its answer, a value or an abort, repeats the sub-index and so tells which SYNC it follows.
-            self._bus.send(can.SDO_REQUEST + self._id, can.sdo_read(_PROBED, self._bus.syncs & 0xFF))
+        if self._started_s < inf and (now_s := self._bus.now_s()) >= self._probe_due_s:
+            for stream in self._streams:
+                if stream.wants_probe():
+                    self._probe_due_s = now_s + _PROBE_GAP_S
+                    # Its answer, a value or an abort, repeats the sub-index: the SYNC that it follows.
+                    self._bus.send(can.SDO_REQUEST + self._id, can.sdo_read(_PROBED, self._bus.syncs & 0xFF))
+                    break
 
     def after_sync(self, syncs: int) -> None:
         if self._started_s < inf:
             for stream in self._streams:
                 stream.after_sync(syncs, self._bus.sync_s)
-                if stream.silent_cycles * self._host.tick_s > _SILENT_S:
+                if stream.silent_cycles and stream.silent_cycles * self._host.tick_s > _SILENT_S:
                     self._mark_lost("it stopped answering. Check its power and cable.")
 
     def after_silence(self, gap_s: float) -> None:
@@ -183,8 +188,9 @@ class Node:
 
     def _on_probe_reply(self, sync_number: int) -> None:
         """When a delay ends, new frames may overtake old ones. So wait until no late reply has come."""
-        if sync_number != self._bus.syncs & 0xFF:
+        syncs_since = (self._bus.syncs - sync_number) & 0xFF
+        if syncs_since > 1:  # a probe that is sent just before a SYNC is not late for that
             self._late_probe_sync = self._bus.syncs
-        elif self._bus.syncs > self._late_probe_sync + 1:
+        elif not syncs_since and self._bus.syncs > self._late_probe_sync + 1:
             for stream in self._streams:
                 stream.confirm_no_backlog()

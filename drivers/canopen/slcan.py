@@ -1,7 +1,7 @@
 """The text form of CAN frames that serial adapters speak."""
 
 import re
-from binascii import a2b_hex, b2a_hex
+from binascii import Error, a2b_hex, b2a_hex
 from collections import Counter
 from collections.abc import Iterable
 
@@ -9,7 +9,8 @@ from railloop.drivers.canopen.protocol import Frame
 
 BITRATES = {1000 * kbit: b"S%d" % n for n, kbit in enumerate((10, 20, 50, 100, 125, 250, 500, 750, 1000))}
 _FRAME = re.compile(rb"t([0-7][0-9A-Fa-f]{2})([0-8])((?:[0-9A-Fa-f]{2})*)")
-_OTHER = re.compile(rb"|[zZ]|[TxRrdDbB][0-9A-Fa-f]+")  # acknowledgements, and frames that CANopen has none of
+_ACKNOWLEDGEMENTS = (b"", b"z", b"Z")
+_OTHER = re.compile(rb"[TxRrdDbB][0-9A-Fa-f]+")  # kinds of frame that CANopen does not use
 _LONGEST_LINE = 140
 
 
@@ -36,6 +37,7 @@ class LineReader:
 
     def __init__(self, counts: Counter[str]) -> None:
         self._counts, self._rest = counts, b""
+        self._ids: dict[tuple[bytes, int], int] = {}  # by the head and the length of lines that were good
 
     def lines(self, data: bytes) -> list[bytes]:
         # An adapter refuses a command with a BEL byte, which has no line end.
@@ -44,10 +46,21 @@ class LineReader:
         return lines
 
     def frames(self, data: bytes) -> list[Frame]:
-        frames = []
+        frames: list[Frame] = []
         for line in self.lines(data):
-            if frame := decode(line):
-                frames.append(frame)
-            elif not _OTHER.fullmatch(line):
-                self._counts["damaged lines"] += 1
+            if line in _ACKNOWLEDGEMENTS:  # an adapter may send one for each frame
+                continue
+            try:
+                frames.append((self._ids[line[:5], len(line)], a2b_hex(line[5:])))
+            except (KeyError, Error):
+                frames += self._decode_new(line)
         return frames
+
+    def _decode_new(self, line: bytes) -> list[Frame]:
+        if frame := decode(line):
+            if len(line) == 5 + 2 * len(frame[1]):
+                self._ids[line[:5], len(line)] = frame[0]
+            return [frame]
+        if not _OTHER.fullmatch(line):
+            self._counts["damaged lines"] += 1
+        return []

@@ -62,12 +62,13 @@ class TpdoStream:
         self._cycle_s = self._step_s = inf  # between the last two SYNCs, and the last two samples
 
     def after_sync(self, syncs: int, sync_s: float) -> None:
-        missed = self.at_s != self._sync_s
-        if self._expected:
-            self._counts["late" if self._received else "missed"] += missed
-        self.silent_cycles = 0 if self._received else self.silent_cycles + 1
-        self._was_late = missed and self._received > 0
-        self._expected = syncs + (0 if self._no_backlog else max(0, self._expected - self._received))
+        if self.at_s == self._sync_s:
+            self._expected, self.silent_cycles, self._was_late = syncs, 0, False
+        else:
+            self._counts["late" if self._received else "missed"] += 1
+            self.silent_cycles = 0 if self._received else self.silent_cycles + 1
+            self._was_late = self._received > 0
+            self._expected = syncs + (0 if self._no_backlog else max(0, self._expected - self._received))
         self._cycle_s = sync_s - self._sync_s
         self._before, self._sync_s = (self.data, self.at_s), sync_s
         self._received, self._probes, self._no_backlog = 0, 0, False

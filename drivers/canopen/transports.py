@@ -1,8 +1,9 @@
 import socket
 import threading
 from collections import Counter, deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from queue import SimpleQueue
 from struct import Struct
 from typing import TYPE_CHECKING, Any, Protocol
@@ -28,6 +29,10 @@ class Transport(Protocol):
 
     def send(self, frames: Sequence[Frame]) -> bool:
         """Return whether all were sent. After the first failure, the rest are dropped."""
+
+    def prepare(self, frames: Sequence[Frame]) -> Callable[[], bool]:
+        """Return a call that sends these frames, with their encoding done beforehand where that helps."""
+        return partial(self.send, frames)
 
     def receive(self) -> list[Frame]: ...
 
@@ -60,7 +65,7 @@ def _explain(error: Exception) -> str:
     return f"{error}. Check that the bus is up and terminated, its nodes powered and its bit rate theirs."
 
 
-class Slcan:
+class Slcan(Transport):
     """A transport over a serial adapter. python-can's own reads byte by byte, and waits on each write."""
 
     def __init__(self, settings: CanBus, host: Host, counts: Counter[str]) -> None:
@@ -81,6 +86,9 @@ class Slcan:
     def send(self, frames: Sequence[Frame]) -> bool:
         return self._line.write(slcan.encode(frames))
 
+    def prepare(self, frames: Sequence[Frame]) -> Callable[[], bool]:
+        return partial(self._line.write, slcan.encode(frames))
+
     def receive(self) -> list[Frame]:
         line = self._line
         line.poll()
@@ -96,7 +104,7 @@ class Slcan:
         self._line.close()
 
 
-class DirectTransport:
+class DirectTransport(Transport):
     """A transport over a python-can backend that never waits."""
 
     def __init__(self, bus: "BusABC") -> None:
@@ -134,13 +142,13 @@ class DirectTransport:
             self._bus.shutdown()
 
 
-class SocketCan:
+class SocketCan(Transport):
     """A transport on the raw socket that python-can opened, with one system call for each frame."""
 
     def __init__(self, bus: Any) -> None:
         self._socket: socket.socket = bus.socket
         self._socket.setblocking(False)
-        self.close = bus.shutdown
+        self._bus = bus
         self.problem: str | None = None
 
     def send(self, frames: Sequence[Frame]) -> bool:
@@ -167,8 +175,11 @@ class SocketCan:
             self.problem = _explain(error)
         return frames
 
+    def close(self) -> None:
+        self._bus.shutdown()
 
-class ThreadedTransport:
+
+class ThreadedTransport(Transport):
     """A transport over a python-can backend that may wait. A frame not sent within a tick is dropped."""
 
     def __init__(self, bus: "BusABC", host: Host) -> None:

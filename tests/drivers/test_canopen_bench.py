@@ -170,6 +170,7 @@ def test_a_stalled_loop_does_not_undo_the_quick_stop_of_a_drive_that_stays_opera
     rig.node.objects[0x1029, 1].value = 1
     rig.clock.sleep_until(rig.clock.now_s() + 0.1)
     rig.wheel.modes.clear()
+    rig.link.flush()  # before the emergency frame is read
     rig.tick(10)
     assert rig.wheel.modes == {QUICK_STOP} and "110 ms" in rig.drive.problem
 
@@ -277,21 +278,33 @@ def test_no_position_is_credited_to_the_wrong_sync(bench, interface, sampling, f
     assert rig.age_s() < 0.011 and rig.drive.read().enabled
 
 
-@pytest.mark.parametrize("share", [0.1, 0.3])
-def test_an_answer_that_is_overtaken_by_more_than_a_period_is_not_taken_for_fresh(bench, share):
-    faults = [{"at_s": 0.05, "for_s": 0.3, "kind": "reorder", "share": share}]
-    rig = bench(faults=faults, tick_s=0.004).run(speed=10.0)
+@pytest.mark.parametrize("rate_hz", [250, 400])
+@pytest.mark.parametrize(
+    "fault",
+    [
+        {"kind": "reorder", "for_s": 0.2},
+        {"kind": "loss", "for_s": 0.2},
+        {"kind": "delay", "for_s": 0.011, "delay_s": 0.008},
+    ],
+    ids=str,
+)
+def test_at_a_high_rate_no_late_answer_is_taken_for_fresh_and_fresh_ones_return(bench, rate_hz, fault):
+    rig = bench(faults=[{"at_s": 0.05, **fault}], tick_s=1 / rate_hz).run(speed=10.0)
     rig.tick(3)
-    found = speeds(rig.tick(100, watch=rig.drive.encoder))
-    assert len(found) > 20 and found == pytest.approx([10.0] * len(found), rel=2e-3)
+    found = speeds(rig.tick(round(0.35 * rate_hz), watch=rig.drive.encoder))
+    assert found == pytest.approx([10.0] * len(found), rel=5e-3)
+    assert len(found) > 0.2 * rate_hz and rig.age_s() < 0.002
 
 
 def record_frames(rig):
     """Return a list that gets the time and the id of each frame that the driver sends."""
     sent, send = [], rig.link.transport.send
-    rig.link.transport.send = lambda frames: (
-        sent.extend((rig.clock.now_s(), key) for key, _ in frames) or send(frames)
-    )
+
+    def record(frames):
+        sent.extend((rig.clock.now_s(), key) for key, _ in frames)
+        return send(frames)
+
+    rig.link.transport.send, rig.link._send_sync = record, lambda: record([(0x80, b"")])
     return sent
 
 
