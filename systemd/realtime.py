@@ -12,7 +12,7 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from railloop.hal.processes import ALL_CORES
+from railloop.hal.processes import ALL_CORES, reserve_cores
 from railloop.models.settings import Settings
 
 MAX_PRIORITY = 49  # the kernel's interrupt threads, which bring the samples, run at 50
@@ -90,6 +90,8 @@ class Realtime:
             try:
                 os.sched_setaffinity(0, usable)
                 self._undo.callback(os.sched_setaffinity, 0, ALL_CORES)
+                reserve_cores(usable)
+                self._undo.callback(reserve_cores, ())
             except OSError as error:
                 self._refused.append(f"realtime.cores: {error.strerror}; is the core online?")
 

@@ -125,13 +125,13 @@ class DatagramProfiler:
     def poll(self) -> None:
         for _ in range(_MAX_DRAIN // _BATCH):
             checked_s, received = self._now_s(), []
-            for raw, _ in self._buffers:
-                if not self._is_readable(0):
-                    break
-                try:
-                    received.append(self._socket.recvfrom_into(raw))
-                except OSError:  # as after a bad checksum
-                    break
+            # A sender's address takes as long to work out as the rest, so it is asked for only when needed.
+            receive = self._socket.recvfrom_into if self._sender or self._refusal else self._socket.recv_into
+            try:
+                for raw, _ in self._buffers:
+                    received.append(receive(raw))
+            except OSError:  # it is empty
+                pass
             if received:
                 self._take_batch(received)
             if len(received) < _BATCH:
@@ -152,16 +152,16 @@ class DatagramProfiler:
     def close(self) -> None:
         self._socket.close()
 
-    def _take_batch(self, received: list[tuple[int, Any]]) -> None:
+    def _take_batch(self, received: list[Any]) -> None:
         """If the last packet's counter shows that the others are the ones before it, they are not read."""
         last = len(received) - 1
         after_s, before_s = self._arrival_s()
-        header = self._header(last, *received[last])
+        header = self._header(last, received[last])
         if len(header) == 4 and header[0] == self._serial and self._timeline.skip(last, header[1]):
             self.counts["samples"] += last
         else:
             for index in range(last):
-                self._take(index, self._header(index, *received[index]), self._empty_at_s, before_s)
+                self._take(index, self._header(index, received[index]), self._empty_at_s, before_s)
         self._take(last, header, after_s, before_s)
 
     def _arrival_s(self) -> tuple[float, float]:
@@ -177,14 +177,15 @@ class DatagramProfiler:
                 return arrived_s, arrived_s
         return self._empty_at_s, self._now_s()
 
-    def _header(self, index: int, size: int, address: tuple[str, int]) -> tuple[Any, ...]:
+    def _header(self, index: int, received: int | tuple[int, Any]) -> tuple[Any, ...]:
         """Return a packet's serial, counter, clock and layout, or else the kind and cause of its refusal."""
-        if self._sender and address[0] != self._sender:
-            return "foreign", f"they are from {address[0]}, and `sender` is {self._sender}"
+        size, sender = (received, None) if isinstance(received, int) else (received[0], received[1][0])
+        if self._sender and sender != self._sender:
+            return "foreign", f"they are from {sender}, and `sender` is {self._sender}"
         try:
             return self._parse(self._buffers[index][0], size)
         except ValueError as error:
-            return "malformed", f"{error} (sent by {address[0]})"
+            return "malformed", f"{error} (sent by {sender})" if sender else str(error)
 
     def _take(self, index: int, header: tuple[Any, ...], after_s: float, before_s: float) -> None:
         if len(header) == 2:

@@ -1,3 +1,5 @@
+"""The driver for RIFTEK RF627 profilers."""
+
 from typing import ClassVar, Literal
 
 from pydantic import Field

@@ -1,3 +1,5 @@
+"""Dates a profiler's packets by the sender's clock."""
+
 from collections import Counter
 from math import inf
 

@@ -1,3 +1,5 @@
+"""The driver for any profiler that can send plain scan datagrams."""
+
 from typing import ClassVar, Literal
 
 from pydantic import Field

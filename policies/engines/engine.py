@@ -1,3 +1,5 @@
+"""What every inference engine offers."""
+
 from abc import ABC, abstractmethod
 from typing import NamedTuple
 

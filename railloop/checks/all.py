@@ -9,7 +9,7 @@ import numpy as np
 from railloop.calibration.record import REMEDY
 from railloop.checks.devices import judge_device
 from railloop.checks.finding import Finding
-from railloop.checks.host import judge_host
+from railloop.checks.host import judge_headroom, judge_host
 from railloop.checks.jetson import judge_engine, judge_jetson
 from railloop.checks.preflight import checks_of
 from railloop.checks.survey import Survey, survey
@@ -63,6 +63,8 @@ def check(config: Config, clock: Clock, only: Sequence[str] = (), seconds: float
         yield judge.policy("policy", config.policy, age_ticks)
         yield judge.policy("fallback", judge.factory.fallback, age_ticks)
         yield judge_host(config, seen, realtime.granted)
+        if clock.paced:
+            yield from judge_headroom(judge, seen, age_ticks)
         yield from judge_jetson()
 
 

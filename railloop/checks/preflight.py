@@ -50,17 +50,15 @@ class PreflightChecks(Generic[LoopConfig]):
             return Finding(subject, "fail", f"{facts}: fails in simulation. {advice}")
         return Finding(subject, "ok", f"{facts}: completes in simulation")
 
+    def trial(self, policy: str, age_ticks: int, duration_s: float) -> LoopConfig:
+        """Return the config with every device simulated, and nothing scripted."""
+        changes: dict[str, Any] = {"policy": policy, "duration_s": duration_s, "faults": [], "orders": []}
+        changes |= {"devices": {}, "shadow": None, "calibration": None, "emulator": None}
+        return self.config.model_copy(update=changes | self.trial_changes(age_ticks))
+
     def policy(self, subject: str, name: str, age_ticks: int) -> Finding:
         """Try a policy in simulation."""
-        alone: dict[str, Any] = {
-            "shadow": None,
-            "devices": {},
-            "faults": [],
-            "orders": [],
-            "calibration": None,
-        }
-        changes = {"policy": name, "duration_s": _TRIAL_S, "emulator": None, **alone}
-        trial = self.config.model_copy(update=changes | self.trial_changes(age_ticks))
+        trial = self.trial(name, age_ticks, _TRIAL_S)
         try:
             summary = Run(trial, fast=True).execute()
         except InputError as error:

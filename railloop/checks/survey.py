@@ -21,6 +21,7 @@ class Survey:
     times_s: list[float] = field(default_factory=list)
     rates_hz: dict[str, float] = field(default_factory=dict)
     missed_ticks: int = 0
+    busy_s: list[float] = field(default_factory=list)  # processor time in each period
 
     def ages_s(self, name: str) -> list[float]:
         pairs = zip(self.times_s, self.samples[name], strict=True)
@@ -59,6 +60,7 @@ def survey(
             before = counts()
         if index >= 0:
             result.times_s.append(now_s)
+            result.busy_s.append(scheduler.busy_s)
             for name, sample in samples.items():
                 kept = (
                     Scan(sample.x_m.copy(), sample.z_m.copy(), sample[2])

@@ -16,6 +16,8 @@ _NEWEST_FINDINGS = 5  # of each list
 
 
 class LiveSnapshot:
+    """Returns the newest scans and fits, the devices' health and the monitors' findings."""
+
     def __init__(
         self,
         factory: LoopFactory[Any],

@@ -24,12 +24,14 @@ _UNPACED_DEADLINE_S = 3.0  # on simulated time only a hang is late
 def load_here(config: Config, name: str) -> Policy:
     """Load a policy into this process, ready for its first tick."""
     policy = load_policy(name, config.engine, subject=config.subject)
-    if policy.engine in GPU_ENGINES:  # three calls to a GPU would not fit in a tick
+    if policy.engine in GPU_ENGINES:  # two calls to a GPU would not fit in a tick
         policy.can_warm_up = False
     return policy
 
 
 class PolicyLoader:
+    """Owns a run's policies and their worker processes."""
+
     def __init__(self, config: Config, *, paced: bool) -> None:
         self._config = config
         self._deadline_s = _PACED_DEADLINE_SHARE * config.tick_s if paced else _UNPACED_DEADLINE_S

@@ -53,6 +53,8 @@ class Block:
 
 
 class Log:
+    """A log file of any format version, whole or cut off."""
+
     def __init__(self, path: Path) -> None:
         self.path = Path(path)
         self.header: Message = {}

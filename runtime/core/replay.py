@@ -54,29 +54,29 @@ class AsLogged(Policy):
         self.passive = policy.passive
         self._policy = policy
         self._failure = failure
-        self._owed: list[Callable[[], object]] = []
+        self._deferred: list[Callable[[], object]] = []
 
     def act(self, inputs: Floats) -> Floats:
         if failure := self._failure():
-            self._owed.append(partial(self._policy.act, inputs.copy()))
+            self._deferred.append(partial(self._policy.act, inputs.copy()))
             raise failure("as logged")
-        while self._owed:
+        while self._deferred:
             with suppress(Exception):
-                self._owed.pop(0)()
+                self._deferred.pop(0)()
         return self._policy.act(inputs)
 
     def advance(self, inputs: Floats, applied: Sequence[float]) -> None:
-        if self._owed:
-            self._owed.append(partial(self._policy.advance, inputs.copy(), applied))
+        if self._deferred:
+            self._deferred.append(partial(self._policy.advance, inputs.copy(), applied))
         else:
             self._policy.advance(inputs, applied)
 
     def reset(self) -> None:
-        self._owed.append(self._policy.reset)
+        self._deferred.append(self._policy.reset)
 
     def restore(self, snapshot: Any) -> None:
         if snapshot is not None:
-            self._owed.append(partial(self._policy.restore, snapshot))
+            self._deferred.append(partial(self._policy.restore, snapshot))
 
 
 def _order(event: Message) -> Order:
@@ -88,11 +88,13 @@ def _order(event: Message) -> Order:
 
 
 class Replay(Generic[Measured]):
-    def __init__(self, log: Log, stage: ReplayContext[Measured], playhead: Playhead) -> None:
+    """One pass through a log."""
+
+    def __init__(self, log: Log, context: ReplayContext[Measured], playhead: Playhead) -> None:
         self._log = log
-        self._stage = stage
+        self._context = context
         self._playhead = playhead
-        self._dispatcher = EventDispatcher((), stage.controller.rules)
+        self._dispatcher = EventDispatcher((), context.controller.rules)
         self._commands = [name for name in log.columns if name.startswith("computed_")]
         self._request = next(name for name in log.columns if name.startswith("requested_"))
         self._ticks = 0
@@ -114,12 +116,12 @@ class Replay(Generic[Measured]):
             "differences": dict(zip(names, self._largest.tolist(), strict=True)),
             "overrides": dict(self._dispatcher.overrides),
             "fallback": self._dispatcher.fallback,
-            "fault": self._stage.controller.supervisor.fault,
+            "fault": self._context.controller.supervisor.fault,
             "cut_off": self._log.cut_off,
         }
 
     def _step_through(self, block: Block) -> list[Sequence[float]]:
-        controller = self._stage.controller
+        controller = self._context.controller
         playhead = self._playhead
         orders = defaultdict(list)
         states = defaultdict(list)
@@ -131,7 +133,7 @@ class Replay(Generic[Measured]):
         times = block.ticks[:, self._log.index(("time_s", "clock_s"))].tolist()
         failures = self._failures(block)
         commands = []
-        for index, measured in enumerate(self._stage.measurements(block)):
+        for index, measured in enumerate(self._context.measurements(block)):
             (playhead.time_s, now_s) = times[index]
             playhead.failure = failures.get(index)
             for state in states.get(index, ()):
@@ -143,12 +145,12 @@ class Replay(Generic[Measured]):
         return commands
 
     def _take(self, state: Message) -> None:
-        controller = self._stage.controller
-        controller.candidate = self._stage.policy(state)
+        controller = self._context.controller
+        controller.candidate = self._context.policy(state)
         if "snapshot" in state:  # or else the tick's own order swaps it in
             controller.put_in_charge(controller.candidate)
             try:
-                self._stage.restore(json.loads(state["snapshot"]))
+                self._context.restore(json.loads(state["snapshot"]))
             except (ValueError, TypeError, LookupError, AttributeError) as error:
                 raise InputError(
                     f"{self._log.path}: its snapshot does not fit this railloop's controller ({error}). "

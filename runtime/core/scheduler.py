@@ -15,7 +15,7 @@ _MIN_WARM_UP_S = 20e-6
 _REQUEST_SPIN_S = 150e-6  # a sleep ends up to this late, and requests must be evenly spaced
 _COLLECT_PERIOD_S = 50e-6
 _SMOOTHING = 0.05  # of an average over the last ticks
-_MAX_BUSY_SHARE = 0.5  # of the period; above it, optional work is dropped
+MAX_BUSY_SHARE = 0.5  # of the period; above it, optional work is dropped
 
 
 def _on_grid(time_s: float) -> float:
@@ -55,7 +55,7 @@ class Scheduler:
     @property
     def short_of_time(self) -> bool:
         """Tell whether work that control does not need should be left out."""
-        return self._usual_busy_s > _MAX_BUSY_SHARE * self._period_s
+        return self._usual_busy_s > MAX_BUSY_SHARE * self._period_s
 
     def deadline_s(self, tick: int) -> float:
         return self._origin_s + _on_grid(tick * self._period_s)

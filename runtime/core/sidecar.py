@@ -11,19 +11,21 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
-from railloop.hal.processes import start_helper
+from railloop.hal.processes import run_in_background, start_helper
 
 _FRAME = struct.Struct("<cI")
 _MAX_BACKLOG_BYTES = 16 << 20
 _PIPE_BYTES = 1 << 20
 _WRITE_BYTES = 192 << 10  # bounds the time that one write takes
 _WRITE_PIECES = 512
-_PATIENCE_S = 10.0
+_TIMEOUT_S = 10.0
 _ahead: dict[str, "subprocess.Popen[bytes]"] = {}
 
 
 def _start(module: str, pass_fds: Sequence[int] = ()) -> "subprocess.Popen[bytes]":
-    return start_helper(module, pass_fds, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    process = start_helper(module, pass_fds, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    run_in_background(process.pid)
+    return process
 
 
 @contextlib.contextmanager
@@ -39,17 +41,19 @@ def started_ahead(*modules: str) -> Iterator[None]:
 
 
 class Sidecar:
+    """The loop's end of such a process. `module` has its `main`, which reads `frames`."""
+
     def __init__(self, module: str, pass_fds: Sequence[int] = ()) -> None:
         self._process = _ahead.pop(module) if module in _ahead else _start(module, pass_fds)
         assert self._process.stdin and self._process.stdout
         self._pipe = self._process.stdin.fileno()
-        self._answers = self._process.stdout.fileno()
+        self._stdout = self._process.stdout.fileno()
         os.set_blocking(self._pipe, False)
-        os.set_blocking(self._answers, False)
+        os.set_blocking(self._stdout, False)
         with contextlib.suppress(OSError, AttributeError):
             fcntl.fcntl(self._pipe, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
         self._backlog: deque[bytes | memoryview] = deque()
-        self._heard = b""
+        self._output = b""
         self.backlog_bytes = 0
         self.alive = True
 
@@ -64,43 +68,43 @@ class Sidecar:
             self._backlog.extend((_FRAME.pack(kind, len(payload)), payload))
             self.backlog_bytes += _FRAME.size + len(payload)
 
-    def flush(self, patience_s: float | None = 0.0) -> None:
-        """Write until the pipe has taken nothing for `patience_s`. 0 writes once, and None waits."""
+    def flush(self, timeout_s: float | None = 0.0) -> None:
+        """Write until the pipe has taken nothing for `timeout_s`. 0 writes once, and None waits."""
         while self._backlog and self.alive:
             try:
                 self._write_once()
             except BlockingIOError:
-                if not any(select.select([self._answers], [self._pipe], [], patience_s)):
+                if not any(select.select([self._stdout], [self._pipe], [], timeout_s)):
                     return
-                self._listen()  # it may itself be waiting to be heard
+                self._read_output()  # it may itself be waiting for its output to be read
             except BrokenPipeError:
                 self.alive = False
-            if patience_s == 0:
+            if timeout_s == 0:
                 return
 
-    def lines(self, patience_s: float = 0.0) -> list[bytes]:
+    def lines(self, timeout_s: float = 0.0) -> list[bytes]:
         """Return the lines that the process has printed since the last call."""
-        if self.alive and select.select([self._answers], [], [], patience_s)[0]:
-            self._listen()
-        *lines, self._heard = self._heard.split(b"\n")
+        if self.alive and select.select([self._stdout], [], [], timeout_s)[0]:
+            self._read_output()
+        *lines, self._output = self._output.split(b"\n")
         return lines
 
     def close(self) -> str | None:
         """Let the process finish. Return what went wrong with it, if anything."""
-        self.flush(_PATIENCE_S)
+        self.flush(_TIMEOUT_S)
         self.alive = False
         try:
-            self._heard += self._process.communicate(timeout=_PATIENCE_S)[0]
+            self._output += self._process.communicate(timeout=_TIMEOUT_S)[0]
         except subprocess.TimeoutExpired:
             self._process.kill()
             return "it stopped answering"
         return f"it ended with status {self._process.returncode}" if self._process.returncode else None
 
-    def _listen(self) -> None:
+    def _read_output(self) -> None:
         with contextlib.suppress(BlockingIOError):
-            heard = os.read(self._answers, 1 << 16)
-            self._heard += heard
-            self.alive = bool(heard)
+            output = os.read(self._stdout, 1 << 16)
+            self._output += output
+            self.alive = bool(output)
 
     def _write_once(self) -> None:
         backlog = self._backlog

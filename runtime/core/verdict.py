@@ -5,6 +5,8 @@ from typing import Any, Literal, NamedTuple
 
 
 class Verdict(NamedTuple):
+    """How a run went, for people and for the exit status."""
+
     """How a run ended, and why it passed or failed."""
 
     headline: str

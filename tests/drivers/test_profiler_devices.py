@@ -3,6 +3,7 @@
 import re
 import socket
 import struct
+import sys
 import time
 from pathlib import Path
 
@@ -10,6 +11,8 @@ import numpy as np
 import pytest
 
 from railloop.drivers.driver import Host
+from railloop.drivers.profilers import points, udp_codec
+from railloop.drivers.profilers.datagrams import DatagramProfiler
 from railloop.drivers.profilers.keyence import Keyence
 from railloop.drivers.profilers.rf602 import Rf602
 from railloop.drivers.profilers.rf627 import Rf627
@@ -17,6 +20,7 @@ from railloop.drivers.profilers.udp import UdpProfiler
 from railloop.hal.errors import DeviceError
 from railloop.hal.samples import Scan
 from railloop.models.steering.rail_head import nominal_scan
+from railloop.runtime.core.clocks import MonotonicClock
 from railloop.sim_hal.emulators.emulator import Network
 from railloop.sim_hal.emulators.keyence import KeyenceEmulator
 from railloop.sim_hal.emulators.lockstep import LockstepClock
@@ -168,6 +172,35 @@ def test_scans_faster_than_reads_build_no_backlog(bench):
     for tick in range(1, 30):
         bench.clock.sleep_until(0.05 * tick)
         assert device.read().x_m.mean() / SPEED_M_S == pytest.approx(0.05 * tick, abs=0.003)
+
+
+@pytest.mark.parametrize(
+    ("fault", "count"), [("loss", "lost"), ("reorder", "reordered"), ("garbage", "malformed")]
+)
+def test_one_poll_in_a_period_accounts_for_every_datagram(bench, fault, count):
+    emulator = bench.configure("rf627").emulate(kind=fault)
+    device = bench.open()
+    for tick in range(10, 101):
+        bench.clock.sleep_until(tick / 100)
+        device.poll()
+    assert device.counts["samples"] + device.counts["lost"] == emulator._counter
+    assert device.counts[count] == device.counts["lost"] > 10
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux stamps datagrams")
+def test_a_scan_is_dated_by_its_arrival_however_late_it_is_polled(bench):
+    bench.configure("udp")
+    decoder = points.Decoder(points.plain, "up", (0, 1))
+    device = DatagramProfiler("a", bench.settings, Host(MonotonicClock(), 0.01), udp_codec.parse, decoder)
+    for counter in range(3):  # the first poll switches the kernel's stamps on
+        time.sleep(0.05)
+        before_s = time.monotonic()
+        bench.send(struct.pack("<4sHHIIQ2f", b"RLSC", 1, 1, 7, counter, int(before_s * 1e9), 0, 0))
+        after_s = time.monotonic()
+        time.sleep(0.05)
+        scan = device.read()
+    device.close()
+    assert before_s - 0.001 < scan.measured_at_s < after_s + 0.025
 
 
 def test_a_flood_takes_bounded_work(bench):

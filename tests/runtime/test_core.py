@@ -1,5 +1,6 @@
 import json
 import time
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -51,6 +52,41 @@ def test_missed_ticks_are_counted_and_never_made_up():
     assert sorted(set(range(24)) - set(woke)) == [9, 10, 11, 12]
     assert scheduler.overruns == 4
     assert np.diff(list(woke.values())).min() >= 0.005
+
+
+@pytest.mark.parametrize("rate_hz", [50, 100, 250, 500])
+@pytest.mark.parametrize("warm_up_share", [0.015, 0.04, 0.6])
+def test_a_warm_up_ends_just_before_the_deadline_or_is_left_out(rate_hz, warm_up_share):
+    clock, ended_s, late_s = SloppyClock(), [], []
+    scheduler = Scheduler(clock, 1 / rate_hz)
+
+    def warm_up():
+        SimulatedClock.sleep_until(clock, clock.now_s() + warm_up_share / rate_hz)
+        ended_s.append(scheduler.deadline_s(tick) - clock.now_s())
+
+    tick = 0
+    for count in range(2000):
+        if count == 1000:
+            ended_s.clear(), late_s.clear()
+        tick = scheduler.wait(tick, lambda _: None, warm_up)
+        late_s.append(clock.now_s() - scheduler.deadline_s(tick))
+        tick += 1
+    assert np.percentile(late_s, 90) == 0
+    if warm_up_share < 0.1:
+        assert len(ended_s) > 980 and 0 < np.median(ended_s) < 50e-6 and not scheduler.overruns
+    else:
+        assert len(ended_s) < 100
+
+
+def test_links_are_polled_no_more_often_than_they_ask():
+    clock = SloppyClock()
+    plain, slow = Mock(["poll"]), Mock(["poll"], poll_period_s=0.01)
+    for links, polls, sleeps in (([plain, slow], [500, 100], 500), ([slow], [100], 100)):
+        scheduler, clock.sleeps = Scheduler(clock, 0.01, links), 0
+        plain.reset_mock(), slow.reset_mock()
+        for tick in range(100):
+            scheduler.wait(tick, lambda _: None, lambda: None)
+        assert ([link.poll.call_count for link in links], clock.sleeps) == (polls, sleeps)
 
 
 def test_spinning_is_bounded_after_a_bad_spell():

@@ -9,7 +9,7 @@ import sys
 import pytest
 
 from railloop.assembly import Run
-from railloop.checks.host import judge_host
+from railloop.checks.host import headroom, judge_host
 from railloop.checks.survey import Survey
 from railloop.config_file import load_config
 from railloop.runtime.core.listeners import Listener
@@ -55,7 +55,7 @@ with realtime():
 show(during, helpers, state(), told)
 """)
     assert during == [40, CORES[-1:]] == [told[0]["priority"], told[0]["cores"]]
-    assert helpers == [[0, CORES]] * 2
+    assert helpers == [[0, CORES[:-1] or CORES]] * 2
     assert after == [0, CORES]
 
 
@@ -110,12 +110,12 @@ def test_simulated_time_never_takes_priority():
 
     run, priorities = Run(load_config("steering-scale"), fast=True), set()
 
-    class PlausibilityChecks(Listener):
+    class Watch(Listener):
         def tick(self, row):
             priorities.add(os.sched_getparam(0).sched_priority)
             run.quit("the test")
 
-    run.serve([PlausibilityChecks()])
+    run.serve([Watch()])
     assert priorities == {0}
 
 
@@ -124,6 +124,34 @@ def test_check_says_under_which_scheduling_it_measured():
     finding = judge_host(load_config(), Survey({}, [0.0, 0.01]), granted)
     assert finding.verdict == "warn"
     assert "no real-time priority, cores [0, 1], memory locked (priority: not permitted)" in finding.text
+
+
+def test_a_helper_that_started_earlier_leaves_the_loops_core_and_gets_it_back(
+    privileged, tmp_path, monkeypatch
+):
+    (tmp_path / "idle.py").write_text("def main(): input()")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    assert python("""
+with start_helper("idle", stdin=subprocess.PIPE) as helper:
+    with realtime():
+        during = state(helper.pid)
+    show(during, state(helper.pid))
+    helper.communicate(b"\\n")
+""") == [[0, CORES[:-1] or CORES], [0, CORES]]
+
+
+@pytest.mark.parametrize(
+    ("work_s", "rate_hz", "verdict", "ending"),
+    [
+        (0.0012, 100, "ok", "1.2 ms of each 10 (12%)"),
+        (0.0012, 500, "warn", "set rate_hz to 416 or less."),
+        (0.009, 100, "fail", "set rate_hz to 55 or less."),
+        (0.012, 100, "fail", "or a faster computer."),
+    ],
+)
+def test_check_says_whether_the_computer_has_headroom_at_the_rate(work_s, rate_hz, verdict, ending):
+    finding = headroom(load_config("steering-scale", {"rate_hz": rate_hz}), work_s)
+    assert finding.verdict == verdict and finding.text.endswith(ending)
 
 
 def test_a_worker_that_drives_runs_just_below_the_loop_until_it_spins(privileged):

@@ -27,7 +27,7 @@ from railloop.tools.ctl.hold import UNWATCHED_STATUS
 from railloop.tools.ctl.terminal import NO_ANSWER, LinkRule, UnwatchedLinkError
 from railloop.tools.run.console_feed import ConsoleFeed
 
-_PATIENCE_S = 3.0
+_EXIT_TIMEOUT_S = 3.0
 
 
 class RunOptions(NamedTuple):
@@ -138,6 +138,6 @@ def _started(run: Run, port: ControlPort, label: str, rule: LinkRule) -> Iterato
     finally:
         port.close()
         with suppress(subprocess.TimeoutExpired):
-            holder.wait(_PATIENCE_S)  # it restores the terminal
+            holder.wait(_EXIT_TIMEOUT_S)  # it restores the terminal
     if holder.returncode == UNWATCHED_STATUS:
         raise UnwatchedLinkError(NO_ANSWER)

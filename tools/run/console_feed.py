@@ -26,6 +26,8 @@ def writes_to_journal() -> bool:
 
 
 class ConsoleFeed(Listener):
+    """Sends events, and the live figures ten times a second, to the display's process."""
+
     def __init__(self, factory: LoopFactory[Any], columns: Sequence[str], *, service: bool = False) -> None:
         self._columns = columns
         self._display = Sidecar("railloop.tools.run.console")
@@ -57,8 +59,8 @@ class ConsoleFeed(Listener):
     def end(self, summary: Summary) -> None:
         if self._structured:
             verdict = verdict_of(summary)
-            told = {"event": "summary", "level": _LEVELS[verdict.tone], "verdict": verdict.headline}
-            self._send(self._event_kind, told | summary)
+            shown = {"event": "summary", "level": _LEVELS[verdict.tone], "verdict": verdict.headline}
+            self._send(self._event_kind, shown | summary)
 
     def close(self) -> None:
         self._display.close()
@@ -73,8 +75,8 @@ class ConsoleFeed(Listener):
     def _order(self, event: Event) -> None:
         """A service also tells who ordered what."""
         if event["kind"] != "renew" and (event["refused"] or self._structured):
-            told = {key: value for key, value in event.items() if value and key != "ticket"}
-            self._send(self._event_kind, told | {"level": "warning" if event["refused"] else "info"})
+            shown = {key: value for key, value in event.items() if value and key != "ticket"}
+            self._send(self._event_kind, shown | {"level": "warning" if event["refused"] else "info"})
 
     def _has_room(self, time_s: float) -> bool:
         """The log has every override, and the summary counts them."""

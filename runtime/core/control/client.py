@@ -17,6 +17,8 @@ class ConnectionLostError(DeviceError):
 
 
 class Client:
+    """An operator's end of the control socket."""
+
     def __init__(self, connection: socket.socket) -> None:
         self.line = JsonLineSocket(connection)
         self._heard: deque[Message] = deque()
@@ -51,9 +53,9 @@ class Client:
     def close(self) -> None:
         self.line.close()
 
-    def _wait_for(self, key: str, patience_s: float) -> Message:
-        deadline_s = time.monotonic() + patience_s
+    def _wait_for(self, key: str, timeout_s: float) -> Message:
+        deadline_s = time.monotonic() + timeout_s
         while (left_s := deadline_s - time.monotonic()) > 0:
             if key in (message := self.hear(left_s) or {}):
                 return dict(message[key])
-        raise DeviceError(f"The loop has not answered in {patience_s:g} s. It may be hung: restart it.")
+        raise DeviceError(f"The loop has not answered in {timeout_s:g} s. It may be hung: restart it.")

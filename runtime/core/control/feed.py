@@ -6,6 +6,7 @@ import zlib
 from base64 import b64decode, b64encode
 from collections import deque
 from collections.abc import Callable, Sequence
+from itertools import starmap
 from math import ceil
 from struct import Struct
 
@@ -14,6 +15,7 @@ from railloop.runtime.core.log.layout import to_json
 from railloop.runtime.core.supervisor import Event
 
 FRAME_S = 0.1
+_SLOWER_FRAMES = 4  # for a loop that is short of time
 MAX_HELD_TICKS = 200  # for a gateway that is late
 _MAX_HELD_OVERRIDES = 20
 _MAX_HEADER_CHARS = 600_000  # it must never fill the line that carries the stops
@@ -36,7 +38,7 @@ class Feed:
         self.header = packed if len(packed) <= _MAX_HEADER_CHARS else None
         self._live_snapshot = live_snapshot
         self._pack = Struct(f"{len(header['columns'])}d").pack
-        self._ticks: deque[bytes] = deque(maxlen=MAX_HELD_TICKS)
+        self._ticks: deque[Sequence[float]] = deque(maxlen=MAX_HELD_TICKS)
         self._overrides: deque[Event] = deque(maxlen=_MAX_HELD_OVERRIDES)
         self._frame_ticks: int = ceil(FRAME_S / header["tick_s"])
         self.watched = False
@@ -50,13 +52,13 @@ class Feed:
         if self.watched:
             self._overrides.append(event)
 
-    def take(self, row: Sequence[float]) -> bool:
+    def add(self, row: Sequence[float], *, short_of_time: bool) -> bool:
         """Keep a tick. Return whether a frame is due."""
-        self._ticks.append(self._pack(*row))
-        return len(self._ticks) >= self._frame_ticks
+        self._ticks.append(row)
+        return len(self._ticks) >= self._frame_ticks * (_SLOWER_FRAMES if short_of_time else 1)
 
     def frame(self, status: Message, *, fault: bool) -> Message:
-        ticks = as_text(b"".join(self._ticks))
+        ticks = as_text(b"".join(starmap(self._pack, self._ticks)))
         overrides = list(self._overrides)
         self._ticks.clear()
         self._overrides.clear()

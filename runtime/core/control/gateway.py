@@ -23,18 +23,20 @@ _NO_LEASE_LEFT_S = 1e-6
 
 
 class Gateway:
+    """Checks and rate-limits the clients' requests, and passes the loop's answers back."""
+
     def __init__(self, loop: JsonLineSocket, server: socket.socket) -> None:
         self._loop = loop
         self._server = server
         self._callers: list[Caller] = []  # the oldest first
         self._tickets = count(1)
-        self._allowance = TokenBucket(_ORDERS_PER_S)
+        self._rate_limit = TokenBucket(_ORDERS_PER_S)
         self._waiting: dict[int, set[Caller]] = {}  # for an order's event, by ticket
         self._unanswered: dict[str, int] = {}  # the last ticket of each kind, until its event comes
         self._polling: set[Caller] = set()
         self._status_due_s = 0.0  # infinite while the loop has been asked
         self._holder: Caller | None = None  # of the lease
-        self._follower: Caller | None = None  # the last holder, which hears the run out
+        self._follower: Caller | None = None  # the last holder, which gets events until the run ends
         self._hello: Message = {}
         self._subscribers = Subscribers(loop)
         self._heartbeat_due_s = 0.0
@@ -45,7 +47,7 @@ class Gateway:
         while not self._loop.broken:
             lines = [self._loop, *self._callers]
             watched: list[JsonLineSocket | socket.socket] = [*lines, self._server]
-            wait_s = min(self._beat(), self._ask_for_status())
+            wait_s = min(self._send_heartbeat(), self._ask_for_status())
             readable, writable, _ = select.select(
                 watched, [line for line in lines if line.backlog], [], wait_s
             )
@@ -61,11 +63,11 @@ class Gateway:
             if self._server in readable and self._hello:
                 with suppress(OSError):  # nobody else is queueing
                     for _ in range(_ARRIVALS_AT_ONCE):
-                        self._admit(Caller(self._server.accept()[0]))
+                        self._accept(Caller(self._server.accept()[0]))
         if self._hello:
             Path(self._hello["path"]).unlink(missing_ok=True)
 
-    def _beat(self) -> float:
+    def _send_heartbeat(self) -> float:
         """Tell the loop that a stop would be heard. Return how long until that is due again."""
         if (now_s := time.monotonic()) >= self._heartbeat_due_s:
             self._heartbeat_due_s = now_s + HEARTBEAT_S
@@ -85,7 +87,7 @@ class Gateway:
         self._loop.send({})
         return inf
 
-    def _admit(self, newcomer: Caller) -> None:
+    def _accept(self, newcomer: Caller) -> None:
         """A newcomer may bring a stop, so it always gets in, at the cost of a poller or an idler."""
         if len(self._callers) == MAX_CALLERS:
             busy = {self._follower}.union(*self._waiting.values())
@@ -95,7 +97,7 @@ class Gateway:
     def _drop(self, caller: Caller) -> None:
         caller.close()
         self._callers.remove(caller)
-        self._subscribers.dismiss(caller)
+        self._subscribers.remove(caller)
         for callers in (self._polling, *self._waiting.values()):
             callers.discard(caller)
         if caller is self._holder:
@@ -113,7 +115,7 @@ class Gateway:
             self._polling.add(caller)
         elif request.get("kind") == "watch":
             caller.polls = True
-            self._subscribers.admit(caller, self._hello["header"])
+            self._subscribers.add(caller, self._hello["header"])
         else:
             try:
                 if refusal := self._order(caller, checked(request, self._hello["kinds"])):
@@ -130,7 +132,7 @@ class Gateway:
         if kind == "policy" and kind in self._unanswered:
             return "Another policy is still loading."
         urgent = kind in ("stop", "estop", "renew")
-        if not urgent and not self._allowance.take():
+        if not urgent and not self._rate_limit.take():
             return f"The loop takes {_ORDERS_PER_S} orders a second. Give it again."
         if kind in ("start", "jog"):  # a stop that comes after this cannot share one from before it
             self._unanswered.pop("stop", None)
@@ -150,7 +152,7 @@ class Gateway:
 
     def _pass_back(self, message: Message) -> None:
         event = message.get("event", {})
-        self._subscribers.hear(message)
+        self._subscribers.publish(message)
         if "hello" in message:
             self._hello = message["hello"]
             self._tickets = count(self._hello["last_ticket"] + 1)  # an earlier gateway's may still come back

@@ -18,7 +18,7 @@ from railloop.runtime.core.control.sockets import listen
 MAX_SILENCE_S = 1.0
 _MAX_START_S = 20.0  # Python may load from a busy SD card
 _RESTART_PERIOD_S = 1.0  # so that one which cannot start does not take a core
-_PATIENCE_S = 2.0
+_EXIT_TIMEOUT_S = 2.0
 
 
 class GatewayProcess:
@@ -63,7 +63,7 @@ class GatewayProcess:
         self._server.close()
         self.line.close()
         try:
-            self.process.wait(_PATIENCE_S)
+            self.process.wait(_EXIT_TIMEOUT_S)
         except subprocess.TimeoutExpired:
             self.process.kill()
         os.close(self._heartbeats)
@@ -112,7 +112,7 @@ class GatewayProcess:
         """This runs in the thread. If it fails, the new line breaks, and a later tick tries again."""
         self.process.kill()  # first, or it would take the closed line for the loop's end
         with suppress(subprocess.TimeoutExpired):
-            self.process.wait(_PATIENCE_S)
+            self.process.wait(_EXIT_TIMEOUT_S)
         old_line.close()
         os.close(old_heartbeats)
         self._closing.wait(self._next_start_s - time.monotonic())

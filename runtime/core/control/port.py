@@ -22,12 +22,15 @@ _MAX_ORDER_AGE_S = 1.0
 
 
 class ControlPort(Listener):
-    """`figures` names the columns that a status shows, and `about` is added to each as it is."""
+    """Passes operators' orders to the loop, and its status, events and live data back.
+
+    `figures` names the columns that a status shows, and `about` is added to each as it is.
+    """
 
     def __init__(
         self,
         ticker: Ticker[Any],
-        hand_in: Callable[[Order], None],
+        submit: Callable[[Order], None],
         figures: Mapping[str, str],
         about: Message,
         feed: Feed,
@@ -35,7 +38,7 @@ class ControlPort(Listener):
         real_devices: bool,
     ) -> None:
         self._ticker = ticker
-        self._hand_in = hand_in
+        self._submit = submit
         self._feed = feed
         self._figures = {name: ticker.columns.index(column) for name, column in figures.items()}
         self._loop = ticker.controller.fallback.signals.loop
@@ -55,10 +58,10 @@ class ControlPort(Listener):
         self._row: Sequence[float] = ()
         self._label = ""
         self._last_run: Summary | None = None
-        self._asked = False
+        self._status_requested = False
         self._in_run = False
-        self._greet()
-        ticker.inboxes.append(self._take_in)
+        self._send_hello()
+        ticker.inboxes.append(self._receive_orders)
 
     @property
     def _line(self) -> JsonLineSocket:
@@ -79,12 +82,14 @@ class ControlPort(Listener):
         if cause := self._gateway.replace_if_lost():
             # As an order, the stop is logged and replays.
             self._ticker.orders.append(Order("socket_lost", source="the loop", label=cause))
-            self._greet()
+            self._send_hello()
         # While the gateway is late, the ticks wait for the next frame.
-        if self._feed.watched and self._feed.take(row) and not self._line.backlog:
-            self._send_frame()
-        if self._asked:
-            self._asked = False
+        if self._feed.watched:
+            due = self._feed.add(row, short_of_time=self._ticker.scheduler.short_of_time)
+            if due and not self._line.backlog:
+                self._send_frame()
+        if self._status_requested:
+            self._status_requested = False
             self._line.send({"status": self.status()})
         elif self._line.backlog:
             self._line.flush()
@@ -123,7 +128,7 @@ class ControlPort(Listener):
     def close(self) -> None:
         self._gateway.close()
 
-    def _greet(self) -> None:
+    def _send_hello(self) -> None:
         """A new gateway has no watchers yet."""
         self._feed.switch(False)
         hello = {
@@ -139,21 +144,21 @@ class ControlPort(Listener):
         fault = bool(self._ticker.controller.supervisor.fault)
         self._line.send({"frame": self._feed.frame(self.status(), fault=fault)})
 
-    def _take_in(self) -> Sequence[Order]:
-        """An inbox. Orders go by `hand_in`, since a policy must be loaded before the tick sees it."""
+    def _receive_orders(self) -> Sequence[Order]:
+        """An inbox. Orders go by `submit`, since a policy must be loaded before the tick sees it."""
         line = self._gateway.line
         for message in line.receive() if not line.broken and line.has_input(0) else ():
             if "watched" in message:
                 self._feed.switch(message["watched"])
             elif "order" not in message:
-                self._asked = True
-            elif (order := self._vet(message)).refused:
+                self._status_requested = True
+            elif (order := self._checked_order(message)).refused:
                 self._ticker.orders.append(order)
             else:
-                self._hand_in(order)
+                self._submit(order)
         return ()
 
-    def _vet(self, message: Message) -> Order:
+    def _checked_order(self, message: Message) -> Order:
         order = Order(**message["order"])
         self._last_ticket = order.ticket
         if order.kind not in ("stop", "estop") and time.monotonic() - message["at_s"] > _MAX_ORDER_AGE_S:

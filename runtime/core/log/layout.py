@@ -38,7 +38,10 @@ def tick_struct(columns: Sequence[str]) -> struct.Struct:
 
 def to_json(value: Any) -> str:
     """Return strict JSON, which has no NaN or infinity: they become null."""
-    return json.dumps(_finite(value))
+    try:
+        return json.dumps(value, allow_nan=False)
+    except ValueError:  # rare, and several times slower
+        return json.dumps(_finite(value))
 
 
 def _finite(value: Any) -> Any:

@@ -42,7 +42,10 @@ def _snapshot_text(controller: Any, policy: Any, fallback: Any) -> str:
 
 
 class Recorder(Listener):
-    """On a paced clock it never waits, and leaves a gap if it must. Otherwise it waits and drops nothing."""
+    """Sends ticks, events and scans to the writer's process.
+
+    On a paced clock it never waits, and leaves a gap if it must. Otherwise it waits and drops nothing.
+    """
 
     def __init__(
         self,

@@ -8,6 +8,8 @@ from railloop.models.settings import Settings
 
 
 class LogSettings(Settings):
+    """Where logs go, and how much they keep."""
+
     folder: str = Field("runs", min_length=1, description="for each log that --log does not name")
     budget_mb: float = Field(
         5000.0, ge=1, le=1e9, description="past this, the oldest logs that railloop named there are deleted"
