@@ -10,22 +10,30 @@ POLL_PERIOD_S = 0.002
 
 
 class Profiler(Protocol):
+    """A sensor of the rail's shape."""
+
     def read(self) -> Scan | None:
         """Return the newest scan, or None before the first. Its arrays hold until the next read."""
 
 
 class Encoder(Protocol):
+    """A sensor of a wheel's angle."""
+
     def read(self) -> EncoderSample | None:
         """Return the newest sample, or None before the first."""
 
 
 class DriveMode(IntEnum):
+    """What a drive is asked to do."""
+
     OFF = 0  # coasts
     TORQUE = 1
     QUICK_STOP = 2  # brakes on the drive's own speed feedback
 
 
 class Drive(Protocol):
+    """A motor controller that follows a torque."""
+
     def read(self) -> DriveSample | None:
         """Return the newest sample, or None before the first."""
 

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 from pydantic import Field
 
-from railloop.drivers.driver import Driver, Host, Role
+from railloop.drivers.driver import Driver, Host, Role, Wiring
 from railloop.drivers.profilers import keyence_codec as codec
 from railloop.drivers.profilers.datagrams import Direction, HostName
 from railloop.drivers.serial_line import SerialLine
@@ -17,6 +17,7 @@ from railloop.hal.samples import Scan
 
 _OPEN_S = 2.0
 _REPLY_S = 0.05
+_MAX_RATE_HZ = 200
 _REQUEST_PERIOD_S = 0.0035  # every second poll: the controller manages about 200 a second
 _LOWEST_RATE_HZ = 100
 
@@ -33,6 +34,16 @@ class Keyence(Driver):
 
     def address(self, buses: Mapping[str, Any]) -> str:
         return f"socket://{self.host}:{self.port}"
+
+    def sample_age_s(self, wiring: Wiring) -> float:
+        return 1 / _MAX_RATE_HZ
+
+    def require_rate(self, wiring: Wiring) -> None:
+        if wiring.tick_s < 1 / _MAX_RATE_HZ:
+            raise ValueError(
+                f"rate_hz: the Keyence at {self.host} answers a request about every {1e3 / _MAX_RATE_HZ:g} ms, "
+                f"and the period is {wiring.tick_s * 1e3:.2f} ms. Set rate_hz to {_MAX_RATE_HZ} or less"
+            )
 
     def open(self, name: str, host: Host) -> "KeyenceProfiler":
         address = self.address(host.buses)

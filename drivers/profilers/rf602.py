@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 from pydantic import Field, field_validator
 
-from railloop.drivers.driver import Driver, Host, Role
+from railloop.drivers.driver import Driver, Host, Role, Wiring
 from railloop.drivers.profilers import rf602_codec as codec
 from railloop.drivers.serial_line import Parity, SerialLine, port_address, tcp_address
 from railloop.hal.errors import DeviceError
@@ -18,6 +18,7 @@ _OPEN_S = 2.0
 _SETTLE_S = 0.02
 _ANSWER_S = 0.2
 _SILENT_S = 0.05
+_FACTORY_PERIOD_S = 0.005  # between two results
 _LATE_S = 0.025  # above a USB adapter's batching
 _MAX_READS, _READ_BYTES = 4, 128
 
@@ -48,6 +49,17 @@ class Rf602(Driver):
 
     def address(self, buses: Mapping[str, Any]) -> str:
         return port_address(self.port)
+
+    def sample_age_s(self, wiring: Wiring) -> float:
+        return codec.RESULT_BYTES * self.byte_s + _FACTORY_PERIOD_S / 2
+
+    def require_rate(self, wiring: Wiring) -> None:
+        if (result_s := codec.RESULT_BYTES * self.byte_s) > wiring.tick_s:
+            raise ValueError(
+                f"rate_hz: a result of the RF602 on {self.port} takes {result_s * 1e3:.2f} ms at {self.baud} "
+                f"baud, and the period is {wiring.tick_s * 1e3:.2f} ms. Set rate_hz to {int(1 / result_s)} or "
+                "less, or raise its baud and its sampling rate"
+            )
 
     def open(self, name: str, host: Host) -> "Rf602Sensor":
         address = self.address(host.buses)

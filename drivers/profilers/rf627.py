@@ -4,9 +4,11 @@ from typing import ClassVar, Literal
 
 from pydantic import Field
 
-from railloop.drivers.driver import Host
+from railloop.drivers.driver import Host, Wiring
 from railloop.drivers.profilers import rf627_codec
 from railloop.drivers.profilers.datagrams import DatagramDriver, DatagramProfiler, Direction
+
+_SCAN_RATE_HZ = 485.0  # as delivered
 
 
 class Rf627(DatagramDriver):
@@ -20,6 +22,9 @@ class Rf627(DatagramDriver):
     driver: Literal["rf627"] = Field("rf627", description="RIFTEK RF627, over UDP")
     port: int = Field(50001, ge=1, le=65535, description="the UDP port that this scanner alone sends to")
     z_grows: Direction = Field("down", description="which way the scanner's z grows; down is away from it")
+
+    def sample_age_s(self, wiring: Wiring) -> float:
+        return 0.5 / _SCAN_RATE_HZ
 
     def open(self, name: str, host: Host) -> DatagramProfiler:
         from railloop.drivers.profilers import points

@@ -20,6 +20,8 @@ _MAX_HOLDER_BYTES = 300
 
 
 class Claims:
+    """The lock files that this process holds on its devices."""
+
     def __init__(self, buses: Mapping[str, Any]) -> None:
         self._buses = buses
         self._held: dict[Path, int] = {}

@@ -6,6 +6,8 @@ from railloop.config_file import load_config
 from railloop.hal.errors import InputError
 
 UART = {"buses.can.options": {"tty_baudrate": 921_600}}
+KEYENCE = {"devices.front_lead": {"driver": "keyence", "port": 28611}}
+RF602 = {"devices.front_lead": {"driver": "rf602", "port": "runtime:front-lead"}}
 RTU = {"couplers.io.host": None, "couplers.io.serial_port": "runtime:io", "couplers.io.baud": 115_200}
 
 
@@ -17,6 +19,7 @@ RTU = {"couplers.io.host": None, "couplers.io.serial_port": "runtime:io", "coupl
         ("steering-bench", UART, "front_left", 3.1),  # and 108 characters
         ("steering-bench", {"buses.can.sample_lead_s": 0.0012}, "front_left", 1.2),
         ("steering-bench", {"buses.can.sampling": "after_tick"}, "front_left", 10),
+        ("steering-bench", {}, "front_lead", 500 / 485),
         ("maglev-bench", {}, "position", 1.6),
         ("hydraulic-bench", {}, "position", 2.1),
         ("hydraulic-bench", {"couplers.io.sampling": "after_tick"}, "position", 8.4),
@@ -41,6 +44,8 @@ def test_a_simulated_device_has_no_expected_age():
         ("steering-bench", {"rate_hz": 250, "buses.can.bitrate": 250_000}, "raise the bitrate"),
         ("steering-bench", {"buses.can.options": {"tty_baudrate": 115_200}}, "raise tty_baudrate"),
         ("steering-bench", {"buses.can.sample_lead_s": 0.0005}, r"sample_lead_s: .* take 0\.69 ms"),
+        ("steering-bench", {"rate_hz": 250} | KEYENCE, "every 5 ms.* 200 or less"),
+        ("steering-bench", {"rate_hz": 250} | RF602, r"4\.58 ms at 9600 baud.* 218 or less"),
         ("maglev-bench", {"rate_hz": 50, "buses.can.heartbeat_timeout_s": 0.03}, r"which is 0\.04"),
         ("hydraulic-bench", {"rate_hz": 500}, r"3\.7 ms in all.* 2\.0 ms.* 270 or less"),
         ("hydraulic-bench", {"rate_hz": 200} | RTU, "100 or less, or set its poll_period_s"),
