@@ -41,7 +41,7 @@ class Keyence(Driver):
     def require_rate(self, wiring: Wiring) -> None:
         if wiring.tick_s < 1 / _MAX_RATE_HZ:
             raise ValueError(
-                f"rate_hz: the Keyence at {self.host} answers a request about every {1e3 / _MAX_RATE_HZ:g} ms, "
+                f"rate_hz: the Keyence at {self.host} answers about every {1e3 / _MAX_RATE_HZ:g} ms, "
                 f"and the period is {wiring.tick_s * 1e3:.2f} ms. Set rate_hz to {_MAX_RATE_HZ} or less"
             )
 

@@ -57,8 +57,8 @@ class Rf602(Driver):
         if (result_s := codec.RESULT_BYTES * self.byte_s) > wiring.tick_s:
             raise ValueError(
                 f"rate_hz: a result of the RF602 on {self.port} takes {result_s * 1e3:.2f} ms at {self.baud} "
-                f"baud, and the period is {wiring.tick_s * 1e3:.2f} ms. Set rate_hz to {int(1 / result_s)} or "
-                "less, or raise its baud and its sampling rate"
+                f"baud, and the period is {wiring.tick_s * 1e3:.2f} ms. Set rate_hz to {int(1 / result_s)} "
+                "or less, or raise its baud and its sampling rate"
             )
 
     def open(self, name: str, host: Host) -> "Rf602Sensor":

@@ -75,7 +75,7 @@ class Ticker(Generic[Measured]):
     @contextmanager
     def ticking(self) -> Iterator[None]:
         """Start the deadlines. If anything goes wrong within, the devices are left to stop by themselves."""
-        self._oldest_stamp = oldest_stamp(self.io.measured_columns)
+        self._oldest_stamp = oldest_stamp(self.io.measured_columns, self.io.command_columns)
         self._early_step = EarlyStep(self.controller)
         collecting = gc.isenabled()
         gc.disable()

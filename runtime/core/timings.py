@@ -14,9 +14,14 @@ _BINS = 2600  # up to half an hour
 _BATCH_VALUES = 1024
 
 
-def oldest_stamp(columns: Sequence[str]) -> Callable[[Sequence[float]], float]:
-    """Return a function from these columns' values to the oldest time stamp, or NaN if there is none."""
-    indices = [index for index, name in enumerate(columns) if name.endswith("_at_s")]
+def oldest_stamp(columns: Sequence[str], outputs: Sequence[str]) -> Callable[[Sequence[float]], float]:
+    """Return a function from these columns' values to the oldest time stamp, or NaN if there is none.
+
+    The stamps of `outputs` do not count: they confirm the last command, and are no samples.
+    """
+    # A stamp's name may lack its channel's unit.
+    skipped = {f"{name.removesuffix(unit)}_at_s" for name in outputs for unit in ("", "_m")}
+    indices = [index for index, name in enumerate(columns) if name.endswith("_at_s") and name not in skipped]
     stamps_of = itemgetter(*indices, indices[0]) if indices else lambda _: (nan,)
 
     def oldest_s(values: Sequence[float]) -> float:

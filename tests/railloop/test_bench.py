@@ -50,6 +50,39 @@ def test_each_tick_uses_the_newest_of_its_five_scans(drive):
     assert run.summary["devices"]["front_lead"]["samples"] > 4.5 * run.summary["ticks"]
 
 
+@pytest.mark.parametrize("rate_hz", [100, 250, 300])
+def test_torque_acts_soon_after_its_samples_at_any_rate(drive, rate_hz):
+    bench, run = drive(duration_s=1, rate_hz=rate_hz, policy="lqg")
+    ages_s = run["clock_s"][:, None] - run.like("measured_", "angle_at_s")
+    assert (run.summary["outcome"], run.summary["overrides"]) == ("completed", {})
+    assert np.percentile(ages_s, [1, 99]) == pytest.approx(0.0019, abs=1e-6)
+    assert 1900 < bench.sample_to_output_us()["p50"] < 3500
+    assert run["status_position_m"][-1] == pytest.approx(bench.world.plant.position_m, rel=0.01)
+
+
+def test_late_answers_are_older_samples_and_no_fault(drive):
+    late = {"at_s": 0.5, "for_s": 0.5, "device": "front_left", "kind": "delay", "delay_s": 0.003}
+    bench, run = drive(duration_s=1.5, faults=[late])
+    ages_s = run["clock_s"][:, None] - run.like("measured_front_left", "angle_at_s")
+    assert (run.summary["outcome"], run.summary["overrides"]) == ("completed", {})
+    assert set(ages_s.round(4).flat) == {0.0019, 0.0119} and max(map(abs, bench.world.truth()[:2])) < 2e-4
+    assert run.summary["devices"]["front_left"]["ticks on older samples"] == 50
+
+
+def test_a_drive_that_refuses_the_early_order_is_told_of_and_steers(lockstep, trace):
+    bench = lockstep(duration_s=0.5)
+    node = bench[0].device_emulators.buses["can"].nodes[2]
+    answer, refusal = node.objects.answer, bytes.fromhex("80 0014 02 30000906")
+    node.objects.answer = lambda data: refusal if data[1:5].hex() == "001402ff" else answer(data)
+    verdict, text = findings(bench, "rear_left")["rear_left"]
+    assert verdict == "warn" and "rear_left refuses RPDO type 255" in text
+    built = Run(bench[1], clock=bench[2])
+    built.start()
+    run = trace(built)
+    assert [each["event"] for each in run.events].count("device_warning") == 1
+    assert run.summary["outcome"] == "completed" and bench[0].sample_to_output_us()["p50"] > 10_000
+
+
 def test_without_a_start_nothing_is_enabled(drive):
     bench, run = drive(start=False, duration_s=1)
     assert State.RUNNING not in run["state"]

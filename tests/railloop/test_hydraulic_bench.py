@@ -90,6 +90,11 @@ def test_it_lifts_changes_mode_and_lowers_and_never_joins_supply_to_tank(bench, 
     assert truth["max_load_drop_mm"] < 0.3  # it coasts from the spool's write to the valves'
 
 
+def test_its_samples_are_fresh_and_an_outputs_confirmation_is_none_of_them(bench, trace):
+    _, config, clock = bench({"duration_s": 0.3})
+    assert trace(started(config, clock)).summary["timing"]["sample_age_us"]["p50"] < 5000
+
+
 def test_valves_slower_than_believed_do_join_them(bench, trace):
     served, config, clock = bench(UP_AND_DOWN | {"plant.valve_close_s": 0.2, "duration_s": 1.5})
     trace(started(config, clock))
