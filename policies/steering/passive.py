@@ -1,3 +1,5 @@
+"""No steering at all."""
+
 import numpy as np
 
 from railloop.models.kernel import Floats

@@ -1,3 +1,5 @@
+"""What a steering policy is loaded for."""
+
 from pathlib import Path
 from typing import Any
 

@@ -39,6 +39,7 @@ class SimulatedVehicle:
             self.close()
             raise
         self.encoder_zeros_rad: Sequence[float] = ()  # added to the wheels' angles
+        self._max_nm = vehicle.torque_limit_nm
         self._pieces = track_pieces(track, vehicle)
         self._scores = new_score(vehicle, track, speed_m_per_s).repeat(2)  # from the datum, and from the rail
         # This compiles the kernel now, and not in a tick.
@@ -71,7 +72,7 @@ class SimulatedVehicle:
 
     def tick(self, wheel_torques_nm: Sequence[float]) -> None:
         """Move on by one tick. The torques act after the vehicle's delay."""
-        max_nm, commands, model = self.vehicle.torque_limit_nm, self._commands, self.model
+        max_nm, commands, model = self._max_nm, self._commands, self.model
         commands.append(
             [nm if -max_nm <= nm <= max_nm else max(-max_nm, min(max_nm, nm)) for nm in wheel_torques_nm]
         )

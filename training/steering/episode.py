@@ -28,7 +28,7 @@ class Sensors:
             speed_m_per_s=config.speed_m_per_s,
             tick_s=config.tick_s,
         )
-        self.plant.encoder_zeros_rad = random.random(4).tolist()
+        self._zeros_rad = random.random(4).tolist()
         self._random, self._count_rad = random, 2 * math.pi / vehicle.encoder_counts_per_turn
         self._noise_m: list[list[float]] = []
 
@@ -45,7 +45,7 @@ class Sensors:
                     0, plant.vehicle.profiler_noise_m, (_NOISE_DRAWS, 4)
                 ).tolist()
             offsets_m = list(map(add, offsets_m, self._noise_m.pop()))
-        return offsets_m, [angle_rad // count_rad * count_rad for angle_rad in angles_rad]
+        return offsets_m, [rad // count_rad * count_rad for rad in map(add, angles_rad, self._zeros_rad)]
 
 
 class Episode:

@@ -31,6 +31,8 @@ _FIGURES: dict[str, dict[str, tuple[float | None, ...]]] = {
 
 
 class SteeringEvaluation(EvaluationSpec[SteeringConfig]):
+    """What `railloop evaluate` shows for steering."""
+
     varied = "vehicles"
     drawn = "The front wheelset"
     paper_controller = "Ape-X"

@@ -17,8 +17,8 @@ from railloop.training.steering.learning.task import evaluate
 
 _UPDATES_BETWEEN_POLLS = 10
 _FIRST_TRANSITIONS = 5000  # also after a resume, when the replay is empty
-_MOST_DEFAULT_ACTORS = 10
-_MOST_LOSSES_IN_A_ROW = 5  # for each actor
+_MAX_DEFAULT_ACTORS = 10
+_MAX_LOSSES_IN_A_ROW = 5  # for each actor
 
 
 class ApeX:
@@ -36,7 +36,7 @@ class ApeX:
     ) -> None:
         self._configs, self._learning, self._learner, self._record = configs, learning, learner, record
         self._seed, self._save, self._losses = seed, save, 0
-        self.actors = learning.actors or min(max(len(kind.cores()) - 1, 1), _MOST_DEFAULT_ACTORS)
+        self.actors = learning.actors or min(max(len(kind.cores()) - 1, 1), _MAX_DEFAULT_ACTORS)
         self._kind, self._threads = kind, ThreadPoolExecutor(self.actors + 1)  # they wait for the workers
         self._workers: list[Worker] = []
         self._busy: dict[Future[Any], Worker] = {}
@@ -114,7 +114,7 @@ class ApeX:
 
     def _count_loss(self, error: WorkerLost) -> None:
         self._losses += 1
-        if self._losses > _MOST_LOSSES_IN_A_ROW * self.actors:
+        if self._losses > _MAX_LOSSES_IN_A_ROW * self.actors:
             raise DeviceError(f"The actors keep dying: {error}")
 
     def _start_evaluation(self) -> None:

@@ -15,6 +15,8 @@ from railloop.training.steering.learning.record import Row
 
 @dataclass(frozen=True)
 class Checkpoint:
+    """All that a job needs to resume."""
+
     fingerprint: str
     warm_start: Any
     learner: dict[str, Any]

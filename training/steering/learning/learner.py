@@ -18,6 +18,8 @@ _SATURATION_FROM, _SATURATION_COST = 1.5, 0.01  # a saturated tanh passes no gra
 
 
 class Learner:
+    """The policy and the critic, with their targets and the replay buffer."""
+
     def __init__(self, learning: Learning, policy: Layers, view_size: int, seed: int) -> None:
         self.device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
         self.replay = Replay(learning.replay_size, learning.priority_exponent, learning.weight_exponent, seed)

@@ -22,9 +22,11 @@ _PANELS = {
 
 @dataclass
 class Record:
+    """A job's counts, learning curve and best policy so far."""
+
     folder: Path
     minutes: float | None
-    most_steps: int | None
+    max_steps: int | None
     on_progress: Callable[["Record"], None] = lambda record: None
     counts: dict[str, int] = field(
         default_factory=lambda: dict.fromkeys(
@@ -42,7 +44,7 @@ class Record:
     @property
     def budget_share(self) -> float:
         of_time = self.time_s / (60 * self.minutes) if self.minutes else 0.0
-        return max(of_time, self.counts["steps"] / self.most_steps if self.most_steps else 0.0)
+        return max(of_time, self.counts["steps"] / self.max_steps if self.max_steps else 0.0)
 
     @property
     def best_row(self) -> Row:

@@ -14,6 +14,7 @@ import torch
 
 from railloop.hal.errors import InputError
 from railloop.loops.steering.config import SteeringConfig
+from railloop.models.vehicle import TIMING_KEYS
 from railloop.training.cluster import connect
 from railloop.training.dense import Layers
 from railloop.training.steering.learning.apex import ApeX
@@ -31,7 +32,13 @@ METHODS = {
     "td3": "TD3 from Stable-Baselines3",
     "ppo": "PPO from Stable-Baselines3",
 }
-_TASK_KEYS = {"rate_hz", "vehicle", "plant", "track", "speed_m_per_s", "duration_s", "simulation", "safety"}
+_TASK_KEYS = {"vehicle", "plant", "track", "speed_m_per_s", "duration_s", "simulation", "safety"}
+# These count only where they are set, so that a checkpoint from before they existed still resumes.
+_LATER_KEYS: Any = {
+    "vehicle": set(TIMING_KEYS),
+    "plant": set(TIMING_KEYS),
+    "simulation": {"model", "options"},
+}
 
 
 @dataclass(frozen=True)
@@ -62,7 +69,10 @@ class Job:
     def fingerprint(self) -> str:
         """What a resumed job must share with the first. The budget and the actors may change."""
         same = [self.learning.model_dump_json(exclude={"actors"}), str(self.seed), str(self.start)]
-        same += [config.model_dump_json(include=_TASK_KEYS) for config in self.configs]
+        for config in self.configs:
+            same.append(config.model_dump_json(include=_TASK_KEYS, exclude=_LATER_KEYS))
+            later = config.model_dump(include=_LATER_KEYS | {"rate_hz": True}, exclude_defaults=True)
+            same += [f"{key} {value}" for key, value in later.items() if value]
         return hashlib.sha256("\n".join(same).encode()).hexdigest()
 
 

@@ -101,6 +101,21 @@ def test_a_network_that_would_oscillate_on_the_bench_completes_nothing(cx_n_s_pe
     from railloop.training.steering.learning.policy_file import read_layers
     from railloop.training.steering.learning.task import evaluate
 
-    config = load_config("steering-bench", {"vehicle": {"cx_n_s_per_m": cx_n_s_per_m, "kx_n_per_m": 33e3}})
+    vehicle = {"cx_n_s_per_m": cx_n_s_per_m, "kx_n_per_m": 33e3}
+    config = load_config("steering-bench", {"vehicle": vehicle, "buses.can.sampling": "after_tick"})
     layers = read_layers("steering-scale", config.vehicle)[0]
     assert evaluate([config], Learning(evaluation_seeds=1), layers)["completed_share"] == completed_share
+
+
+def test_a_job_at_another_rate_writes_that_rate_and_has_its_own_fingerprint(tmp_path):
+    from railloop.training.steering.learning.train import Job, train
+
+    def job(**changes):
+        configs = [load_config(changes={"duration_s": 0.5, **changes})]
+        learning = Learning(evaluation_seeds=1, memory=True)
+        return Job(configs, learning, tmp_path / "new.onnx", "", algorithm="ppo", steps=20)
+
+    jobs = [job(), job(rate_hz=250), job(plant={"delay_s": 0.012})]
+    assert len({each.fingerprint() for each in jobs}) == 3
+    train(jobs[1])
+    assert load_policy(tmp_path / "new.onnx").signals.rate_hz == 250
