@@ -43,7 +43,9 @@ def values(form: Schema) -> str:
             "items" if "properties" in form["items"] else f"({allowed(form['items'])})"
         )
     if form["type"] == "object":
-        return "keys below" if "properties" in form else f"by name ({allowed(form['additionalProperties'])})"
+        if form.get("additionalProperties") is True:
+        return "any keys"
+    return "keys below" if "properties" in form else f"by name ({allowed(form['additionalProperties'])})"
     if {"minimum", "maximum"} <= form.keys():
         bounds = [f"{number(form['minimum'])} to {number(form['maximum'])}"]
     else:
