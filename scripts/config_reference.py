@@ -44,8 +44,8 @@ def values(form: Schema) -> str:
         )
     if form["type"] == "object":
         if form.get("additionalProperties") is True:
-        return "any keys"
-    return "keys below" if "properties" in form else f"by name ({allowed(form['additionalProperties'])})"
+            return "any keys"
+        return "keys below" if "properties" in form else f"by name ({allowed(form['additionalProperties'])})"
     if {"minimum", "maximum"} <= form.keys():
         bounds = [f"{number(form['minimum'])} to {number(form['maximum'])}"]
     else:
