@@ -13,6 +13,7 @@ _NOISE_MEMORY_S = 0.5
 _NOISE_MARGIN = 2.5  # five standard deviations, where samples are mistimed at random
 _LEARNING_WHEELBASES = 5.0
 _TOLERANCE_M_PER_S = 0.008
+_SUSPECT_S = 0.045  # the slip guard needs this long to claim a true slip
 # These three are shares of the speed.
 _TOLERANCE_SHARE = 0.003
 _MAX_ZERO = 0.005  # of unequal radii
@@ -48,6 +49,7 @@ class EncoderCheck(Stateful):
     zero_share: float = state_field("zero_share", 0.0)  # of the speed, which unequal radii cause
     travel_m: float = state_field("travel_m", 0.0)
     suspect: bool = state_field("suspect", False)
+    suspect_s: float = state_field("suspect_s", 0.0)
     gross_s: float = state_field("gross_s", 0.0)
     large_s: float = state_field("large_s", 0.0)
     steady_m_per_s: float = state_field("steady_m_per_s", 0.0)  # of a wheel that only seems to slip
@@ -85,7 +87,8 @@ class EncoderCheck(Stateful):
         error_m_per_s -= _NOISE_MARGIN * self.noise_m_per_s + _SLIDE_M_PER_S * slippery
         share = _TOLERANCE_SHARE + _CREEP_SHARE * uneven + _MAX_ZERO * (self.travel_m < self._learning_m)
         excess_m_per_s = error_m_per_s - share * abs(speed_m_per_s)
-        self.suspect = excess_m_per_s > _TOLERANCE_M_PER_S
+        self.suspect_s = self.suspect_s + gap_s if excess_m_per_s > _TOLERANCE_M_PER_S else 0.0
+        self.suspect = self.suspect_s > _SUSPECT_S
         self.large_s = self.large_s + gap_s if excess_m_per_s > _LARGE_M_PER_S else 0.0
         gross = error_m_per_s > _GROSS_M_PER_S and error_m_per_s > _GROSS_SHARE * abs(speed_m_per_s)
         self.gross_s = self.gross_s + gap_s if gross else 0.0

@@ -12,6 +12,7 @@ _REST_S = 0.03
 _GRIP_M_PER_S2 = 6.0  # no steel wheel speeds a vehicle up or down faster
 _STOP_MARGIN_S = 0.5
 _LOCKED_M_PER_S2 = 0.14  # locked wheels on the most slippery rail
+_SPEED_DOUBT_M_PER_S = 2.0  # a quick stop may begin this much faster than twice the speed last measured
 _COASTING_M_PER_S2 = 0.01  # half of what rolling resistance alone gives
 _BRAKING_DELAY_S = 0.08  # over a bus, braking shows in the measured speed some 40 ms late
 
@@ -73,7 +74,8 @@ class Motion(Stateful):
     @property
     def may_be_skidding(self) -> bool:
         """A quick stop locks the wheels on a slippery rail, and then takes far longer."""
-        return 0 <= self.now_s - self.quick_stop_at_s < self.limits.max_speed_m_per_s / _LOCKED_M_PER_S2
+        from_m_per_s = min(self.limits.max_speed_m_per_s, 2 * self.quick_stop_from_m_per_s + _SPEED_DOUBT_M_PER_S)
+        return 0 <= self.now_s - self.quick_stop_at_s < from_m_per_s / _LOCKED_M_PER_S2
 
     @property
     def quick_stop_overdue(self) -> bool:
