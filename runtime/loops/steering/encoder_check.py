@@ -6,7 +6,7 @@ from math import isfinite, nan
 
 from railloop.models.vehicle import Vehicle
 from railloop.runtime.core.snapshot import Stateful, state_field
-from railloop.runtime.loops.steering.arithmetic import clamp
+from railloop.runtime.loops.steering.arithmetic import clamp, scaled
 
 _SMOOTHING_S = 0.08
 _NOISE_MEMORY_S = 0.5
@@ -78,7 +78,7 @@ class EncoderCheck(Stateful):
         if not (isfinite(sum(spins_rad_per_s)) and gap_s):
             return
         self.steady_s = 0.0
-        rims = [self._radius_m * spin for spin in spins_rad_per_s]
+        rims = scaled(spins_rad_per_s, self._radius_m)
         speed_m_per_s = sum(rims) / 4
         self._smooth(rims[0] - rims[2], rims[1] - rims[3], twist_rad, gap_s)
         if self.travel_m < self._learning_m:

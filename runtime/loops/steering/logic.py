@@ -113,7 +113,7 @@ class SteeringLogic(Composite):
         return self._sensing.ready
 
     def warnings(self) -> Sequence[Trip]:
-        return self._judge.checks.warnings()
+        return self._sensing.checks.warnings()
 
     def reason_to_stop(self) -> Trip | None:
         sensing = self._sensing
@@ -122,7 +122,7 @@ class SteeringLogic(Composite):
         if readiness.stop_pressed:
             return rules.emergency_stop(sensing.measured)
         return (
-            sensing.lasting_fault()
+            (None if sensing.healthy else sensing.lasting_fault())
             or (
                 rules.missed_deadlines(motion.gap_s, self._limits)
                 if readiness.driven
@@ -159,6 +159,7 @@ class SteeringLogic(Composite):
     def check_afterwards(self, applied: Sequence[float]) -> None:
         """Check the sensors and the fallback, once the command is out."""
         state, requested = self._decision
+        self._sensing.finish()
         if state in _MOVING:
             self._judge.review(state, requested, self._steered(), self._allocation.probe.running)
         else:

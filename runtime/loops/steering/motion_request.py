@@ -31,6 +31,9 @@ class MotionRequest(Stateful):
     travel_m: float = state_field("travel_m", 0.0)
     encoder_error_m: float = state_field("encoder_error_m", 0.0)  # of the position, if one encoder is wrong
 
+    def __post_init__(self) -> None:
+        self._longest_stop_m = rules.stopping_distance_m(self.limits.max_speed_m_per_s, self.limits)
+
     @property
     def target_m_per_s(self) -> float:
         if self.jog_m_per_s or self.limits.arrival_m_per_s2 == inf:
@@ -111,6 +114,9 @@ class MotionRequest(Stateful):
 
     def reason_to_stop(self, speed_m_per_s: float) -> Trip | None:
         limits = self.limits
+        far_from_end = self.position_m + abs(self.encoder_error_m) + self._longest_stop_m < self.length_m
+        if far_from_end and not self.jog_m_per_s and 0 <= speed_m_per_s <= limits.max_speed_m_per_s:
+            return None
         if self.backward:
             return (
                 rules.speed_limit(-speed_m_per_s, min(_MAX_BACKWARD_M_PER_S, limits.max_speed_m_per_s))

@@ -7,7 +7,7 @@ from math import inf, isnan, nan
 from railloop.calibration.steering.wheelset import wheelset_pose
 from railloop.models.vehicle import Vehicle
 from railloop.runtime.core.snapshot import Stateful, state_field
-from railloop.runtime.loops.steering.arithmetic import differences
+from railloop.runtime.loops.steering.arithmetic import differences, map_four
 
 # Where each quantity stands among the inputs.
 FRONT_Y = 0
@@ -31,7 +31,7 @@ class Tachometer(Stateful):
         """Return each wheel's speed, which stays as it was until a newer sample comes."""
         turns_rad = differences(angles_rad, self.angles_rad)
         gaps_s = differences(stamps_s, self.stamps_s)
-        self.speeds_rad_per_s = tuple(map(_rate, turns_rad, gaps_s, self.speeds_rad_per_s))
+        self.speeds_rad_per_s = map_four(_rate, turns_rad, gaps_s, self.speeds_rad_per_s)
         self.angles_rad = angles_rad
         self.stamps_s = stamps_s
         return self.speeds_rad_per_s
@@ -51,7 +51,7 @@ class WindowTachometer(Stateful):
         first_rad, first_s = self.samples[0] if self.samples else (angles_rad, stamps_s)
         self.samples = (*self.samples, (angles_rad, stamps_s))[-self.ticks :]
         turns_rad = differences(angles_rad, first_rad)
-        return tuple(map(_rate, turns_rad, differences(stamps_s, first_s), latest_rad_per_s))
+        return map_four(_rate, turns_rad, differences(stamps_s, first_s), latest_rad_per_s)
 
 
 def _rate(change: float, gap_s: float, last_rate: float) -> float:
@@ -109,6 +109,8 @@ class Observer(Stateful):
 
     def speed_m_per_s(self, speeds_rad_per_s: Sequence[float]) -> float:
         """Return the mean of the wheels whose speed is known."""
-        if isnan(sum(speeds_rad_per_s)):
-            speeds_rad_per_s = [speed for speed in speeds_rad_per_s if not isnan(speed)] or [nan]
-        return self._radius_m * sum(speeds_rad_per_s) / len(speeds_rad_per_s)
+        total = sum(speeds_rad_per_s)
+        if not isnan(total):
+            return self._radius_m * total / 4
+        known = [speed for speed in speeds_rad_per_s if not isnan(speed)]
+        return self._radius_m * sum(known) / len(known) if known else nan

@@ -81,7 +81,7 @@ class Probe(Stateful):
             self.tick += 1
         elif self.allowed and (self.always or self.periods_left):
             self._begin_period()
-        else:
+        elif self.tick >= 0 or self.periods_left:
             self.tick = -1
             self.periods_left = 0
             self.skid_ticks = 0

@@ -58,6 +58,8 @@ class ProfilerCheck(Stateful):
 
     def suspect(self) -> bool:
         """The learned zero has noise too, so a false yaw that is nearer to 0 counts from 0."""
+        if self.error_m <= self.limits.profiler_tolerance_m:
+            return False
         change_rad = clamp(abs(self.false_yaw_rad - self.zero_rad), 0.0, abs(self.false_yaw_rad))
         change_m = change_rad * self._spacing_m + 2 * abs(self.surprise_m)
         noise_m = _NOISE_MARGIN * self.noise_ratio * self._usual_noise_m

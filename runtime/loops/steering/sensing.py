@@ -47,46 +47,66 @@ class Sensing:
         self.measured = NO_SAMPLES
         self.inputs: Sequence[float] = ()
         self.inputs_valid = False
+        self.healthy = False  # no device's sample was rejected
         self.speeds_rad_per_s: Sequence[float] = ()
         self.step_m = 0.0  # travelled since the last tick
+        self._offsets_m: Sequence[float] = ()
+        self._guard_waits = False
 
     def update(self, measured: Measured, now_s: float, moving: bool, driven: bool) -> list[float]:
         """Return the policy's inputs. `driven` says that the drives have been enabled."""
         motion = self.motion
-        guard = self.guard
-        quick_stop = motion.quick_stop_at_s < inf
-        offsets_m = self._profilers.validate(measured, now_s, moving, motion.speed_m_per_s)
+        self.measured = measured
+        self._offsets_m = self._profilers.validate(measured, now_s, moving, motion.speed_m_per_s)
         # The policy gets each tick's own wheel speeds, and the rules get those over a window.
         latest = self._tachometer.update(measured.angle_rad, measured.angle_at_s)
         windowed = self._window.ticks > 1
         speeds = self._window.update(measured.angle_rad, measured.angle_at_s, latest) if windowed else latest
         findings = self.checks.findings
         if findings.fault:
-            offsets_m = without(offsets_m, findings.lost_profilers)
+            self._offsets_m = without(self._offsets_m, findings.lost_profilers)
             speeds = without(speeds, findings.lost_encoders)
-        if moving and self._limits.slip_guard:
-            guard.watch(measured, speeds, offsets_m, quick_stop)
-        last_m_per_s = motion.speed_m_per_s if moving and motion.speed_at_s > -inf else nan
-        speeds = self._encoders.validate(
-            measured, speeds, last_m_per_s, motion.unseen_m_per_s, now_s, guard.slip_samples
-        )
-        self.drives.validate(measured, now_s, driven and not quick_stop)
+        speeds = self._validate_speeds(speeds, now_s, moving)
+        self.drives.validate(measured, now_s, driven and motion.quick_stop_at_s == inf)
+
         latest = self._encoders.believed(latest) if windowed else speeds
-        inputs = self._observer.observe(offsets_m, latest, now_s, measured.scan_at_s)
+        inputs = self._observer.observe(self._offsets_m, latest, now_s, measured.scan_at_s)
         speed_m_per_s = self._observer.speed_m_per_s(speeds) if windowed else inputs[SPEED]
-        if guard.slipping and moving and isfinite(speed_m_per_s):
-            speed_m_per_s = guard.ground_m_per_s
+        if self.guard.slipping and moving and isfinite(speed_m_per_s):
+            speed_m_per_s = self.guard.ground_m_per_s
             inputs[SPEED] = speed_m_per_s
-        self.measured = measured
         self.inputs = inputs
         self.inputs_valid = isfinite(sum(inputs))
+        self.healthy = self.inputs_valid and not any(self.drives.faults)
         self.speeds_rad_per_s = speeds
         self.step_m = motion.update(speed_m_per_s, now_s)
         return inputs
 
+    def finish(self) -> None:
+        """Call once the command is out, for what could wait."""
+        if self._guard_waits:
+            self.guard.watch(self.measured, self.speeds_rad_per_s, self._offsets_m, quick_stop=False)
+
+    def _validate_speeds(self, speeds: Sequence[float], now_s: float, moving: bool) -> Sequence[float]:
+        """A wheel that slips is no wrong encoder, so the slip guard looks first."""
+        motion = self.motion
+        guard = self.guard
+        last_m_per_s = motion.speed_m_per_s if moving and motion.speed_at_s > -inf else nan
+        accepted = self._encoders.accept(self.measured, speeds, last_m_per_s, now_s)
+        guarding = moving and self._limits.slip_guard
+        # A slip takes two samples. So with good samples and no slip under way, the guard cannot act yet.
+        self._guard_waits = guarding and accepted and not (guard.cut_nm or any(guard.slip_samples))
+        if guarding and not self._guard_waits:
+            guard.watch(self.measured, speeds, self._offsets_m, motion.quick_stop_at_s < inf)
+        if accepted:
+            return speeds
+        return self._encoders.validate(
+            self.measured, speeds, last_m_per_s, motion.unseen_m_per_s, now_s, guard.slip_samples
+        )
+
     def lasting_fault(self) -> Trip | None:
         for validator in (self.drives, self._encoders, self._profilers):
-            if any(validator.faults) and (trip := validator.lasting_fault(self.motion.now_s)):
+            if trip := validator.lasting_fault(self.motion.now_s):
                 return trip
         return None
 
@@ -98,8 +118,7 @@ class Sensing:
     @property
     def ready(self) -> bool:
         """Every device gives good samples, and the drives are enabled."""
-        healthy = not any(self.measured.drive_faulted) and not any(self.drives.faults)
-        return self.inputs_valid and healthy and all(self.measured.drive_enabled)
+        return self.healthy and not any(self.measured.drive_faulted) and all(self.measured.drive_enabled)
 
     @property
     def distance_unknown(self) -> bool:

@@ -3,16 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import nan, sqrt
-from typing import NamedTuple
 
 from railloop.models.steering.devices import ENCODERS, PROFILERS
 from railloop.models.vehicle import GRAVITY_M_PER_S2, Vehicle
 from railloop.runtime.core.loop import Trip
 from railloop.runtime.core.snapshot import Composite, Stateful, state_field
-from railloop.runtime.loops.steering.arithmetic import all_between, clamp
+from railloop.runtime.loops.steering.arithmetic import all_between
 from railloop.runtime.loops.steering.curvature import Curvature
 from railloop.runtime.loops.steering.encoder_check import EncoderCheck, MotionCheck
-from railloop.runtime.loops.steering.observer import POSES, SPEED
+from railloop.runtime.loops.steering.observer import FRONT_YAW, POSES, REAR_YAW, SPEED
 from railloop.runtime.loops.steering.profiler_check import ProfilerCheck
 from railloop.runtime.loops.steering.settings import Limits
 
@@ -23,7 +22,8 @@ _SLIDING = 0.95  # of the grip
 _ON_FLANGE = 0.85  # of the clearance, as the offset is measured only roughly
 
 
-class Evidence(NamedTuple):
+@dataclass(slots=True)
+class Evidence:
     """What one tick showed. Pairs are front, then rear."""
 
     inputs: Sequence[float]
@@ -88,9 +88,11 @@ class SensorChecks(Composite):
 
     def due(self, gap_s: float) -> float | None:
         """Call in each tick. Once in each window, return the time since the last review."""
+        self.findings.just_lost = False
+        if self._ticks_per_window == 1:
+            return gap_s
         gaps_s = (*self.findings.unreviewed_s, gap_s)
         is_due = len(gaps_s) >= self._ticks_per_window
-        self.findings.just_lost = False
         self.findings.unreviewed_s = () if is_due else gaps_s
         return sum(gaps_s) if is_due else None
 
@@ -127,7 +129,7 @@ class SensorChecks(Composite):
     def _grip_is_used_up(self, seen: Evidence) -> bool:
         """Torque and the curve's side force share one friction limit, at which a wheelset slides sideways."""
         across = seen.inputs[SPEED] ** 2 * seen.curves[0].middle_per_m / self._grip_m_per_s2
-        spare_nm = self._grip_nm * sqrt(clamp(_SLIDING**2 - across**2, 0.0, 1.0))
+        spare_nm = self._grip_nm * sqrt(_SLIDING**2 - across**2) if abs(across) < _SLIDING else 0.0
         return not all_between(seen.torques_nm, -spare_nm, spare_nm)
 
     def _doubt_profilers(self, axle: int, error_m: float, seen: Evidence) -> None:
@@ -151,14 +153,17 @@ class SensorChecks(Composite):
         if self.findings.lost_encoders:
             return
         if seen.slipping:
-            suspect = threatens = check.slip_is_false(seen.spins_rad_per_s, seen.slipping, seen.gap_s)
-        else:
-            twist_rad = seen.inputs[POSES[0][1]] - seen.inputs[POSES[1][1]]
-            check.update(seen.spins_rad_per_s, twist_rad, seen.gap_s, seen.slippery, seen.uneven)
-            suspect = check.suspect
-            threatens = check.gross or (seen.steered and max(seen.headings_m) > _THREAT * self._clearance_m)
-        if not suspect:
+            if check.slip_is_false(seen.spins_rad_per_s, seen.slipping, seen.gap_s):
+                self._doubt_encoders(seen, threatens=True)
             return
+        twist_rad = seen.inputs[FRONT_YAW] - seen.inputs[REAR_YAW]
+        check.update(seen.spins_rad_per_s, twist_rad, seen.gap_s, seen.slippery, seen.uneven)
+        if check.suspect:
+            heads_out = seen.steered and max(seen.headings_m) > _THREAT * self._clearance_m
+            self._doubt_encoders(seen, check.gross or heads_out)
+
+    def _doubt_encoders(self, seen: Evidence, threatens: bool) -> None:
+        check = self._encoders
         pair = check.side, check.side + 2
         detail = (
             f"{ENCODERS[pair[0]]} and {ENCODERS[pair[1]]} differ by {abs(check.error_m_per_s):.2f} m/s, "

@@ -1,7 +1,6 @@
 """The steering loop's safety limits."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
 from math import inf
 
 from pydantic import Field
@@ -43,7 +42,7 @@ class Safety(Settings):
     slip_guard: bool = Field(True, description="lower the torque limit while a wheel spins or slides")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Limits:
     """The settings with their defaults worked out for a vehicle and track."""
 
@@ -68,24 +67,24 @@ class Limits:
     chord_m2: float  # times the curvature, what a centred wheelset's profilers read (Eq. 30)
     cant_m_per_s2: float  # the most that cant pulls sideways
     profiler_tolerance_m: float
+    # These follow from the others.
+    max_sample_gap_s: float = field(init=False)
+    max_age_s: float = field(init=False)  # of a sample
+    ticks_per_window: int = field(init=False)
+    window_s: float = field(init=False)
 
-    @cached_property
-    def max_sample_gap_s(self) -> float:
-        """The longest dropout, and the time until the next good sample is due."""
-        return self.max_dropout_s + 0.999 * max(self.tick_s, WINDOW_S)
-
-    @cached_property
-    def max_age_s(self) -> float:
-        """In a slow loop, one answer that comes late still leaves a sample to use."""
-        return max(MAX_AGE_S, 2.001 * self.tick_s)
-
-    @cached_property
-    def ticks_per_window(self) -> int:
-        return max(round(WINDOW_S / self.tick_s), 1)
-
-    @cached_property
-    def window_s(self) -> float:
-        return self.ticks_per_window * self.tick_s
+    def __post_init__(self) -> None:
+        ticks = max(round(WINDOW_S / self.tick_s), 1)
+        derived = {
+            # The longest dropout, and the time until the next good sample is due.
+            "max_sample_gap_s": self.max_dropout_s + 0.999 * max(self.tick_s, WINDOW_S),
+            # In a slow loop, one answer that comes late still leaves a sample to use.
+            "max_age_s": max(MAX_AGE_S, 2.001 * self.tick_s),
+            "ticks_per_window": ticks,
+            "window_s": ticks * self.tick_s,
+        }
+        for name, value in derived.items():
+            object.__setattr__(self, name, value)
 
     @classmethod
     def of(

@@ -12,7 +12,7 @@ from math import copysign, inf, isfinite, isnan, nan
 from railloop.calibration.steering.wheelset import wheelset_pose
 from railloop.models.vehicle import Vehicle
 from railloop.runtime.core.snapshot import Stateful, state_field
-from railloop.runtime.loops.steering.arithmetic import all_at_least, all_between, clamp
+from railloop.runtime.loops.steering.arithmetic import all_at_least, all_between, clamp, scaled
 from railloop.runtime.loops.steering.measured import Measured
 from railloop.runtime.loops.steering.settings import Limits
 from railloop.runtime.loops.steering.validation import MOVING_M_PER_S
@@ -97,7 +97,7 @@ class SlipGuard(Stateful):
         torques_nm = measured.torque_nm
         if not isfinite(sum(torques_nm)):
             torques_nm = [nm if isfinite(nm) else 0.0 for nm in torques_nm]
-        rims = [self._radius_m * speed for speed in speeds_rad_per_s]
+        rims = scaled(speeds_rad_per_s, self._radius_m)
         if isnan(self.ground_m_per_s):
             self.ground_m_per_s = sum(rims) / 4
         else:
@@ -125,7 +125,12 @@ class SlipGuard(Stateful):
             unknown = self._stand_in(rims, stamps_s)
         _, slower, faster, _ = sorted(rims)
         middle = (slower + faster) / 2
-        self._follow(rims, middle, torques_nm, gap_s)
+        # As a rule, the wheels' speed has changed by less than a gradient alone could explain.
+        change = middle - self.ground_m_per_s
+        if abs(change) < _UNKNOWN_M_PER_S2 * gap_s and not any(self.slip_samples):
+            self.ground_m_per_s += change
+        else:
+            self._follow(rims, middle, torques_nm, gap_s)
         ground = self._with_jitter(middle, gap_s)
         min_slide = clamp(_SLIDE_SHARE * abs(ground), SLIDE_M_PER_S, inf)
         if all_between(rims, ground - min_slide, ground + min_slide):

@@ -13,7 +13,7 @@ from railloop.models.steering.devices import ENCODERS, PROFILERS, WHEELS
 from railloop.models.vehicle import Vehicle
 from railloop.runtime.core.loop import Trip
 from railloop.runtime.core.snapshot import Stateful, state_field
-from railloop.runtime.loops.steering.arithmetic import all_at_least, all_between, differences
+from railloop.runtime.loops.steering.arithmetic import all_at_least, all_between, differences, map_four
 from railloop.runtime.loops.steering.measured import Measured
 from railloop.runtime.loops.steering.settings import WINDOW_S, Limits
 
@@ -104,7 +104,7 @@ class ProfilerValidator(_SampleValidator):
         gaps_s = differences(stamps_s, self.good_at_s)
         jump_m = self.limits.offset_jump_m
         if self._all_fresh(stamps_s, now_s) and all(steps_m) and all_between(steps_m, -jump_m, jump_m):
-            self.rates_m_per_s = tuple(map(_rate_m_per_s, self.rates_m_per_s, steps_m, gaps_s))
+            self.rates_m_per_s = map_four(_rate_m_per_s, self.rates_m_per_s, steps_m, gaps_s)
             self.seen_m = offsets_m
             self.good_m = offsets_m
             self.changed_at_s = stamps_s
@@ -161,6 +161,14 @@ class EncoderValidator(_SampleValidator):
     wheel_radius_m: float
     names = ENCODERS
 
+    def accept(self, measured: Measured, speeds: Sequence[float], last_m_per_s: float, now_s: float) -> bool:
+        """Make the quick test. If it fails, call `validate`."""
+        low, high = self._plausible(last_m_per_s)
+        if self._all_fresh(measured.angle_at_s, now_s) and all(speeds) and all_between(speeds, low, high):
+            self.good_at_s = measured.angle_at_s
+            return True
+        return False
+
     def validate(
         self,
         measured: Measured,
@@ -172,14 +180,7 @@ class EncoderValidator(_SampleValidator):
     ) -> Sequence[float]:
         """Return the wheel speeds, judged against the vehicle's last speed unless it is NaN or they slip."""
         stamps_s = measured.angle_at_s
-        expected = last_m_per_s / self.wheel_radius_m
-        tolerance = _WHEEL_JUMP_M_PER_S / self.wheel_radius_m + _WHEEL_SPREAD * abs(expected)
-        low = expected - tolerance
-        high = expected + tolerance
-        if self._all_fresh(stamps_s, now_s) and all(speeds) and all_between(speeds, low, high):
-            self.good_at_s = stamps_s
-            return speeds
-
+        low, high = self._plausible(last_m_per_s)
         must_turn = abs(last_m_per_s) > MOVING_M_PER_S or abs(unseen_m_per_s) > _UNSEEN_M_PER_S
         faults: list[str | None] = [None] * 4
         for index, speed in enumerate(speeds):
@@ -193,6 +194,12 @@ class EncoderValidator(_SampleValidator):
                 faults[index] = "implausible_sample"
         self._record(faults, stamps_s, now_s)
         return self.believed(speeds)
+
+    def _plausible(self, speed_m_per_s: float) -> tuple[float, float]:
+        """Return the lowest and highest wheel speed, in rad/s."""
+        reach_m_per_s = _WHEEL_JUMP_M_PER_S + _WHEEL_SPREAD * abs(speed_m_per_s)
+        radius_m = self.wheel_radius_m
+        return (speed_m_per_s - reach_m_per_s) / radius_m, (speed_m_per_s + reach_m_per_s) / radius_m
 
 
 @dataclass(kw_only=True)
@@ -222,7 +229,7 @@ class DriveValidator(_SampleValidator):
         """A drive that has faulted in use stays out for the rest of the run."""
         stamps_s = measured.drive_at_s
         torques_nm = measured.torque_nm
-        matched_at_s = [now_s] * 4
+        matched_at_s = [now_s, now_s, now_s, now_s]
         tolerance_nm = self._tolerance_nm
         if (
             self._all_fresh(stamps_s, now_s)

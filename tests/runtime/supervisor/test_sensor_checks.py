@@ -23,6 +23,9 @@ class Reviewed(Stand):
         self.y_m, self.wheel_errors_m = 0.0, np.zeros(4)
         super().__init__(*orders, **changes)
 
+    def afterwards(self, actuation):
+        self.logic.check_afterwards(actuation.applied)
+
     def roll(self, ticks, state=RUNNING, yaw_rad=0.0, errors_m=0.0, errors_m_per_s=0.0, swing_nm=0.0, **more):
         for tick in range(ticks):
             self.y_m += self.speed * yaw_rad * TICK_S
@@ -32,7 +35,6 @@ class Reviewed(Stand):
             requested = (swing_nm * (-1) ** tick,) * 2
             values = {"rail_offset_m": offsets_m.tolist(), "angle_rad": angles_rad.tolist()} | more
             self.actuation = self.tick(state, requested, **values)
-            self.logic.check_afterwards(self.actuation.applied)
         return [trip.rule for trip in self.logic.warnings()], self.rule
 
 
