@@ -74,7 +74,9 @@ class Motion(Stateful):
     @property
     def may_be_skidding(self) -> bool:
         """A quick stop locks the wheels on a slippery rail, and then takes far longer."""
-        from_m_per_s = min(self.limits.max_speed_m_per_s, 2 * self.quick_stop_from_m_per_s + _SPEED_DOUBT_M_PER_S)
+        from_m_per_s = min(
+            self.limits.max_speed_m_per_s, 2 * self.quick_stop_from_m_per_s + _SPEED_DOUBT_M_PER_S
+        )
         return 0 <= self.now_s - self.quick_stop_at_s < from_m_per_s / _LOCKED_M_PER_S2
 
     @property

@@ -19,3 +19,8 @@ def test_it_gives_the_range_of_curvature_within_reach(at_m, reach_m, low, high):
 
 def test_a_closed_track_repeats():
     assert CurvatureMap(PIECES, lap_m=30).near(3 * 30 + 15, 1) == (0.1, 0)
+
+
+@pytest.mark.parametrize(("at_m", "value"), [(-5, 0.5), (0.5, 0.75), (2, 0.25), (3.5, 0.1), (9, 0.1)])
+def test_each_piece_has_its_own_slope_and_the_ends_go_on(at_m, value):
+    assert CurvatureMap([(0, 0.5, 0.5), (1, 0.5, -0.25), (3, 0.1, 0)]).near(at_m, 0) == (value, 0)

@@ -12,7 +12,7 @@ from railloop.runtime.loops.steering.curvature import CurvatureMap
 from railloop.runtime.loops.steering.logic import SteeringLogic
 from railloop.runtime.loops.steering.motion_request import MotionRequest
 
-from .steering_stand import LIMITS, TICK_S, reading, rule_of
+from .steering_stand import LIMITS, reading, rule_of
 
 QUIET, NOISY = Vehicle(profiler_noise_m=0), Vehicle()
 STANDBY, RUNNING, DEGRADED, STOPPING, STOPPED = State
@@ -43,7 +43,8 @@ class Stand:
             self.logic.note_policy(order) if order is PASSIVE else self.logic.apply_order(order)
         self.tick(STANDBY, ticks=2, **changes)
 
-    def tick(self, state=RUNNING, requested=(0.0, 0.0), ticks=1, gap_s=TICK_S, **changes):
+    def tick(self, state=RUNNING, requested=(0.0, 0.0), ticks=1, gap_s=None, **changes):
+        gap_s = gap_s or self.logic.tick_s
         for _ in range(ticks):
             self.now_s += gap_s
             self.angle_rad += self.speed * gap_s / 0.086

@@ -9,7 +9,7 @@ from railloop.models.vehicle import Vehicle
 from railloop.runtime.core.loop import Order, State
 from railloop.runtime.loops.steering.encoder_check import EncoderCheck, MotionCheck
 
-from .steering_stand import TICK_S
+from .steering_stand import TICK_S, reading
 from .test_logic import PASSIVE, Stand
 
 STANDBY, RUNNING, DEGRADED, STOPPING, STOPPED = State
@@ -27,11 +27,12 @@ class Reviewed(Stand):
         self.logic.check_afterwards(actuation.applied)
 
     def roll(self, ticks, state=RUNNING, yaw_rad=0.0, errors_m=0.0, errors_m_per_s=0.0, swing_nm=0.0, **more):
+        tick_s = self.logic.tick_s
         for tick in range(ticks):
-            self.y_m += self.speed * yaw_rad * TICK_S
-            self.wheel_errors_m += np.multiply(errors_m_per_s, TICK_S)
+            self.y_m += self.speed * yaw_rad * tick_s
+            self.wheel_errors_m += np.multiply(errors_m_per_s, tick_s)
             offsets_m = -self.y_m - yaw_rad * np.array([0.125, -0.125] * 2) + errors_m
-            angles_rad = self.angle_rad + (self.speed * TICK_S + self.wheel_errors_m) / RADIUS_M
+            angles_rad = self.angle_rad + (self.speed * tick_s + self.wheel_errors_m) / RADIUS_M
             requested = (swing_nm * (-1) ** tick,) * 2
             values = {"rail_offset_m": offsets_m.tolist(), "angle_rad": angles_rad.tolist()} | more
             self.actuation = self.tick(state, requested, **values)
@@ -173,3 +174,45 @@ def test_in_a_stop_the_fallback_is_judged_only_by_its_torque():
     stand.roll(1, DEGRADED)
     stand.roll(5, STOPPING, yaw_rad=5e-3)
     assert stand.roll(1, STOPPED) == ([], None)
+
+
+def test_the_fallbacks_estimate_is_reset_once_for_each_pair_that_is_left_out():
+    stand, resets = settled(), []
+    for tenths_mm in range(1, 100):
+        stand.roll(1, errors_m=only(0, tenths_mm * 1e-4))
+        resets.append(any(trip.inputs_were_wrong for trip in stand.logic.warnings()))
+    assert sum(resets) == 1
+    assert [isnan(stand.inputs[at]) for at in (0, 6)] == [True, False]
+
+
+def test_a_sudden_error_is_not_blamed_on_the_policy_in_the_tick_before_its_check():
+    stand = settled()
+    stand.roll(16, yaw_rad=-5e-3)
+    stand.roll(50)
+    for tick in range(1, 9):
+        stand.now_s += TICK_S
+        stand.angle_rad += TICK_S / RADIUS_M
+        measured = reading(stand.now_s, angle_rad=stand.angle_rad, rail_offset_m=0.8e-3 + 0.9e-3 * tick)
+        stand.logic.observe(measured, stand.now_s, RUNNING)
+        before = stand.logic.snapshot()["sensor_checks"]
+        assert stand.logic.reason_to_hand_over((0, 0)) is None
+        assert stand.logic.snapshot()["sensor_checks"] == before
+        stand.logic.check_afterwards(stand.logic.actuate((0, 0), RUNNING).applied)
+    assert stand.logic.reason_to_stop().rule == "profilers_disagree"
+
+
+@pytest.mark.parametrize(("later_ticks", "excused"), [(30, True), (50, False)])
+def test_a_sensors_stop_excuses_a_policy_that_was_dismissed_just_before(later_ticks, excused):
+    stand = settled()
+    stand.roll(40, yaw_rad=5e-3)
+    assert stand.logic.reason_to_hand_over((0, 0)).rule == "lateral_limit"
+    stand.roll(later_ticks, DEGRADED)
+    assert stand.roll(18, DEGRADED, errors_m_per_s=only(0, 0.17))[1] == "encoders_disagree"
+    assert ("not the policy" in stand.logic.reason_to_stop().detail) == excused
+
+
+@pytest.mark.parametrize(("offset_mm", "warnings"), [(13.9, []), (14.1, ["profilers_disagree"])])
+def test_no_wheelset_stands_5_mm_beyond_its_flange(offset_mm, warnings):
+    stand = Reviewed(PASSIVE, rail_offset_m=[0, 0, offset_mm * 1e-3, offset_mm * 1e-3])
+    assert stand.roll(3, errors_m=[0, 0, offset_mm * 1e-3, offset_mm * 1e-3]) == (warnings, None)
+    assert all("is about 10.2 mm wrong" in trip.detail for trip in stand.logic.warnings())
