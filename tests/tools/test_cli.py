@@ -121,6 +121,7 @@ def test_bench_reports_each_ratio(railloop):
         "warmed_latency_p50",
         "wake_error_p50",
         "sample_age_p99",
+        "sample_to_torque_p50",
         "busy_p50",
         "fast_tick",
         "hydraulic_latency_p50",

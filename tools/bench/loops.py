@@ -55,9 +55,8 @@ def _steering(seconds: float) -> dict[str, Any]:
     )
     for name in ("wake_error", "sample_age", "busy"):
         rows |= compare_turns(name, f"{name}_us", ours, cold)
-    acting_us = [[turn["sample_to_output_us"].get("p50", np.nan) for turn in side] for side in summaries[:2]]
-    if np.isfinite(acting_us).all():
-        rows["sample_to_torque_p50"] = compare(*np.median(acting_us, axis=1).tolist())
+    acting_us = [[turn["sample_to_output_us"]["p50"] for turn in side] for side in summaries[:2]]
+    rows["sample_to_torque_p50"] = compare(*np.median(acting_us, axis=1).tolist())
     rows |= {f"drivers_{key}": rows[key] for key in ("latency_p50", "latency_p99")}
     with tempfile.TemporaryDirectory() as folder:
         ticks, fast = run("steering-oval", {"duration_s": min(20 * seconds, 80)}, folder, "--fast")
