@@ -35,7 +35,7 @@ def _turn(preset: str, side: str, seconds: float) -> tuple[Ticks, dict[str, Any]
                 law = make_law(config)
                 with closing(make_devices(config)) as devices:
                     ticks = run_plain(config, devices, law, seconds, warmed=side == "warmed")
-                    summary["hot_us"] = timeit(partial(law.step, devices.read()), number=100) * 1e4
+                    summary["plain_step"] = partial(law.step, devices.read())
     return ticks, summary | {"sample_to_output_us": acting_us}
 
 
@@ -61,7 +61,7 @@ def _steering(seconds: float) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as folder:
         ticks, fast = run("steering-oval", {"duration_s": min(20 * seconds, 80)}, folder, "--fast")
     fast_us = float(np.diff(ticks["time_s"])[0]) * 1e6 / fast["timing"]["real_time_factor"]
-    rows["fast_tick"] = compare(fast_us, summaries[1][0]["hot_us"])
+    rows["fast_tick"] = compare(fast_us, timeit(summaries[1][0]["plain_step"], number=1000) * 1e3)
     cpu_share = round(float(np.mean([turn["cpu_share"] for turn in summaries[0]])), 4)
     halves_us = [np.array_split(turn["wake_error_us"], 2) for turn in ours]
     drifts_us = [round(float(np.median(late) - np.median(early)), 2) for early, late in halves_us]

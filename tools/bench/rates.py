@@ -40,13 +40,14 @@ def _beside_a_timer(preset: str, rate_hz: int, seconds: float) -> dict[str, Any]
                         met_s.append(deadline_s)
             ticks, summary = running.result()
     ours_s, timer_s = ticks["clock_s"], np.array(met_s)
+    offset_mm = summary["metrics"].get("max_y_mm")  # a short run has none
     return {
         "rate_hz": rate_hz,
         "outcome": summary["outcome"],
         "ticks": len(ours_s),
         "missed": missed(ours_s, tick_s),
         "timer_missed": missed(timer_s[(timer_s >= ours_s[0]) & (timer_s <= ours_s[-1])], tick_s),
-        "max_y_mm": summary["metrics"].get("max_y_mm"),
+        "max_y_mm": offset_mm and round(offset_mm, 4),
     }
 
 

@@ -107,8 +107,8 @@ def _print_calls(result: Result) -> None:
 
 def _print_rates(rates: Result) -> None:
     keys = ("outcome", "ticks", "missed", "timer_missed", "max_y_mm")
-    rows = [(f"lqg, {name}", *(str(row[key]) for key in keys)) for name, row in rates.items()]
-    _print_table(("outcome", "ticks", "missed", "bare timer\nmissed", "offset,\nmm"), rows)
+    rows = [(name, *(str(row[key]) for key in keys)) for name, row in rates.items()]
+    _print_table(("outcome", "ticks", "missed", "bare timer\nmissed", "lqg's offset,\nmm"), rows)
 
 
 def _print_cases(cases: Result) -> None:
