@@ -14,7 +14,7 @@ from railloop.checks.jetson import judge_engine, judge_jetson
 from railloop.checks.preflight import checks_of
 from railloop.checks.survey import Survey, survey
 from railloop.config.model import Config
-from railloop.hal.clock import KEY_TICK_S, Clock
+from railloop.hal.clock import Clock
 from railloop.hal.errors import DeviceError, InputError
 from railloop.systemd.realtime import Realtime
 
@@ -58,13 +58,13 @@ def check(config: Config, clock: Clock, only: Sequence[str] = (), seconds: float
             if complaint
             else _judge_calibration(config, calibration, found)
         )
-        age_ticks = _age_ticks(seen, opened.keys() & found)
+        age_s = _oldest_age_s(seen, opened.keys() & found)
         yield from judge_engine(config)
-        yield judge.policy("policy", config.policy, age_ticks)
-        yield judge.policy("fallback", judge.factory.fallback, age_ticks)
+        yield judge.policy("policy", config.policy, age_s)
+        yield judge.policy("fallback", judge.factory.fallback, age_s)
         yield judge_host(config, seen, realtime.granted)
         if clock.paced:
-            yield from judge_headroom(judge, seen, age_ticks)
+            yield from judge_headroom(judge, seen, age_s)
         yield from judge_jetson()
 
 
@@ -78,6 +78,6 @@ def _judge_calibration(config: Config, calibration: Any, found: dict[str, str]) 
     return Finding("calibration", verdict, f"{config.calibration}, made {calibration.made_at}, {matched}")
 
 
-def _age_ticks(seen: Survey, names: Iterable[str]) -> int:
+def _oldest_age_s(seen: Survey, names: Iterable[str]) -> float:
     ages_s = [age_s for name in names if np.isfinite(age_s := np.median(seen.ages_s(name)))]
-    return round(float(max(ages_s, default=0.0)) / KEY_TICK_S)
+    return float(max(ages_s, default=0.0))

@@ -43,11 +43,11 @@ def judge_host(config: Config, seen: Survey, granted: dict[str, Any]) -> Finding
     return Finding("host", "warn" if granted.get("refused") else "ok", facts)
 
 
-def judge_headroom(checks: PreflightChecks[Any], seen: Survey, age_ticks: int) -> Iterator[Finding]:
+def judge_headroom(checks: PreflightChecks[Any], seen: Survey, age_s: float) -> Iterator[Finding]:
     """Time the loop on simulated devices at its real pace, and add what the real drivers took."""
     config = checks.config
     try:
-        timing = Run(checks.trial(config.policy, age_ticks, _PACED_TRIAL_S)).execute()["timing"]
+        timing = Run(checks.trial(config.policy, age_s, _PACED_TRIAL_S)).execute()["timing"]
     except InputError:  # the policy's own finding tells why
         return
     # The wait for a policy in a worker takes no processor time, but it is in the latency.

@@ -36,7 +36,7 @@ class PreflightChecks(Generic[LoopConfig]):
         """Return a fact about a real device's fresh samples, and what is wrong with them."""
         return None, None
 
-    def trial_changes(self, age_ticks: int) -> dict[str, Any]:
+    def trial_changes(self, age_s: float) -> dict[str, Any]:
         """Return what makes the config a simulation of this machine, with samples this old."""
         return {}
 
@@ -50,15 +50,15 @@ class PreflightChecks(Generic[LoopConfig]):
             return Finding(subject, "fail", f"{facts}: fails in simulation. {advice}")
         return Finding(subject, "ok", f"{facts}: completes in simulation")
 
-    def trial(self, policy: str, age_ticks: int, duration_s: float) -> LoopConfig:
+    def trial(self, policy: str, age_s: float, duration_s: float) -> LoopConfig:
         """Return the config with every device simulated, and nothing scripted."""
         changes: dict[str, Any] = {"policy": policy, "duration_s": duration_s, "faults": [], "orders": []}
         changes |= {"devices": {}, "shadow": None, "calibration": None, "emulator": None}
-        return self.config.model_copy(update=changes | self.trial_changes(age_ticks))
+        return self.config.model_copy(update=changes | self.trial_changes(age_s))
 
-    def policy(self, subject: str, name: str, age_ticks: int) -> Finding:
+    def policy(self, subject: str, name: str, age_s: float) -> Finding:
         """Try a policy in simulation."""
-        trial = self.trial(name, age_ticks, _TRIAL_S)
+        trial = self.trial(name, age_s, _TRIAL_S)
         try:
             summary = Run(trial, fast=True).execute()
         except InputError as error:

@@ -186,7 +186,7 @@ def test_check_passes_a_healthy_bench_and_enables_nothing(lockstep):
     assert {verdict for verdict, _ in found.values()} == {"ok"}
     assert {*PROFILERS, *WHEELS, "calibration", "policy", "fallback", "host"} <= set(found)
     assert "quality" in found["front_lead"][1]
-    assert "delay 10 ms" in found["policy"][1]  # the samples are fresh
+    assert "delay 12 ms" in found["policy"][1]  # the samples are 2 ms old
     assert bench[0].world.script_s < 0  # the script starts when a drive is enabled
 
 

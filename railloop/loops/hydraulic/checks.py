@@ -43,7 +43,7 @@ class HydraulicChecks(PreflightChecks[HydraulicConfig]):
             values = np.array(list(map(calibration.sensors[name].corrected, values)))
         return self._analog(name, values)
 
-    def trial_changes(self, age_ticks: int) -> dict[str, Any]:
+    def trial_changes(self, age_s: float) -> dict[str, Any]:
         """Real sensors give no load to try, so that is the first lift's."""
         config, hydraulics = self.config, self.config.hydraulics
         if not config.real_devices and config.script_m:

@@ -4,7 +4,6 @@ from typing import Any
 
 from railloop.checks.finding import Finding
 from railloop.checks.preflight import PreflightChecks
-from railloop.hal.clock import KEY_TICK_S
 from railloop.loops.maglev.config import MaglevConfig
 from railloop.runtime.core.listeners import Summary
 from railloop.sim_hal.faults import Fault
@@ -16,12 +15,12 @@ _LONGEST_TRIAL_S = 1800.0
 class MaglevChecks(PreflightChecks[MaglevConfig]):
     """The maglev part of `railloop check`."""
 
-    def trial_changes(self, age_ticks: int) -> dict[str, Any]:
+    def trial_changes(self, age_s: float) -> dict[str, Any]:
         config = self.config
         late = [
-            Fault(at_s=0, device=name, kind="delay", delay_s=age_ticks * KEY_TICK_S)
+            Fault(at_s=0, device=name, kind="delay", delay_s=age_s)
             for name in ("position", "speed")
-            if age_ticks
+            if age_s > config.tick_s / 2
         ]
         return {
             "plant": config.vehicle if config.real_devices else config.plant,

@@ -8,7 +8,6 @@ from railloop.calibration.rail_fit.fit import RailFitter, make_rail_fit
 from railloop.calibration.steering.record import Calibration, point_fitter
 from railloop.checks.finding import Finding
 from railloop.checks.preflight import MIN_GOOD_SHARE, PreflightChecks
-from railloop.hal.clock import KEY_TICK_S
 from railloop.hal.errors import InputError
 from railloop.hal.samples import Scan
 from railloop.loops.steering.config import SteeringConfig
@@ -22,7 +21,8 @@ from railloop.sim_hal.steering.settings import Simulation
 _NOISE_MARGIN = 3.0  # the policies are tested at this many times the configured noise
 # A ringing loop can stay inside every limit for the length of a trial.
 _UNSTABLE_RULES = {"torque_limit", "torque_rate"}
-_MAX_LIMITED_TICKS = 20
+_USUAL_DELAY_MS = 15  # with fresh samples
+_MAX_LIMITED_S = 0.2
 
 
 class SteeringChecks(PreflightChecks[SteeringConfig]):
@@ -55,12 +55,12 @@ class SteeringChecks(PreflightChecks[SteeringConfig]):
             return text, "That is far above vehicle.profiler_noise_m. Tighten its mount, or raise that key."
         return text, None
 
-    def trial_changes(self, age_ticks: int) -> dict[str, Any]:
+    def trial_changes(self, age_s: float) -> dict[str, Any]:
         """The samples' age adds to the command's stated delay, which only motion could show."""
         config = self.config
         plant = config.vehicle if config.real_devices else config.plant
-        delay_s = min(plant.timing.delay_s + age_ticks * KEY_TICK_S, MAX_DELAY_S)
-        fresh = {"profiler_age_ticks": 0, "encoder_age_ticks": 0} if age_ticks else {}
+        delay_s = min(plant.timing.delay_s + age_s, MAX_DELAY_S)
+        fresh = {"profiler_age_ticks": 0, "encoder_age_ticks": 0} if age_s else {}
         return {
             "plant": plant.replace(delay_s=round(delay_s, 6), **fresh),
             "track": config.track.model_copy(update={"run_out_m": None}),
@@ -68,7 +68,6 @@ class SteeringChecks(PreflightChecks[SteeringConfig]):
         }
 
     def verdict(self, subject: str, trial: SteeringConfig, summary: Summary) -> Finding:
-        delay_ticks = trial.plant.delay_ticks
         overrides, metrics = summary["overrides"], summary["metrics"]
         offset_mm = max(metrics["max_y_mm"] or 0, metrics["rear_max_y_mm"] or 0)
         delay_ms = trial.plant.timing.delay_s * 1e3
@@ -77,11 +76,11 @@ class SteeringChecks(PreflightChecks[SteeringConfig]):
         )
         if trial.passive:
             return Finding(subject, "warn", f"{facts}: it does not steer, and runs on the flanges.")
-        if set(overrides) - _UNSTABLE_RULES or sum(overrides.values()) > _MAX_LIMITED_TICKS:
+        if set(overrides) - _UNSTABLE_RULES or sum(overrides.values()) > _MAX_LIMITED_S * trial.rate_hz:
             remedy = (
                 "Shorten the delay, slow down, "
-                f"or set vehicle.delay_ticks to {delay_ticks} and design for that."
-                if delay_ticks > 1
+                f"or set vehicle.delay_s to {round(delay_ms) / 1e3:g} and design for that."
+                if delay_ms > _USUAL_DELAY_MS
                 else "Use another policy, slow down or check the vehicle's keys."
             )
             return Finding(
