@@ -65,10 +65,8 @@ class Fault(Settings):
         """A spike with no length lasts 10 ms. Every other fault with none lasts."""
         return self.for_s or (_SPIKE_S if self.kind == "spike" else inf)
 
-    def is_active(self, time_s: float, tick_s: float = 0.0) -> bool:
-        """A spike lasts for at least `tick_s`, so that it cannot fall between two samples."""
-        length_s = max(self.length_s, tick_s) if self.kind == "spike" else self.length_s
-        return self.at_s <= time_s + _EPSILON_S < self.at_s + length_s
+    def is_active(self, time_s: float) -> bool:
+        return self.at_s <= time_s + _EPSILON_S < self.at_s + self.length_s
 
     def error(self, time_s: float, usual: float, value: float) -> float:
         """Return what it adds to a value. `usual` stands in for a missing `size`."""
@@ -118,7 +116,7 @@ class FaultyStream(Generic[Sample]):
     def apply(self, sample: Sample, time_s: float) -> Sample | None:
         """Return the newest sample that gets through. It is None while none ever has."""
         self._history.append(sample)
-        self.active = [fault for fault in self._faults if fault.is_active(time_s, self._tick_s)]
+        self.active = [fault for fault in self._faults if fault.is_active(time_s)]
         for fault in self.active:
             if fault.kind == "silent":
                 return self._last
