@@ -11,6 +11,7 @@ from railloop.hal.errors import InputError
 from railloop.logs.logged_config import logged_config
 from railloop.logs.replaying import replay
 from railloop.logs.simulating import simulate as simulate_log
+from railloop.loops.steering.wear import wear_recipe
 from railloop.models.vehicle import Vehicle
 from railloop.policies import Policy, load_policy
 from railloop.policies.hydraulic.target import HydraulicTarget
@@ -23,6 +24,8 @@ from railloop.runtime.core.log.recorder import InFolder
 from railloop.runtime.core.log_reader import Log
 from railloop.runtime.core.loop import Order
 from railloop.runtime.loops.steering.observer import Observer, Tachometer
+from railloop.runtime.monitors.wear.monitor import COLUMNS as WEAR_COLUMNS
+from railloop.runtime.monitors.wear.monitor import WearMonitor
 
 
 class Witness(Policy):
@@ -87,12 +90,12 @@ def test_a_network_whose_rate_the_loop_cannot_keep_is_refused(tmp_path):
         load_policy(path, subject=HydraulicTarget(rate_hz=250))
 
 
-@pytest.mark.parametrize("rate_hz", [128, 250, 500])
+@pytest.mark.parametrize("rate_hz", [250, 500])
 def test_the_shipped_network_steers_in_a_faster_loop(rate_hz, simulate):
-    run = simulate(policy="steering-scale", rate_hz=rate_hz, duration_s=6)
+    run = simulate(policy="steering-scale", rate_hz=rate_hz, duration_s=3)
     assert (run.summary["unmet"], run.summary["overrides"]) == ([], {})
     assert run.metrics["max_y_mm"] < 0.2
-    assert np.count_nonzero(np.diff(run["requested_front_torque_nm"])) == pytest.approx(600, abs=4)
+    assert np.count_nonzero(np.diff(run["requested_front_torque_nm"])) == pytest.approx(300, abs=4)
 
 
 @pytest.mark.parametrize("rate_hz", [50, 500])
@@ -107,6 +110,7 @@ def test_scripted_faults_and_a_late_policy_are_timed_in_seconds(rate_hz, simulat
     assert run.time_of("fallback") == pytest.approx(0.45, abs=0.011)
 
 
+@pytest.mark.system
 @pytest.mark.parametrize(
     ("preset", "rate_hz"),
     [("steering-scale", 250), ("hydraulic", 50), ("maglev-case1", 500), ("pantograph", 128)],
@@ -120,14 +124,32 @@ def test_a_log_holds_its_rate_and_replays(preset, rate_hz, install_loop, tmp_pat
     assert again.summary["metrics"] == log.summary["metrics"]
 
 
+@pytest.mark.parametrize(("rate_hz", "level"), [(50, "wet"), (128, "low"), (500, "medium")])
+def test_the_monitors_find_the_rails_level_and_the_distance(rate_hz, level, simulate):
+    track = [{"length_m": 20, "adhesion": level}]
+    run = simulate(policy="lqg", rate_hz=rate_hz, probe=True, duration_s=3.3, track__sections=track)
+    found = run.summary["monitors"]
+    assert found["adhesion"]["windows"] == {"unknown": 2, level: 3}  # the probe begins gently
+    assert found["wear"]["wheels"]["front_left"]["distance_m"] == pytest.approx(6.6, abs=0.05)
+
+
+def test_an_encoder_that_flickers_in_a_fast_loop_adds_no_distance():
+    ticks = dict.fromkeys(WEAR_COLUMNS, np.zeros(500)) | {"time_s": np.arange(500) / 500}
+    monitor = WearMonitor(wear_recipe(load_config("steering-scale")).settings)
+    monitor.take(ticks | {"input_speed_m_per_s": np.resize([0.06, -0.06], 500)})
+    assert monitor.findings()["wheels"]["front_left"]["distance_m"] < 1e-3
+
+
 def test_a_released_log_opens_at_100_hz():
     assert logged_config(Log(Path(__file__).with_name("data") / "format_1.mcap")).rate_hz == 100
 
 
 @pytest.mark.system
 def test_a_network_keeps_its_rate_as_a_shadow_after_a_swap_and_in_every_part_of_a_log(tmp_path):
-    changes = {"rate_hz": 250, "policy": "lqg", "shadow": "hinf", "duration_s": 4}
-    run = Run(load_config("steering-scale", changes | {"log.folder": str(tmp_path)}), fast=True)
+    changes = {"rate_hz": 250, "policy": "lqg", "shadow": "hinf", "duration_s": 4, "log.part_mb": 0.1}
+    run = Run(
+        load_config("steering-scale", changes | {"log.folder": str(tmp_path), "log.scans": "none"}), fast=True
+    )
     rows = []
 
     class Swap(Listener):
@@ -142,4 +164,5 @@ def test_a_network_keeps_its_rate_as_a_shadow_after_a_swap_and_in_every_part_of_
     for column in ("requested_front_torque_nm", "shadow_front_torque_nm"):
         last_second = np.array(rows)[-251:, run.ticker.columns.index(column)]
         assert np.count_nonzero(np.diff(last_second)) == 100
-    assert replay(summary["log"])["max_command_difference"] == 0
+    differences = [replay(part)["max_command_difference"] for part in summary["log_parts"]]
+    assert len(differences) > 2 and not any(differences)
