@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 from contextlib import closing
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ from railloop.checks.all import check
 from railloop.config_file import load_config
 from railloop.emulation import spare_bench_ports
 from railloop.hal.errors import DeviceError, InputError
+from railloop.logs.replaying import replay
 from railloop.models.steering.devices import PROFILERS, WHEELS
 from railloop.runtime.core.listeners import EventDispatcher
 from railloop.runtime.core.loop import State
@@ -81,6 +83,18 @@ def test_a_drive_that_refuses_the_early_order_is_told_of_and_steers(lockstep, tr
     run = trace(built)
     assert [each["event"] for each in run.events].count("device_warning") == 1
     assert run.summary["outcome"] == "completed" and bench[0].sample_to_output_us()["p50"] > 10_000
+
+
+def test_a_run_whose_early_steps_stand_replays_exactly(lockstep, tmp_path):
+    realtime = {"priority": 0, "lock_memory": False}
+    _, config, clock = lockstep(duration_s=1, realtime=realtime, monitors__wear__enabled=False)
+    clock.paced = True
+    run = Run(config, clock=clock)
+    run.ticker.controller.step = steps = Mock(wraps=run.ticker.controller.step)
+    run.start()
+    summary = run.execute(tmp_path / "run.mcap")
+    assert summary["ticks"] < steps.call_count < 1.9 * summary["ticks"]  # some stood, and some were undone
+    assert replay(summary["log"])["max_command_difference"] == 0
 
 
 def test_without_a_start_nothing_is_enabled(drive):

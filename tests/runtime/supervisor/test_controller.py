@@ -372,6 +372,8 @@ def test_an_early_step_stands_only_if_nothing_has_come_since(x, orders, asked):
         assert early.step(x, now_s, orders) == plain.step(x, now_s, orders)
         early.undo()  # there is nothing left to undo
         assert (desk.snapshot(), desk.policy.seen) == (plain.snapshot(), asked)
+    assert early.step(6.0, 0.03, ()) == plain.step(6.0, 0.03)  # there was no time for an early one
+    assert desk.snapshot() == plain.snapshot()
 
 
 @pytest.mark.parametrize(
