@@ -20,10 +20,13 @@ _BEND_SIGMAS = 3.5
 _REFINING_S = 60.0
 
 
-def _bend_weight(since_s: float) -> float:
-    """Return the integral of Legendre's P2 over the window so far. A straight line adds up to 0 under it."""
+def _weights(since_s: float) -> tuple[float, float]:
+    """Return the integrals, over the window so far, of the weights for the slope and for the bend.
+
+    The first is -1 and then 1. The second is Legendre's P2, under which a straight line adds up to 0.
+    """
     centred = min(since_s / _HALF_WINDOW_S - 1, 1.0)
-    return (centred**3 - centred) / 4
+    return abs(centred) * _HALF_WINDOW_S, (centred**3 - centred) / 4
 
 
 @dataclass
@@ -52,9 +55,11 @@ class SpeedZero(Stateful):
         if self.since_s > _REFINING_S:
             return 0.0
         grown_m = mismatch_m - self.base_m
-        self.bend_m += grown_m * (_bend_weight(self.since_s) - _bend_weight(self.since_s - gap_s))
+        earlier = _weights(self.since_s - gap_s)
+        present = _weights(self.since_s)
+        self.area_m_s += grown_m * (present[0] - earlier[0])
+        self.bend_m += grown_m * (present[1] - earlier[1])
         if self.since_s < 2 * _HALF_WINDOW_S:
-            self.area_m_s += grown_m * (gap_s if self.since_s > _HALF_WINDOW_S else -gap_s)
             return 0.0
         if isnan(self.bound_m_per_s):
             first = -self.area_m_s / _HALF_WINDOW_S**2

@@ -213,6 +213,7 @@ def outcomes(path, files, imported):
     left_out = SLOW_SUITES if path.parent.name == "core" else ()
     suites = [name for name in codes if ".test_" in name and not any(slow in name for slow in left_out)]
     tests = [(suite, name) for suite in suites for name in vars(sys.modules[suite]) if name[:5] == "test_"]
+    tests = [test for test in tests if not hasattr(getattr(sys.modules[test[0]], test[1]), "long_run")]
     tests.sort(key=lambda test: (path.stem not in test[0], duration_s(test)))
     covered = {test: lines_run(sys.modules[module].__file__, test) for test in tests}
     if failed := failing_test(codes, tests):

@@ -1,7 +1,7 @@
 """The rules of a loop over scalar channels, through the controller."""
 
 from itertools import count
-from math import inf, nan
+from math import inf, isnan, nan
 
 import pytest
 
@@ -10,6 +10,7 @@ from railloop.hal.plugins import Command
 from railloop.runtime.channels.harm import ChannelHarm
 from railloop.runtime.channels.io import Measured
 from railloop.runtime.channels.logic import ChannelLogic
+from railloop.runtime.channels.validation import ChannelValidator
 from railloop.runtime.core.controller import Controller
 from railloop.runtime.core.loop import Order, State
 
@@ -192,7 +193,8 @@ def test_an_exception_in_the_loops_method_is_a_stop_that_names_the_line(method):
     setattr(heater, method, broken)
     step = heater.tick()
     assert (step.state, step.command[0], heater.rule) == (State.STOPPING, SAFE_W, "loop_error")
-    place = f"broken raised KeyError('absent') at {__file__}, line {broken.__code__.co_firstlineno + 1}."
+    code = broken.__code__
+    place = f"broken raised KeyError('absent') at {code.co_filename}, line {code.co_firstlineno + 1}."
     assert place in heater.controller.supervisor.fault
 
 
@@ -221,3 +223,74 @@ def test_the_limits_are_judged_on_the_truth_while_the_loop_runs(states, oven_k, 
     for tick, state in enumerate(states):
         monitor.tick([tick / 100, state, oven_k, 5, 3])
     assert found in monitor.harms["beyond_limit"] if found else not monitor.harms
+
+
+def test_an_actuator_may_confirm_any_command_of_the_last_max_age():
+    def rule(ticks_late):
+        heater, sent_w = running(max_rate_per_s=300), [SAFE_W] * 20
+        for _ in range(14):
+            sent_w.append(heater.power_w)
+            heater.tick(error_w=sent_w[-1 - ticks_late] - heater.power_w)
+        return heater.rule
+
+    assert (rule(5), rule(6)) == ("", "actuator_fault")
+
+
+def test_the_margin_of_a_confirmation_is_a_share_of_the_range():
+    heater = Heater()
+    heater.actuators["power_w"] = Actuator(-100, 100, SAFE_W)
+    logic = ChannelLogic(heater, HeaterLaws.signals, {Command("heat", "target_k", ""): 1}, 0.05, 0.01)
+    assert logic.observe(Measured((300, SAFE_W + 1.9), (1, 1)), 1, State.STANDBY) == [1, 3]
+
+
+def test_a_pause_is_a_fault_only_while_it_runs():
+    assert running().tick(gap_s=0.0545).state == State.RUNNING
+    assert running().tick(gap_s=0.0555).state == State.STOPPING
+    heater = running()
+    heater.tick("stop"), heater.tick(gap_s=1)
+    heater.tick("reset"), heater.tick(ticks=2)
+    assert heater.tick("start", gap_s=1).state == State.RUNNING
+    heater.tick("stop"), heater.tick(gap_s=0.07)
+    assert not heater.rule
+
+
+def test_a_stop_derives_nothing_and_judges_no_limit():
+    heater = running()
+    assert isnan(heater.tick("stop").inputs[0]) and heater.logic.status()[1] == pytest.approx(3)
+    heater = Heater()
+    assert all(map(isnan, heater.logic.status()))
+    heater.tick("start", "stop", oven_k=390)
+    assert not heater.rule
+
+
+def test_one_value_that_is_no_number_is_enough():
+    heater = Heater()
+    heater.derived = {"sum_k_s": 0.0, "other": 0.0}
+    heater.derive = lambda values, tick_s: {"sum_k_s": 1, "other": nan}
+    assert heater.tick("start").state == State.STANDBY
+    logic = running().logic
+    assert logic.actuate([1, nan], State.RUNNING).command[0] == SAFE_W
+    logic.reset()
+    assert logic.reason_to_stop() is None
+
+
+def test_a_snapshot_holds_all_state():
+    heater, twin = running(max_rate_per_s=100), Heater(max_rate_per_s=100)
+    heater.tick(ticks=5)
+    twin.controller.restore(heater.controller.snapshot())
+    twin.now_s, twin.power_w = heater.now_s, heater.power_w
+    assert twin.tick(oven_k=nan) == heater.tick(oven_k=nan)
+
+
+def test_a_channel_has_no_value_before_its_first_good_sample_and_is_usable_up_to_its_limits():
+    validator = ChannelValidator("level", max_age_s=1, frozen_s=2)
+    assert validator.check(nan, -1, 0, 0, 9, running=True).rule == "not_finite" and isnan(validator.value)
+    assert not any(validator.check(0, now_s - 1, now_s, 0, 9, running=True) for now_s in (5, 7))
+
+
+def test_the_truth_is_judged_with_the_command_that_was_acting():
+    heater = Heater()
+    heater.reason_to_stop = lambda it: "too much" if it["power_w"] > 50 else None
+    monitor = ChannelHarm(heater, ("time_s", "state", "true_oven_k", "applied_power_w"), [], 0.01)
+    monitor.tick([0, 1, 300, 60]), monitor.tick([1, 1, 300, 0])
+    assert "at 1.00 s" in monitor.harms["beyond_limit"]

@@ -10,6 +10,7 @@ from railloop.models.hydraulic.devices import PRESSURES
 from railloop.runtime.core.loop import Order, State
 from railloop.runtime.loops.hydraulic.io import Correction, HydraulicIO
 from tests.runtime.supervisor.hydraulic_stand import SLOW_VALVES, Asks, Bench
+from tests.runtime.supervisor.marks import long_run
 
 EXTRA = ["joystick", "emergency_stop", "spool_enable"]
 INPUTS = [*PRESSURES, "position", "joystick", "emergency_stop"]
@@ -28,6 +29,7 @@ def assert_stops(bench, reason, within_s, drop_mm=0.0):
     assert bench.metrics["short_circuits"] == 0 and bench.metrics["max_load_drop_mm"] <= drop_mm
 
 
+@long_run
 @pytest.mark.parametrize("kind", ["silent", "delay", "nan"])
 @pytest.mark.parametrize("device", INPUTS + OUTPUTS)
 def test_a_lost_channel(device, kind):
@@ -37,6 +39,7 @@ def test_a_lost_channel(device, kind):
     assert bench.modes[37] == 1, "the safe state does not wait for the stop"
 
 
+@long_run
 @pytest.mark.parametrize(
     ("device", "kind", "size", "reason"),
     [
@@ -83,6 +86,7 @@ def test_a_pump_that_cannot_bear_the_load():
     assert bench.run(1).supervisor.fault and bench.metrics["max_load_drop_mm"] < 15
 
 
+@long_run
 def test_a_load_that_sinks_at_rest_is_a_stop_but_creep_is_not():
     for m_per_s, fault in ((5e-4, None), (8e-3, "load_drops")):
         bench = Bench(scripted=False)
@@ -92,6 +96,7 @@ def test_a_load_that_sinks_at_rest_is_a_stop_but_creep_is_not():
         assert (bench.supervisor.fault and bench.supervisor.fault.partition(":")[0]) == fault
 
 
+@long_run
 @pytest.mark.parametrize("device", [*PRESSURES, "position", "spool"])
 def test_a_spike_or_a_short_dropout_is_ridden_through(device):
     for bench in (faulty(device, "spike"), faulty(device, "nan", for_s=0.1)):
@@ -133,6 +138,7 @@ def test_a_boom_that_was_moved_in_standby_is_found_again():
     assert bench.tick(Order("start")).inputs[-1] == 0.3
 
 
+@long_run
 def test_a_snapshot_holds_all_state():
     def bench():
         return Bench(Asks(6), Lift(load_kg=80, start_m=0.19), hydraulics=SLOW_VALVES, noise=0.006)

@@ -12,12 +12,14 @@ from railloop.policies.policy import PolicyLate
 from railloop.runtime.core.loop import Order, State
 from railloop.runtime.core.shadow import Shadow
 from tests.runtime.supervisor.hydraulic_stand import SLOW_VALVES, Asks, Bench, wish
+from tests.runtime.supervisor.marks import long_run
 
 
 def rig(policy=None, kg=120, **options):
     return Bench(policy, Lift(load_kg=kg), scripted=False, **options)
 
 
+@long_run
 def test_a_lift_takes_13_decisions_from_tick_0():
     policy = Asks(5, 4, 3)
     bench = Bench(policy).run()
@@ -29,6 +31,7 @@ def test_a_lift_takes_13_decisions_from_tick_0():
     assert bench.overrides == set()
 
 
+@long_run
 def test_the_loss_of_mode_2_has_a_closed_form():
     bench = Bench(lift=Lift(load_kg=40, other_load_pressure_pa=100e5)).run()
     mean_pa = (140 * 9.81 * 14 * 1.2475 + 15e5 * 8.4e-4) / 75.6e-4
@@ -41,10 +44,12 @@ def test_a_decision_takes_the_best_permitted_mode():
     assert (bench.sequence, bench.overrides) == ([3], {"mode_too_weak"})
 
 
+@long_run
 def test_a_decision_looks_30_mm_ahead():
     assert Bench(Asks(6), Lift(load_kg=80)).run(4.1).modes[399:401] == [6, 5]
 
 
+@long_run
 def test_a_load_that_grows_between_decisions_gets_a_stronger_mode_and_keeps_it():
     bench = Bench(Asks(6), Lift(load_kg=40)).run(0.3)
     bench.plant.load_kg = 200
@@ -54,6 +59,7 @@ def test_a_load_that_grows_between_decisions_gets_a_stronger_mode_and_keeps_it()
     assert bench.run(3).sequence == [6, 5, 6]
 
 
+@long_run
 def test_a_switch_is_not_undone_for_three_decisions_unless_the_load_needs_it():
     bench = Bench(Asks(4, 5, 4)).run(4.1)
     assert (bench.modes[::80], bench.overrides) == ([4, 5, 5, 5, 5, 4], {"mode_chatter"})
@@ -61,6 +67,7 @@ def test_a_switch_is_not_undone_for_three_decisions_unless_the_load_needs_it():
     assert Bench(Asks(2, 5, [nan] * 5)).run(1.7).modes[::80] == [2, 5, 2]
 
 
+@long_run
 @pytest.mark.parametrize(("one", "other"), list(permutations(range(2, 7), 2)))
 def test_slow_valves_hold_the_load_through_every_switch(one, other):
     bench = Bench(Asks(one, other), Lift(load_kg=80), hydraulics=SLOW_VALVES).run(1)
@@ -88,6 +95,7 @@ SCORES = st.integers(2, 6) | st.lists(st.floats(), min_size=5, max_size=5)
 TIMES_S = st.sampled_from([0.0, 0.004, 0.02, 0.055, 0.12])
 
 
+@long_run
 @settings(max_examples=60)
 @given(
     answers=st.lists(SCORES, min_size=1, max_size=8),
@@ -105,6 +113,7 @@ def test_no_requests_drop_the_load_or_join_supply_to_tank(answers, kg, other_bar
     assert noise or metrics["rule_violations"] == 0
 
 
+@long_run
 @given(st.lists(st.tuples(st.sampled_from([-1.0, 0.0, 1.0]), st.integers(1, 20)), max_size=20))
 def test_a_joystick_that_interrupts_the_valves_never_joins_supply_to_tank(moves):
     bench = rig(Asks(*[6, 2, 5, 3] * 9), kg=40, hydraulics=SLOW_VALVES, extra=["joystick"]).run(0.01)
@@ -151,6 +160,7 @@ def test_the_joystick_must_be_centred_at_a_start():
     assert bench.plant.position_m == 0.1
 
 
+@long_run
 @pytest.mark.parametrize(("start_m", "way", "limit_m"), [(0.45, 1, 0.48), (0.05, -1, 0.02)])
 def test_it_rests_at_a_stroke_limit_and_can_leave_it(start_m, way, limit_m):
     bench = Bench(lift=Lift(load_kg=120, start_m=start_m), scripted=False, extra=["joystick"], noise=0.006)
@@ -161,6 +171,7 @@ def test_it_rests_at_a_stroke_limit_and_can_leave_it(start_m, way, limit_m):
         assert bench.run(seconds).plant.speed_m_per_s * bench.world.joystick > 0.02
 
 
+@long_run
 @pytest.mark.parametrize("joystick", [0.3, 1 / 3, 0.36, 0.385, 0.4])
 def test_noise_at_the_spools_overlap_causes_no_chatter(joystick):
     bench = rig(extra=["joystick"], noise=0.006).run(0.1)
@@ -168,6 +179,7 @@ def test_noise_at_the_spools_overlap_causes_no_chatter(joystick):
     assert bench.run(3).sequence in ([1], [1, 2])
 
 
+@long_run
 @pytest.mark.parametrize("kg", [92, 94, 96, 98])
 def test_noise_at_the_edge_of_rule_2_causes_no_chatter(kg):
     bench = rig(Asks(6), kg, extra=["joystick"], noise=0.006, seed=kg).run(0.3)
@@ -175,6 +187,7 @@ def test_noise_at_the_edge_of_rule_2_causes_no_chatter(kg):
     assert bench.run(10).sequence in ([1, 6, 5], [1, 5]) and bench.metrics["rule_violations"] == 0
 
 
+@long_run
 @pytest.mark.parametrize("way", [1, -1])
 def test_a_jog_is_slow(way):
     bench = rig(start=False)
@@ -231,6 +244,7 @@ def test_a_fast_fall_is_stopped_soon_and_its_depth_is_told():
     assert float(told_mm) == pytest.approx(bench.metrics["max_load_drop_mm"], abs=2)
 
 
+@long_run
 def test_the_most_noise_that_a_check_passes_is_no_fall():
     assert rig(noise=0.006).run(60).supervisor.fault is None
 

@@ -9,6 +9,7 @@ from railloop.models.hydraulic.devices import PRESSURES
 from railloop.runtime.core.loop import Order, State
 from railloop.runtime.loops.hydraulic.joystick_check import JoystickCheck
 from tests.runtime.supervisor.hydraulic_stand import Asks, Bench
+from tests.runtime.supervisor.marks import long_run
 
 FAST = Hydraulics(spool_gain_m2_per_s=0.15)  # 79 mm/s, so that the tests are short
 
@@ -26,6 +27,7 @@ def warnings(bench):
     return [f"{event['rule']}: {event['detail']}" for event in events if event["event"] == "sensor_warning"]
 
 
+@long_run
 @pytest.mark.parametrize("noise", [0.0, 0.002])
 @pytest.mark.parametrize("m_per_s", [0.01, -0.01])
 @pytest.mark.parametrize("target_m", [0.4, 0.1])
@@ -37,6 +39,7 @@ def test_a_drifting_position_is_a_warning_and_then_a_stop(target_m, m_per_s, noi
     assert [text.partition(":")[0] for text in warnings(bench)] == ["position_disagrees"]
 
 
+@long_run
 @pytest.mark.parametrize(("start_m", "way"), [(0.4, 1), (0.1, -1)])
 def test_near_an_end_stop_a_smaller_error_is_a_stop(start_m, way):
     faults = [
@@ -54,17 +57,20 @@ def test_the_same_error_is_only_a_warning_far_from_the_ends():
     assert bench.supervisor.fault is None and len(warnings(bench)) == 1
 
 
+@long_run
 @pytest.mark.parametrize("m_per_s", [8e-4, -8e-4])
 def test_a_slow_drift_at_rest_is_told_from_a_leak(m_per_s):
     bench = Bench(scripted=False, faults=fault("position", "drift", m_per_s)).run(21)
     assert bench.supervisor.fault.startswith("position_disagrees")
 
 
+@long_run
 def test_a_wrong_gain_is_a_stop():
     bench = lift(0.03, 0.48, hydraulics=FAST, faults=fault("position", "gain", 0.9, at_s=0)).run()
     assert bench.supervisor.fault.startswith("position_disagrees") and bench.plant.position_m < 0.25
 
 
+@long_run
 @pytest.mark.parametrize(
     "change", [{"spool_gain_m2_per_s": 0.1}, {"spool_gain_m2_per_s": 0.2}, {"lever_doubling_m": 0.7}]
 )
@@ -73,12 +79,14 @@ def test_a_wrong_belief_about_the_flow_or_the_lever_is_no_fault_of_the_sensor(ch
     assert bench.supervisor.fault is None and not warnings(bench)
 
 
+@long_run
 def test_a_load_that_changes_is_no_travel():
     bench = lift(0.03, 0.48, hydraulics=FAST, plant=FAST.replace(spool_gain_m2_per_s=0.18)).run(1.5)
     bench.plant.load_kg = 60
     assert bench.run().supervisor.fault is None and not warnings(bench)
 
 
+@long_run
 def test_the_errors_of_many_short_moves_do_not_add_up():
     plant = FAST.replace(spool_gain_m2_per_s=0.17, speed_lag_s=0.03)
     bench = lift(0.03, 0.2, hydraulics=FAST, plant=plant, scripted=False, extra=["joystick"], noise=0.006)
@@ -87,6 +95,7 @@ def test_the_errors_of_many_short_moves_do_not_add_up():
     assert bench.supervisor.fault is None and bench.plant.position_m > 0.475
 
 
+@long_run
 @pytest.mark.parametrize("other_pa", [20e5, 100e5])
 @pytest.mark.parametrize("mode", [2, 3, 4, 5, 6])
 @pytest.mark.parametrize("device", PRESSURES[:4])
@@ -101,6 +110,7 @@ def test_a_pressure_that_lies_is_named(device, mode, other_pa):
         assert bench.supervisor.fault.count(" or ") <= 2
 
 
+@long_run
 def test_the_pump_tells_which_of_two_joined_chambers_lies():
     job = Lift(load_kg=120, other_load_pressure_pa=20e5)
     for device in ("pressure_a", "pressure_c"):
@@ -138,6 +148,7 @@ def test_a_joystick_that_is_quiet_or_at_the_end_of_its_range_or_not_polled_is_no
         assert not any(map(JoystickCheck().is_frozen, values, (tick / 100 for tick in stamps)))
 
 
+@long_run
 @pytest.mark.parametrize(("device", "unknown"), [("position", [1, 2, 4]), ("pressure_a", [4])])
 def test_an_estimate_from_stale_samples_is_unknown(device, unknown):
     plant = Hydraulics(spool_gain_m2_per_s=0.07)
@@ -154,6 +165,7 @@ def test_the_position_is_unknown_as_soon_as_its_sample_is_stale():
     assert isnan(bench.run(0.01).logic.status()[1])
 
 
+@long_run
 @pytest.mark.parametrize("joystick", [0.45, 1])
 @pytest.mark.parametrize(("device", "size"), [("pressure_a", -11e5), ("pressure_c", -35e5)])
 def test_a_load_that_reads_too_light_for_a_weak_mode_is_not_dropped(device, size, joystick):

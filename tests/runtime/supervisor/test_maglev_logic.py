@@ -19,6 +19,7 @@ from railloop.runtime.loops.maglev.io import Measured
 from railloop.runtime.loops.maglev.logic import MaglevLogic
 from railloop.runtime.loops.maglev.references import RouteReference, SineReference
 from railloop.runtime.loops.maglev.settings import Limits, Safety
+from tests.runtime.supervisor.marks import long_run
 
 BRAKE, OFF = (0.0, DriveMode.QUICK_STOP), (0.0, DriveMode.OFF)
 # So gentle that a train which stands is on its reference for the first second.
@@ -161,6 +162,7 @@ def test_a_position_that_drifts_is_a_warning_and_then_a_stop(machine):
     assert loop.warned == ["sensor_mismatch"]
 
 
+@long_run
 @pytest.mark.parametrize(("tolerance", "stops"), [(0.0, True), (0.02, False)])
 def test_the_scales_may_differ_only_by_what_the_config_allows(tolerance, stops):
     loop = Loop(route={"stops": [{"at_m": 10, "dwell_s": 0}]}, scale_tolerance=tolerance)
@@ -168,6 +170,7 @@ def test_the_scales_may_differ_only_by_what_the_config_allows(tolerance, stops):
     assert (loop.fault or "").startswith("sensor_mismatch") == stops
 
 
+@long_run
 def test_a_speed_that_is_off_from_the_start_has_its_zero_learnt():
     loop = Loop(route={"stops": [{"at_m": 70, "dwell_s": 0}], "speed_limit_m_per_s": 1})
     loop.follow("start", misread=lambda speed: speed + 0.005)
@@ -384,6 +387,7 @@ def test_a_start_past_the_last_stop_never_lets_the_brake_off():
     assert "end of the route" in loop.fault
 
 
+@long_run
 def test_a_run_calls_at_each_stop_ahead_and_a_target_brings_it_back():
     stops = [{"at_m": at_m, "dwell_s": 0.5} for at_m in (1, 2, 3)]
     loop = Loop(route={"stops": stops, "jerk_m_per_s3": 10})
@@ -453,3 +457,58 @@ def test_a_snapshot_holds_all_state():
     for changes in ({"travel_m": 0.01}, {"travel_m": 0.07}, {}):
         assert repr(loop.tick(**changes).inputs) == repr(twin.tick(**changes).inputs)
         assert (loop.step.command, loop.fault) == (twin.step.command, twin.fault)
+
+
+def test_the_inputs_are_the_errors_carried_forward_and_the_reference():
+    loop = Loop(Benchmark(), barrier_m=9, max_age_s=0.5)
+    loop.tick("start", speed_m_per_s=1.0)
+    for _ in range(6):
+        time_s = loop.now_s + 0.08
+        loop.tick(
+            gap_s=0.1, travel_m=sin(time_s), speed_m_per_s=cos(time_s) + 0.01, speed_at_s=loop.now_s + 0.08
+        )
+    late = 0.01 - 0.02 * sin(0.59)
+    expected = [0, late, sin(0.59), cos(0.59), -sin(0.59)]
+    assert loop.step.inputs == pytest.approx(expected, abs=1e-9)
+    assert loop.logic.status()[:2] == pytest.approx([sin(0.59)] * 2)
+
+
+def test_a_stop_from_speed_is_not_believed_too_soon_and_gets_ample_time():
+    def stopped_after_s(speed):
+        loop = running()
+        loop.logic._progress.reference_m_per_s = speed
+        loop.logic.actuate([0.0], State.STOPPING)
+        return loop.logic._progress.rest_earliest_s - loop.now_s, loop.logic._progress.rest_due_s - loop.now_s
+
+    assert stopped_after_s(-4.8) == pytest.approx((1, 1.5 * 5.8 * 2 + 2))
+    loop = running()
+    loop.logic._progress.rest_earliest_s, loop.logic._progress.rest_due_s = 1, 9
+    assert loop.tick("stop", ticks=90).state == State.STOPPING and loop.tick(ticks=9).state == State.STOPPED
+
+
+def test_a_short_run_ends_at_its_stop_with_no_fault_and_can_be_repeated():
+    loop = Loop(route={"stops": [{"at_m": 0.11, "dwell_s": 0}], "jerk_m_per_s3": 10})
+    assert loop.follow("start")[-1] == 0.11 and (loop.step.state, loop.fault) == (State.STOPPED, None)
+    assert isnan(loop.logic.status()[1]) and all(map(isnan, loop.step.inputs[:2]))
+    loop.tick("reset", Order("target", 0.11))
+    assert loop.tick("start", ticks=3).state == State.RUNNING
+
+
+def test_a_reset_forgets_the_last_runs_findings_and_deadlines():
+    loop = running()
+    loop.policy.force_n = 4e5
+    loop.tick(ticks=60, force_n=-3e5)
+    assert loop.fault.startswith("frozen_sample") and "unknown" in loop.logic.refusal(Order("start"))
+    loop.tick(ticks=60), loop.tick(gap_s=20)
+    loop.policy.force_n, loop.warned = 0.0, []
+    assert loop.tick("reset", Order("zero", 0.0), "start", ticks=9).state == State.RUNNING
+    assert loop.tick("stop", ticks=3).state == State.STOPPING and not (loop.fault or loop.warned)
+
+
+def test_a_rollback_is_no_reason_to_hand_over():
+    for force_n, state in ((4e5, State.RUNNING), (0.0, State.DEGRADED)):
+        loop = running(route=GENTLE | {"gradients": [{"from_m": -200, "to_m": 9, "per_mille": 40}]})
+        loop.policy.force_n = force_n
+        loop.speed_up(-0.4, until=lambda loop=loop: loop.speed < -0.09)
+        assert loop.step.state == state
+    assert loop.controller.supervisor.fallback_rule == "tracking_limit"
