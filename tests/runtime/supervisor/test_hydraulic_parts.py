@@ -543,3 +543,49 @@ def test_the_io_names_its_columns_and_a_default_correction_changes_nothing():
     assert io.measured_columns == ("position_m", "position_at_s") and io.estimate(io.read()).values == [0.1]
     io = HydraulicIO({"spool": world.devices["spool"]}, extra_overlap_m=(1e-3, 2e-3))
     assert [io.write((spool_m, 0))[0] for spool_m in (3e-3, -3e-3)] == pytest.approx([4e-3, -5e-3])
+
+
+@pytest.mark.parametrize(("factor", "new"), [(0.65, True), (0.7, False), (1.45, False), (1.55, True)])
+def test_a_segment_ends_when_the_speed_changes_by_half(factor, new):
+    assert (Travel().go(0.02, 0.5).go(0.02 * factor, 0.1).check.start_s > 3.5) == new
+
+
+@pytest.mark.parametrize(("noise_n", "start_s"), [(0, 5.1), (200, 3.05)])
+def test_a_segment_ends_after_two_seconds_if_its_gain_is_known(noise_n, start_s):
+    assert Travel().go(0.03, 2.5, noise_n=noise_n).check.start_s == pytest.approx(start_s, abs=0.06)
+
+
+@pytest.mark.parametrize("way", [1, -1])
+def test_the_load_takes_a_wrong_flow_gain_out_of_the_error(way):
+    travel = Travel().go(0.03 * way, 1.55, gain=1.3, drift=0.004 * way).go(0, 0.05)
+    assert travel.check.earlier_error_m == pytest.approx(way * (0.006 - 0.00075), abs=3e-5)
+
+
+@pytest.mark.parametrize("way", [1, -1])
+def test_the_variance_adds_up_but_no_more_than_the_error(way):
+    def after(drift, seconds=0.4):  # too short for a fit
+        travel = Travel()
+        travel.check.earlier_variance_m2 = 1e-6
+        return travel.go(0.25 * way, seconds, drift=drift * way).go(0, 0.05).check
+
+    kept = np.exp(-0.0875 / 10)
+    assert after(0).earlier_variance_m2 == pytest.approx(1e-6 * kept**2)
+    deviation_m = 0.0875 * (0.15 + 0.03 * 0.05 / 4 / 0.25)
+    assert after(0.1).earlier_variance_m2 == pytest.approx(1e-6 * kept**2 + deviation_m**2)
+    allowance_m = 0.25 * 0.025 + deviation_m
+    assert after(0.1).earlier_error_m == pytest.approx(way * (0.035 - allowance_m))
+    assert after(0.01).allowance_m == pytest.approx(allowance_m - 0.0035), "the rest of it goes to the pause"
+
+
+def test_a_possible_error_beyond_the_limit_is_a_stop_once_half_of_it_is_certain():
+    travel = Travel()
+    travel.check.earlier_variance_m2 = 0.002**2
+    travel.go(0, 4, drift=0.004)
+    assert (travel.first(False)[0], travel.first(True)[0]) == pytest.approx((11.9, 13.4), abs=0.35)
+
+
+def test_a_valve_is_confirmed_only_by_samples_that_are_all_newer_than_its_command():
+    valves = Valves(SLOW_VALVES, 0.2)
+    valves.switch_to(2, 1)
+    valves.confirm(SLOW_VALVES.pattern(2), (0, *[2] * 6), 2)
+    assert not valves.switch_to(2, 9)

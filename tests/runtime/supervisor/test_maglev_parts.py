@@ -506,3 +506,105 @@ def test_a_speeds_zero_is_a_warning():
     for tick in range(44):
         checks.check_run(sample(11 + tick / 20, tick * 1e-9, 0.004), (50, 0, 0), 0, 0, 11)
     assert checks.warnings()[0].detail.startswith("speed reads +4.0 mm/s")
+
+
+def test_each_run_learns_its_zero_afresh():
+    zero = SpeedZero(LIMITS)
+    zero.value_m_per_s = 0.005
+    zero.begin(0)
+    assert zero.value_m_per_s == 0
+
+
+def test_a_drift_after_the_window_is_never_a_zero_and_a_zeros_bound_has_its_sign():
+    assert learnt_zero(lambda s: 0.004 * max(s - 2, 0), seconds=4)[0] == 0
+    found = learnt_zero(lambda s: 0.004 * s + max(s - 2.1, 0), position_m=2e-3)[0]
+    assert found == pytest.approx(-0.0055, rel=0.03)
+
+
+def test_a_repeated_sample_teaches_nothing_of_the_noise():
+    first, second = accelerating(2)
+    assert agreement([first, second, second]).change_m_per_s == pytest.approx(-0.005)
+
+
+def test_the_rollback_falls_with_the_square_of_the_motors_rate():
+    capability = Capability(Train(force_rate_n_per_s=1e6), Route(gradients=[slope(40)]))
+    assert capability.rollback_m(0) == pytest.approx(1.5 * (0.04 * G) ** 3 / 16)
+
+
+def test_gradients_count_from_the_trains_tail_to_its_destination_in_either_direction():
+    capability = Capability(TRAIN, Route(gradients=[slope(-30, 100, 200), slope(30, 600, 700)]))
+    level = Capability(TRAIN, Route()).acceleration_m_per_s2(0, 900, 1)
+    assert capability.acceleration_m_per_s2(400, 500, 1) == pytest.approx(level)
+    assert capability.acceleration_m_per_s2(500, 300, 1) == pytest.approx(level - 0.03 * G)
+    assert Capability(TRAIN, Route(gradients=[slope(30, -50, 50)])).gravity_m_per_s2(-60) == 0
+
+
+@pytest.mark.parametrize("way", [1, -1])
+def test_a_descent_counts_only_where_the_train_must_already_brake(way):
+    steep = slope(-60 * way, *sorted((1000 - 900 * way, 1000 - 300 * way)))
+    capability = Capability(TRAIN, Route(gradients=[steep]))
+    slow, fast = (capability.braking_m_per_s2(1000 - 900 * way, 1000, top, 1) for top in (19, 99))
+    assert slow == pytest.approx(1 + DRAG) and fast < 0.8
+    assert Capability(TRAIN, Route(gradients=[slope(-40 * way)])).braking_m_per_s2(
+        9, 9 + way / 2e3, 9, 1
+    ) == pytest.approx(1 + DRAG - 0.04 * G)
+
+
+def test_a_drive_that_reports_too_little_disagrees_too():
+    motor = Motor(TRAIN)
+    motor.update(0, -88e3, 0.6)
+    assert motor.disagrees
+
+
+def test_a_position_that_comes_seldom_counts_its_whole_time():
+    unseen = UnseenMotion(TRAIN)
+    unseen.begin(0)
+    for at_s in (0, 0, 0.5):
+        unseen.update(sample(at_s, 3), 0, 0, 0.002, 0.01)
+    assert unseen.possible_m == pytest.approx(0.002)
+
+
+def test_a_trains_checks_keep_their_state_and_name_a_speed_that_repeats():
+    checks, _ = train_checks()
+    for now_s in (11, 11.1, 11.2):
+        checks.check_run(sample(now_s), (50, 0, 0.5), 0, 1e5, now_s)
+    assert checks.mismatch().detail.startswith("speed repeats one value")
+    assert checks.snapshot()["weighing"]["error"] == pytest.approx(0.5 * 0.02 * 0.2)
+
+
+def test_an_overrun_that_a_jump_of_the_speed_shows_names_the_sensor():
+    checks, _ = train_checks(51)
+    for each in (sample(11), sample(11.01, 0.01, 2)):
+        trip = checks.check_run(each, (50, 0, 0), 0, 0, each.speed_at_s)
+    assert trip.rule == "jumping_sample"
+
+
+def test_a_rollback_goes_by_the_gradient_at_the_start():
+    assert not train_checks(gradients=[slope(40, 50, 200)])[0].is_rolling_back(-0.1, 3e5, 11)
+    assert train_checks(gradients=[slope(40, 49.999, 50)])[0].is_rolling_back(-0.1, 3e5, 11)
+
+
+def test_each_hop_begins_at_the_last_stop_and_is_planned_again_only_once():
+    it = reference()
+    assert it.refusal(Order("speed", 50), False) is None
+    assert reference(stops=[{"at_m": 1}]).refusal(Order("speed", 2), False) is None
+    it.begin(3, 0)
+    it.offer_load(1, it.hop[2][0] - 0.1)
+    assert (it.hop[0][1], it.hop[-1][1]) == (3, 100)
+    assert it.reference(it.leaves_s) == (100, 0, 0) and it.wants_load
+    it.offer_load(1, 999)
+    assert not it.wants_load
+
+
+def test_a_stale_or_infinite_sample_says_nothing():
+    assert isnan(usable(sample(1, 2, inf), 0)[1])
+    assert SampleValidator(LIMITS).fault(sample(1)._replace(drive_at_s=0), 1, True).rule == "stale_sample"
+    standstill = Standstill(LIMITS)
+    standstill.update(sample(1, 0, 9), 2)
+    assert not standstill.rolling
+
+
+def test_a_disagreement_is_told_by_its_size():
+    validator = SampleValidator(LIMITS)
+    validator.fault(sample(1), 1, True)
+    assert validator.fault(sample(1.01, -0.06, 1e-3), 1.01, True).detail.endswith("by 60 mm")
