@@ -512,3 +512,71 @@ def test_a_rollback_is_no_reason_to_hand_over():
         loop.speed_up(-0.4, until=lambda loop=loop: loop.speed < -0.09)
         assert loop.step.state == state
     assert loop.controller.supervisor.fallback_rule == "tracking_limit"
+
+
+def test_orders_wait_for_the_end_of_a_stop_and_only_zero_needs_a_position():
+    loop = Loop()
+    assert loop.refusal("reset") is None and loop.refusal("target", 1) is None
+    assert "must be from" in loop.refusal("zero", -1)
+    loop.tick(speed_m_per_s=nan)
+    assert "must stand" in loop.refusal("zero")
+    loop = running()
+    loop.tick("stop")
+    assert "under way" in loop.refusal("target", 1)
+
+
+def test_the_position_is_carried_forward_and_is_unknown_after_a_jump_even_in_a_stop():
+    loop = running()
+    loop.tick("stop", speed_m_per_s=0.1, travel_at_s=0.02)
+    assert loop.logic.status()[0] == pytest.approx(0.002)
+    loop.tick(travel_m=0.06)
+    assert loop.fault.startswith("jumping_sample") and isnan(loop.logic.status()[0])
+
+
+@pytest.mark.parametrize("earlier", [{"drive_faulted": True}, {"speed_m_per_s": 0.1}])
+def test_a_bad_sample_is_named_before_other_causes(earlier):
+    loop = running()
+    if "speed_m_per_s" in earlier:
+        loop.tick(**earlier)  # its stop is due in the next tick, and leaves the position known
+    loop.tick(**earlier, force_n=nan)
+    assert loop.fault.startswith("not_finite") and loop.logic.status()[0] == 0
+
+
+def test_a_stop_is_timed_from_the_references_speed_and_ignores_the_barrier():
+    loop = running(route={"stops": [{"at_m": 100}], "jerk_m_per_s3": 10})
+    reference = loop.logic._trajectory.reference
+    while reference(loop.now_s)[1] < 0.5:
+        loop.travel_m, loop.speed, _ = reference(loop.now_s + 0.01)
+        loop.tick(speed_m_per_s=loop.speed)
+    loop.tick("stop", speed_m_per_s=loop.speed, travel_m=loop.travel_m + 0.005)
+    progress = loop.logic.snapshot()["progress"]
+    assert progress["rest_earliest_s"] - loop.now_s == pytest.approx(0.51 / 4.8, rel=0.03)
+    loop.travel_m += 0.005
+    loop.speed_up(-1, until=lambda: loop.speed < 0.1)
+    assert (loop.fault, list(loop.step.applied)) == (None, [0])
+
+
+def test_each_start_has_its_own_two_seconds_and_each_stop_its_own_time():
+    loop = Loop()
+    loop.tick(), loop.tick("start", "stop", ticks=55), loop.tick("reset", gap_s=9)
+    loop.tick("start", drive_enabled=False), loop.tick("stop", ticks=55), loop.tick("reset", gap_s=9)
+    assert loop.tick("start", drive_enabled=False, ticks=3).state == State.STANDBY
+    assert loop.tick().state == State.RUNNING and loop.tick("stop", ticks=9).state == State.STOPPING
+
+
+def test_the_hand_over_says_where_the_error_is_heading():
+    loop = running()
+    loop.speed_up(-0.2, until=lambda: loop.step.state != State.RUNNING)
+    assert loop.step.events[0]["detail"] in [f"the error is heading for {mm} mm" for mm in (50, 51, 52)]
+
+
+def test_the_speed_counts_while_the_train_brakes_but_not_once_it_is_held():
+    def mismatch_m(loop, *orders):
+        before_m = loop.logic.snapshot()["checks"]["agreement"]["mismatch_m"]
+        loop.tick(*orders, speed_m_per_s=0.01, ticks=10), loop.tick(travel_m=nan)
+        return before_m - loop.logic.snapshot()["checks"]["agreement"]["mismatch_m"]
+
+    loop = running()
+    assert mismatch_m(loop, "stop") == pytest.approx(0.001, rel=0.06)
+    assert loop.tick(ticks=50).state == State.STOPPED and mismatch_m(loop) == 0 == mismatch_m(Loop())
+    assert mismatch_m(loop, "reset", Order("speed", 1)) == 0, "only `zero` forgets the mismatch"
