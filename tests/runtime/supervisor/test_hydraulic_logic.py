@@ -109,7 +109,8 @@ def test_a_stale_position_is_neither_used_nor_extrapolated():
 def test_short_faults_are_forgotten_in_good_time_and_feed_no_check():
     loop = started()
     for _ in range(2):
-        assert loop.tick(position=0.1, valve_a_port_a=1, ticks=8).overrides == ["sensor_implausible"]
+        for tick in range(8):
+            assert loop.tick(position=tick / 100, valve_a_port_a=1).overrides == ["sensor_implausible"]
         assert loop.tick(ticks=65).state == State.RUNNING
 
 
@@ -125,7 +126,7 @@ def test_the_load_is_not_weighed_while_valves_switch():
     loop.tick(joystick=1), loop.tick(joystick=1, pressure_a=99e5)
     assert loop.status("load_n") == pytest.approx(LOAD_N)
     assert loop.logic.snapshot()["travel_fit"]["count"] == 2
-    loop.tick("episode")
+    loop.tick(), loop.tick("episode")
     assert loop.status("load_n") == pytest.approx(LOAD_N)
 
 
@@ -141,8 +142,8 @@ def test_only_a_scripted_start_has_a_new_load_and_position(script_m, position_m)
 
 
 def test_each_episode_has_its_own_target():
-    loop = Loop(script_m=(0.3, 0.4))
-    loop.tick("start"), loop.tick("episode", "start")
+    loop = Loop(script_m=(0.3, 0.1, 0.4))
+    loop.tick("start"), loop.tick("episode", "start"), loop.tick("episode", "start")
     assert loop.status("target_m") == 0.4
 
 

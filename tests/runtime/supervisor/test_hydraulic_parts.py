@@ -574,6 +574,7 @@ def test_the_variance_adds_up_but_no_more_than_the_error(way):
     assert after(0.1).earlier_variance_m2 == pytest.approx(1e-6 * kept**2 + deviation_m**2)
     allowance_m = 0.25 * 0.025 + deviation_m
     assert after(0.1).earlier_error_m == pytest.approx(way * (0.035 - allowance_m))
+    assert after(-0.1).earlier_error_m == pytest.approx(-way * (0.035 - allowance_m))
     assert after(0.01).allowance_m == pytest.approx(allowance_m - 0.0035), "the rest of it goes to the pause"
 
 
@@ -589,3 +590,28 @@ def test_a_valve_is_confirmed_only_by_samples_that_are_all_newer_than_its_comman
     valves.switch_to(2, 1)
     valves.confirm(SLOW_VALVES.pattern(2), (0, *[2] * 6), 2)
     assert not valves.switch_to(2, 9)
+
+
+def test_a_pressure_error_that_grows_past_its_warning_is_a_stop_that_names_one_sensor():
+    checks, motion = PlausibilityChecks(USUAL, LIMITS, 0.1), Motion(USUAL, 0.1)
+    for tick, a_bar in enumerate([68] * 5 + [38] * 4):
+        bars = {"pressure_a": a_bar, "pressure_b": 75, "pressure_c": 15, "supply_pressure": 90}
+        values = changed(LIFTING, other_load_pressure=68e5, **{name: bar * 1e5 for name, bar in bars.items()})
+        trip = checks.check(motion, [value + tick * 1e-6 for value in values], 5, 0.03)
+    assert trip.is_fault and trip.detail.startswith("pressure_a (38 bar) is")
+
+
+def test_a_change_of_load_counts_only_beyond_its_scatter_and_at_the_cylinders_own_lever():
+    travel, hydraulics = Travel(), Hydraulics(lever_doubling_m=2)
+    check = TravelCheck(hydraulics, LIMITS, travel.motion, travel.load, LineFit())
+    travel.load.mean_n, travel.load.variance_n2 = 1.1 * 3e4, 2400.0**2
+    for now_s, travel.motion.position_m in ((1, 0.2), (2, 0.23)):
+        trip = check.check(2, 0, 3.3e4, now_s, now_s)
+    assert trip.is_fault
+
+
+def test_a_change_of_load_hides_neither_an_earlier_error_nor_a_later_one():
+    travel = Travel().go(0, 1, drift=0.01).go(0.03, 0.5)
+    travel.found = []
+    assert travel.go(0.03, 0.2, load_n=2e4).found and not travel.first(True)
+    assert travel.go(0, 1, drift=0.01, load_n=2e4).first(True)

@@ -542,7 +542,7 @@ def test_a_bad_sample_is_named_before_other_causes(earlier):
     assert loop.fault.startswith("not_finite") and loop.logic.status()[0] == 0
 
 
-def test_a_stop_is_timed_from_the_references_speed_and_ignores_the_barrier():
+def test_a_stop_is_timed_from_the_references_speed():
     loop = running(route={"stops": [{"at_m": 100}], "jerk_m_per_s3": 10})
     reference = loop.logic._trajectory.reference
     while reference(loop.now_s)[1] < 0.5:
@@ -580,3 +580,12 @@ def test_the_speed_counts_while_the_train_brakes_but_not_once_it_is_held():
     assert mismatch_m(loop, "stop") == pytest.approx(0.001, rel=0.06)
     assert loop.tick(ticks=50).state == State.STOPPED and mismatch_m(loop) == 0 == mismatch_m(Loop())
     assert mismatch_m(loop, "reset", Order("speed", 1)) == 0, "only `zero` forgets the mismatch"
+
+
+def test_a_fault_in_the_last_tick_of_a_route_or_of_a_stop_is_still_named():
+    loop = running()
+    loop.logic._trajectory.finished = True
+    assert loop.tick(drive_faulted=True).command == BRAKE and loop.fault.startswith("drive_fault")
+    loop = running()
+    loop.tick("stop"), loop.tick(gap_s=9, force_n=nan)
+    assert loop.fault.startswith("not_finite")
