@@ -25,16 +25,22 @@ _MASS_FACTOR = 2.0
 
 
 class Signal(Settings):
+    """One input or output of a network, with its scale."""
+
     name: str = Field(description="the loop's name for it, which ends in its SI unit")
     scale: Annotated[float, Field(ge=1e-30, le=1e30)] = Field(description="the SI value of the network's 1")
 
 
 class Reference(Settings):
+    """One step's inputs and outputs, which every engine must reproduce."""
+
     inputs: list[float] = Field(description="SI")
     outputs: list[float] = Field(description="SI, as onnxruntime gave them when the file was written")
 
 
 class VehicleOutline(Settings):
+    """The main dimensions of the vehicle that a policy was made for."""
+
     size: Literal["scale", "full"] = Field(description="1:5 or full size")
     wheel_radius_m: float = Field(gt=0, description="r0")
     half_gauge_m: float = Field(gt=0, description="ls")
@@ -60,6 +66,8 @@ class VehicleOutline(Settings):
 
 
 class Contract(Settings):
+    """What a policy file's metadata says: its loop, signals, machine and origin."""
+
     format: int = Field(ge=1, le=FORMAT, description="the version of this layout")
     loop: str = Field(description="the loop that the policy is for")
     rate_hz: float = Field(gt=0, description="of its decisions")

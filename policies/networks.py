@@ -54,6 +54,8 @@ def _likely_loop(model: onnx.ModelProto) -> str:
 
 @dataclass(frozen=True)
 class PolicyFile:
+    """An ONNX file that has been read, with its contract."""
+
     path: Path
     content: bytes
     model: onnx.ModelProto
@@ -73,6 +75,8 @@ class PolicyFile:
 
 
 class NetworkPolicy(Policy):
+    """A policy file running on an engine."""
+
     def __init__(self, name: str, file: PolicyFile, engine: str, signals: Signals) -> None:
         self.contract = contract = file.contract
         self.name, self.signals, self.source = name, replace(signals, rate_hz=contract.rate_hz), file.content

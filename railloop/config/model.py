@@ -170,11 +170,6 @@ class Config(Settings):
         """Return the device through whose driver this one is read."""
         return name
 
-    def sample_age_s(self, name: str) -> float | None:
-        """Return the usual age of a device's sample at a deadline, if its driver knows it."""
-        driver = self.devices.get(self.owner(name))
-        return driver.sample_age_s(Wiring(self.tick_s, self.connections, self.devices)) if driver else None
-
     def fault_kinds(self, device: str) -> tuple[str, ...]:
         """Return what can be scripted for one of its simulated devices."""
         raise NotImplementedError

@@ -3,6 +3,7 @@
 import pytest
 
 from railloop.config_file import load_config
+from railloop.drivers.driver import Wiring
 from railloop.hal.errors import InputError
 
 UART = {"buses.can.options": {"tty_baudrate": 921_600}}
@@ -26,11 +27,13 @@ RTU = {"couplers.io.host": None, "couplers.io.serial_port": "runtime:io", "coupl
     ],
 )
 def test_the_expected_sample_age(preset, changes, device, age_ms):
-    assert load_config(preset, changes).sample_age_s(device) == pytest.approx(age_ms / 1e3)
+    config = load_config(preset, changes)
+    wiring = Wiring(config.tick_s, config.connections, config.devices)
+    assert config.devices[config.owner(device)].sample_age_s(wiring) == pytest.approx(age_ms / 1e3)
 
 
 def test_a_simulated_device_has_no_expected_age():
-    assert load_config("steering-scale").sample_age_s("front_left") is None
+    assert not load_config("steering-scale").vehicle.encoder_age_s
 
 
 @pytest.mark.parametrize(

@@ -33,7 +33,6 @@ MAY_NAME_A_LOOP = (
     "tools/commands/operating.py",
     "tools/commands/training.py",
     "tools/identify.py",
-    "training/dqn.py",  # it uses the network and the replay buffer of steering's learner
 )
 SPEC = """
 from dataclasses import replace

@@ -6,6 +6,8 @@ from railloop.tools.bench import programs as p
 
 
 class Case(NamedTuple):
+    """One program that the benchmark times from start to exit."""
+
     name: str
     arguments: str
     size: int = 0  # of the small input; 0 where there is none to grow

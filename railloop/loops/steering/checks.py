@@ -26,6 +26,8 @@ _MAX_LIMITED_S = 0.2
 
 
 class SteeringChecks(PreflightChecks[SteeringConfig]):
+    """What `railloop check` tests of the profilers and of a steering policy."""
+
     max_age_s = MAX_AGE_S
 
     def calibration(self) -> Calibration | None:

@@ -36,6 +36,8 @@ _ROLES = {
 
 
 class SteeringExpectations(Expectations):
+    """Upper limits on a steering run's metrics."""
+
     max_y_mm: float | None = Field(None, ge=0, description="limit on the front wheelset's offset")
     straight_max_y_mm: float | None = Field(None, ge=0, description="limit on that offset on the straight")
     curve_max_y_mm: float | None = Field(None, ge=0, description="limit on that offset in a curve")
@@ -54,6 +56,8 @@ class SteeringExpectations(Expectations):
 
 
 class WearSettings(Settings):
+    """The wear monitor's settings."""
+
     enabled: bool = Field(True, description="count each wheel's distance and friction work")
     vehicle: str | None = Field(
         None, pattern=r"^\w[\w -]{0,59}$", description="names its record; by default its drives tell it apart"
@@ -67,16 +71,22 @@ class WearSettings(Settings):
 
 
 class AdhesionSettings(Settings):
+    """The adhesion monitor's settings."""
+
     enabled: bool = Field(True, description="judge each period of the probe, if that runs")
     model: str | None = Field(None, min_length=1, description="a file from `railloop train adhesion`")
 
 
 class Monitors(Settings):
+    """The settings of each monitor."""
+
     adhesion: AdhesionSettings = Field(default_factory=AdhesionSettings, description="see docs/adhesion.md")
     wear: WearSettings = Field(default_factory=WearSettings, description="see docs/wear.md")
 
 
 class SteeringConfig(CanConfig):
+    """The config of a steering run."""
+
     file_keys = ("calibration", "monitors.adhesion.model")
     vehicle_keys = ("vehicle", "plant")
 

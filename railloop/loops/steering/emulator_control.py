@@ -13,6 +13,8 @@ _FEED_TIMEOUT_S = 0.05
 
 
 class SteeringEmulatorControl(VehicleEmulatorControl):
+    """The commands that the emulated vehicle takes on its control port."""
+
     world: SteeringWorld
 
     def __init__(self, world: SteeringWorld, served: Collection[str]) -> None:

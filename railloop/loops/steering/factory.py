@@ -36,6 +36,8 @@ _PAPER_PASSIVE = {"straight_max_y_mm": 6.9, "curve_max_y_mm": 9.8}
 
 
 class SteeringFactory(LoopFactory[SteeringConfig]):
+    """Builds the steering loop's parts from its config."""
+
     machine = "vehicle"
     fallback = "lqg"
     metrics = {

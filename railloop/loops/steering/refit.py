@@ -16,6 +16,8 @@ from railloop.runtime.core.log_reader import Log, unpack_scans
 
 
 class Refit:
+    """Fits the rail again in a log's kept scans."""
+
     def __init__(
         self,
         log: Log,

@@ -19,6 +19,8 @@ _PROFILER_TOLERANCE_RAD = 4e-3  # of false yaw: well above lateral creep, runout
 
 
 class Safety(Settings):
+    """The steering limits that a config can set."""
+
     max_speed_m_per_s: float | None = Field(
         None,
         gt=0,

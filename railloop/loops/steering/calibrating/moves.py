@@ -14,6 +14,8 @@ _INSTRUCTIONS = {
 
 
 class Move(NamedTuple):
+    """One move that the operator makes to the vehicle by hand."""
+
     name: Literal["centre", "shift", "turn", "push"]
     amount_m: float = 0.0
 

@@ -36,12 +36,16 @@ _MAX_CENTRING_ERROR_M = 2.5e-3
 
 
 class Amounts(NamedTuple):
+    """The sizes of a calibration's moves and of its torque pulse."""
+
     shift_m: float = 0.005
     push_m: float = 0.5
     pulse_share: float = 0.2  # of the torque limit
 
 
 class Reading(NamedTuple):
+    """What the profilers and encoders read between two moves."""
+
     offsets_m: Floats
     angles_rad: Floats
 

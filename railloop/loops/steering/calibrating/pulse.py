@@ -25,11 +25,15 @@ _SCANS_KEPT_S = 0.05
 
 
 class Response(NamedTuple):
+    """What one torque pulse did."""
+
     travels_m: Floats  # of each wheel, forward
     last_scans: dict[str, list[Any]]
 
 
 class Pulser:
+    """Gives the drives short torque pulses."""
+
     def __init__(self, session: Session, metres_per_rad: Floats) -> None:
         self._session, self._metres_per_rad = session, metres_per_rad
         self._start_rad = session.angles_rad()
