@@ -131,7 +131,7 @@ class BusLink:
     def _handle_syncs(self) -> None:
         new_syncs, self._syncs_handled = self.syncs - self._syncs_handled, self.syncs
         for node in self.nodes:
-            node.after_sync(new_syncs)
+            node.after_sync(new_syncs, self.sync_s)
 
     def _is_idle(self) -> bool:
         return not any(node.job for node in self.nodes)

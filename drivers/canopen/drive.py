@@ -19,6 +19,7 @@ _FEEDBACK, _FEEDBACK_ENTRIES = Struct("<Hhi"), (0x60410010, 0x60770010, 0x606400
 _INPUT_ENTRIES = (0x60FD0020,)
 _REST_RAD, _REST_S = 0.005, 0.05  # a wheel that turns less than this in this time is at rest
 _BRAKING_S = 2.0  # closing waits this long for rest, then leaves the drive braking
+_new_sample = tuple.__new__  # a named tuple's own constructor takes twice as long
 _UNPOWERED = (DriveState.NOT_READY, DriveState.DISABLED, DriveState.READY, DriveState.FAULT)
 
 
@@ -36,6 +37,8 @@ class Cia402Drive(Node):
         self._feedback = self._add_stream(_FEEDBACK_ENTRIES, self._on_feedback, self._position)
         has_stop = settings.emergency_stop_input is not None
         self._inputs = self._add_stream(_INPUT_ENTRIES, self._publish) if has_stop else None
+        self._stop_bit = settings.emergency_stop_input or 0
+        self._pressed_level = int(settings.emergency_stop_level == "high")
         self._limit = self._steps = self._statusword = 0
         self._torque_nm, self._moved_to_rad, self._moved_s = 0.0, inf, inf
         self._has_consumer = False
@@ -68,11 +71,11 @@ class Cia402Drive(Node):
         self._steps = limit if steps > limit else -limit if steps < -limit else round(steps)
         return self._steps * self._step_nm
 
-    def after_sync(self, syncs: int) -> None:
-        super().after_sync(syncs)
+    def after_sync(self, syncs: int, sync_s: float) -> None:
+        Node.after_sync(self, syncs, sync_s)  # `super()` costs as much as the call
         if not (sequencer := self._sequencer).follows:
             fault = sequencer.fault
-            sequencer.check_progress(self._bus.sync_s)
+            sequencer.check_progress(sync_s)
             if fault != sequencer.fault:
                 self._publish()
 
@@ -135,18 +138,19 @@ class Cia402Drive(Node):
         self._publish()
 
     def _on_feedback(self) -> None:
-        if not self._feedback.data:
+        data, at_s, sequencer = self._feedback.data, self._feedback.at_s, self._sequencer
+        if not data:
             self._sample = self.encoder.sample = None
             return
-        statusword, steps, _ = _FEEDBACK.unpack(self._feedback.data)
-        angle_rad, at_s = self._position.total(self._feedback.data) * self._count_rad, self._feedback.at_s
-        self.encoder.sample, self._torque_nm = EncoderSample(angle_rad, at_s), steps * self._step_nm
+        statusword, steps, _ = _FEEDBACK.unpack(data)
+        angle_rad, self._torque_nm = self._position.total(data) * self._count_rad, steps * self._step_nm
+        self.encoder.sample = _new_sample(EncoderSample, (angle_rad, at_s))
         if abs(angle_rad - self._moved_to_rad) > _REST_RAD + self._count_rad:
             self._moved_to_rad, self._moved_s = angle_rad, at_s
-        self._sequencer.at_rest = at_s - self._moved_s >= _REST_S
-        if statusword != self._statusword or not self._sequencer.follows:
+        sequencer.at_rest = at_s - self._moved_s >= _REST_S
+        if statusword != self._statusword or not sequencer.follows:
             self._statusword = statusword
-            self._sequencer.report(can.decode_state(statusword), at_s)
+            sequencer.report(can.decode_state(statusword), at_s)
         self._publish()
 
     def _publish(self) -> None:
@@ -155,13 +159,14 @@ class Cia402Drive(Node):
         faulted = sequencer.fault is not None
         if (at_s := self.sampled_s) > -inf:
             pressed = inputs is not None and self._is_pressed(inputs.data)
-            self._sample = DriveSample(self._torque_nm, sequencer.follows, faulted, pressed, at_s)
+            self._sample = _new_sample(
+                DriveSample, (self._torque_nm, sequencer.follows, faulted, pressed, at_s)
+            )
         elif sample:
             self._sample = sample._replace(enabled=sequencer.follows, faulted=faulted)
 
     def _is_pressed(self, inputs: bytes) -> bool:
-        high = int.from_bytes(inputs, "little") >> (self._settings.emergency_stop_input or 0) & 1
-        return high == (self._settings.emergency_stop_level == "high")
+        return int.from_bytes(inputs, "little") >> self._stop_bit & 1 == self._pressed_level
 
 
 class DriveEncoder:

@@ -90,10 +90,10 @@ class Node:
                     self._bus.send(can.SDO_REQUEST + self._id, can.sdo_read(_PROBED, self._bus.syncs & 0xFF))
                     break
 
-    def after_sync(self, syncs: int) -> None:
+    def after_sync(self, syncs: int, sync_s: float) -> None:
         if self._started_s < inf:
             for stream in self._streams:
-                stream.after_sync(syncs, self._bus.sync_s)
+                stream.after_sync(syncs, sync_s)
                 if stream.silent_cycles and stream.silent_cycles * self._host.tick_s > _SILENT_S:
                     self._mark_lost("it stopped answering. Check its power and cable.")
 
@@ -115,7 +115,8 @@ class Node:
         self, entries: Sequence[int], changed: Callable[[], None], position: PositionUnwrapper | None = None
     ) -> TpdoStream:
         def on_change() -> None:  # a node has one stream or two
-            self.sampled_s = min(self._streams[0].at_s, self._streams[-1].at_s)
+            first_s, last_s = self._streams[0].at_s, self._streams[-1].at_s
+            self.sampled_s = first_s if first_s < last_s else last_s
             changed()
 
         counts = Counter[str]() if self._streams else self._counts  # only the first TPDO is counted

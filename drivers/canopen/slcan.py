@@ -4,12 +4,13 @@ import re
 from binascii import Error, a2b_hex, b2a_hex
 from collections import Counter
 from collections.abc import Iterable
+from itertools import filterfalse
 
 from railloop.drivers.canopen.protocol import Frame
 
 BITRATES = {1000 * kbit: b"S%d" % n for n, kbit in enumerate((10, 20, 50, 100, 125, 250, 500, 750, 1000))}
 _FRAME = re.compile(rb"t([0-7][0-9A-Fa-f]{2})([0-8])((?:[0-9A-Fa-f]{2})*)")
-_ACKNOWLEDGEMENTS = (b"", b"z", b"Z")
+_ACKNOWLEDGEMENTS = frozenset((b"", b"z", b"Z"))
 _OTHER = re.compile(rb"[TxRrdDbB][0-9A-Fa-f]+")  # kinds of frame that CANopen does not use
 _LONGEST_LINE = 140
 
@@ -47,9 +48,8 @@ class LineReader:
 
     def frames(self, data: bytes) -> list[Frame]:
         frames: list[Frame] = []
-        for line in self.lines(data):
-            if line in _ACKNOWLEDGEMENTS:  # an adapter may send one for each frame
-                continue
+        # An adapter may acknowledge each frame that it is sent.
+        for line in filterfalse(_ACKNOWLEDGEMENTS.__contains__, self.lines(data)):
             try:
                 frames.append((self._ids[line[:5], len(line)], a2b_hex(line[5:])))
             except (KeyError, Error):

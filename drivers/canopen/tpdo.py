@@ -3,10 +3,12 @@
 from collections import Counter
 from collections.abc import Callable
 from math import inf, nan
+from struct import Struct
 
 _MAX_PROBES = 3  # in one cycle
 _MAX_PREDICTION_S = 0.03  # for this long, a position is taken to go on at its last speed
 _MIN_STEP_COUNTS = 4  # a smaller step in a cycle tells too little
+_unpack_position = Struct("<I").unpack_from
 
 
 class PositionUnwrapper:
@@ -18,26 +20,28 @@ class PositionUnwrapper:
 
     def restart(self, range_counts: int) -> None:
         """Call when the device may have a new origin. The total continues from its present value."""
-        self._range, self._last = range_counts, b""
+        self._range, self._half_range = range_counts, range_counts // 2
+        self._last: int | None = None
 
     def total(self, data: bytes) -> int:
         """Return the counts since the first position."""
-        self._step = self._distance(self._last, data) if self._last else 0
-        self._total, self._last = self._total + self._step, data
+        (position,) = _unpack_position(data, -4)
+        self._step = 0 if self._last is None else self._distance(self._last, position)
+        self._total, self._last = self._total + self._step, position
         return self._total
 
     def is_behind(self, data: bytes, other: bytes) -> bool:
-        return self._distance(other, data) * self._step < 0
+        return self._distance(*_unpack_position(other, -4), *_unpack_position(data, -4)) * self._step < 0
 
     def steps_to(self, data: bytes) -> float:
         """Return the distance from the last position, in units of the last step. NaN if that was small."""
-        return self._distance(self._last, data) / self._step if abs(self._step) >= _MIN_STEP_COUNTS else nan
+        if self._last is None or abs(self._step) < _MIN_STEP_COUNTS:
+            return nan
+        return self._distance(self._last, *_unpack_position(data, -4)) / self._step
 
-    def _distance(self, start: bytes, end: bytes) -> int:
+    def _distance(self, start: int, end: int) -> int:
         """Return the shortest signed distance from `start` to `end`, in counts."""
-        half = self._range // 2
-        distance = int.from_bytes(end[-4:], "little") - int.from_bytes(start[-4:], "little")
-        return (distance + half) % self._range - half
+        return (end - start + self._half_range) % self._range - self._half_range
 
 
 class TpdoStream:
@@ -78,6 +82,9 @@ class TpdoStream:
             self._counts["wrong length"] += 1
         elif self._sync_s < self._doubt_until_s and self._looks_older(data):
             self._counts["overtaken"] += 1  # it was given up for lost
+        elif self._expected == 1 and not self._received and not self._no_backlog:  # as on a healthy bus
+            self._held, self._received = data, 1
+            self._set_sample(data, self._sync_s, 1)
         elif self._expected:
             overtaken = self._received and self._position and self._position.is_behind(data, self._held)
             self._held, self._received = self._held if overtaken else data, self._received + 1
@@ -99,13 +106,16 @@ class TpdoStream:
     def _update_sample(self) -> None:
         if self._no_backlog and self._received == 1 and self._looks_older(self._held):
             self._no_backlog = False  # the probe has overtaken this SYNC's answer
-        certain = self._received == (1 if self._no_backlog else self._expected)
-        # With one frame too many, either may be the late one, so go back to the previous sample.
-        newest = (self._held, self._sync_s) if certain else self._before
-        if newest != (self.data, self.at_s):
-            self._step_s = newest[1] - self.at_s
-            self.data, self.at_s = newest
-            self._counts["samples"] += 1 if certain else -1
+        if self._received == (1 if self._no_backlog else self._expected):
+            self._set_sample(self._held, self._sync_s, 1)
+        else:  # with one frame too many, either may be the late one, so go back to the previous sample
+            self._set_sample(*self._before, -1)
+
+    def _set_sample(self, data: bytes, at_s: float, counted: int) -> None:
+        if at_s != self.at_s or data != self.data:
+            self._step_s = at_s - self.at_s
+            self.data, self.at_s = data, at_s
+            self._counts["samples"] += counted
             self._changed()
 
     def _looks_older(self, data: bytes) -> bool:

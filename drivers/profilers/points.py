@@ -32,6 +32,20 @@ def _insertion_sort(x: Points, z: Points, gap: int, moves: int) -> bool:
 
 
 @kernel
+def _fill_gaps(x: Points, z: Points) -> None:
+    """Space the missing points evenly between their neighbours. The first and the last are not missing."""
+    missing = 0
+    for index in range(len(z)):  # this loop vectorises, and the next cannot
+        missing += np.isnan(z[index])
+    seen = 0
+    for index in range(1, len(z) if missing else 0):
+        if not np.isnan(z[index]):
+            for gap in range(seen + 1, index):
+                x[gap] = x[seen] + (x[index] - x[seen]) * (gap - seen) / (index - seen)
+            seen = index
+
+
+@kernel
 def _arrange(x: Points, z: Points) -> None:
     """Give each missing point an x between its neighbours', and put all in order of rising x."""
     count = len(x)
@@ -52,12 +66,7 @@ def _arrange(x: Points, z: Points) -> None:
         x[index] = x[first] - (first - index) * pitch
     for index in range(last + 1, count):
         x[index] = x[last] + (index - last) * pitch
-    seen = first
-    for index in range(first + 1, last + 1):
-        if not np.isnan(z[index]):
-            for missing in range(seen + 1, index):
-                x[missing] = x[seen] + (x[index] - x[seen]) * (missing - seen) / (index - seen)
-            seen = index
+    _fill_gaps(x[first : last + 1], z[first : last + 1])
     falls = 0
     for index in range(count - 1):
         falls += x[index] > x[index + 1]
@@ -115,4 +124,4 @@ class Decoder:
         if layout[1] != len(self._x):
             self._x, self._z = np.empty((2, layout[1]), np.float32)
         self._decode(data, self._x, self._z, self._up, *layout)
-        return Scan(self._x, self._z, measured_at_s)
+        return tuple.__new__(Scan, (self._x, self._z, measured_at_s))  # Scan(...) takes twice as long

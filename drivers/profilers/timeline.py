@@ -61,9 +61,11 @@ class Timeline:
                 self._counts["lost"] += skipped
             if self._late_s <= _LATE_S or quiet_s > 1.0:  # otherwise a lasting delay would be taken for drift
                 self._offset_s += _DRIFT * quiet_s
-        self._offset_s = min(self._offset_s, now_s - clock_s)
+        if now_s - clock_s < self._offset_s:
+            self._offset_s = now_s - clock_s
         # An arrival is known only to lie in a window, so the offset is too large by up to the shortest.
-        self._window_s = min(self._window_s, now_s - after_s)
+        if now_s - after_s < self._window_s:
+            self._window_s = now_s - after_s
         self._clock_s, self._counter, self.heard_at_s = clock_s, counter, now_s
         self._late_s = now_s - clock_s - self._offset_s
         self.measured_at_s = now_s - self._late_s - self._window_s

@@ -48,7 +48,8 @@ class ConsoleFeed(Listener):
         if (now_s := time.monotonic()) >= self._due_s:
             self._due_s = now_s + _REFRESH_S
             self._send(b"T", self._shown(dict(zip(self._columns, row, strict=True))))
-        self._display.flush()
+        elif self._display.backlog_bytes:
+            self._display.flush()
 
     def event(self, event: Event) -> None:
         if event["event"] == "order":
