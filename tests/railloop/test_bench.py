@@ -260,7 +260,7 @@ def test_a_killed_or_frozen_loop_leaves_the_drives_to_brake(lockstep):
         assert plant.speed_m_per_s == pytest.approx(2, abs=0.02)
         from_m = plant.position_m
         clock.sleep_until(clock.now_s() + 0.1)
-        assert plant.torque_nm.max() < -5
+        assert max(plant.state.torque_nm) < -5
         clock.sleep_until(clock.now_s() + 1.5)
         assert abs(plant.speed_m_per_s) < 0.01
         assert plant.position_m - from_m < 1
