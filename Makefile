@@ -28,7 +28,7 @@ supervisor-coverage: $(VENV)/.dev
 
 FILES ?= $(SUPERVISOR)
 mutation: $(VENV)/.dev
-	$(BIN)/python -m tests.runtime.supervisor.mutate $(FILES)
+	$(BIN)/python -m tests.runtime.supervisor.mutate $(FILES) $(ARGS)
 
 # Many of these wait for the clock, the disk or a download, so there are more workers than most CI machines' cores.
 test-system: $(VENV)/.all

@@ -1,7 +1,8 @@
 """Breaks the given files in one small way at a time, and checks that the tests in this folder notice.
 
-Mutants live only in memory, each in a fork. The tests are called directly, so they can use no fixtures.
+Mutants live only in memory. The tests are called directly, so they can use no fixtures.
 A mutant that survives must be explained in survivors/NAME.txt, where NAME is its file's folder.
+Those are slow to run, as every test must pass, so they are tried again only with --recheck.
 """
 
 import ast
@@ -13,16 +14,19 @@ import os
 import signal
 import sys
 import time
-from collections import Counter
+import types
+from collections import Counter, defaultdict
 from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import cache
 from multiprocessing import RawValue
 from pathlib import Path
 
 HERE = Path(__file__).parent
-SLOW_SUITES = ("hydraulic", "maglev")  # left out for the core, which has tests of its own
+OTHER_SUITES = ("channel", "hydraulic", "maglev")  # left out for the core, which has tests of its own
 TIME_LIMIT_S = 2  # of processor time, beyond what the tests take; a mutant that loops for ever is killed
 RUNNING = RawValue("i")  # which test a fork has reached
+FUNCTIONS = []  # every one that is loaded
 OPERATORS = {
     ast.Lt: (ast.LtE, ast.GtE),
     ast.LtE: (ast.Lt, ast.Gt),
@@ -61,7 +65,7 @@ def variants(node):
         case ast.UnaryOp(operand=inner) | ast.Call(func=ast.Name("abs"), args=[inner]):
             yield inner
         case ast.Call(func=ast.Name("min" | "max"), args=[_, _] as both):
-            yield from both
+            yield from (each for each in both if not isinstance(each, ast.Starred))
         case ast.Constant(bool(value)):
             yield ast.Constant(not value)
         case ast.Constant(int(value)):
@@ -86,16 +90,16 @@ def places(parent, scope="", lines=None):
 
     Outside functions the lines are None, as any test may depend on what runs at import.
     """
-    for field, value in ast.iter_fields(parent):
-        if field in ("annotation", "returns", "decorator_list", "bases"):
+    for key, value in ast.iter_fields(parent):
+        if key in ("annotation", "returns", "decorator_list", "bases"):
             continue
         for at, node in enumerate(value) if isinstance(value, list) else [(None, value)]:
             # `strict` only guards zip against a slip in the code.
             if not isinstance(node, ast.AST) or (isinstance(node, ast.keyword) and node.arg == "strict"):
                 continue
 
-            def put(new, field=field, value=value, at=at):
-                setattr(parent, field, new) if at is None else value.__setitem__(at, new)
+            def put(new, key=key, value=value, at=at):
+                setattr(parent, key, new) if at is None else value.__setitem__(at, new)
 
             inner = scope
             if isinstance(node, ast.FunctionDef):
@@ -103,7 +107,9 @@ def places(parent, scope="", lines=None):
             elif isinstance(node, (ast.Assign, ast.AnnAssign)) and not scope:
                 inner = ast.unparse(node.targets[0] if isinstance(node, ast.Assign) else node.target)
             own_lines = lines
-            if isinstance(node, ast.FunctionDef) or (lines and isinstance(node, ast.stmt)):
+            if isinstance(node, ast.arguments):
+                own_lines = None
+            elif isinstance(node, ast.FunctionDef) or (lines and isinstance(node, ast.stmt)):
                 own_lines = range(node.lineno, node.end_lineno + 1)
             yield node, inner, own_lines, put
             yield from places(node, inner, own_lines)
@@ -152,84 +158,132 @@ def users(module, imported):
     return found
 
 
-def run_test(module, name):
-    test = getattr(importlib.import_module(module), name)
+def arguments_of(test):
+    """Return the keyword arguments of each of a test's cases."""
     tables = [mark.args for mark in getattr(test, "pytestmark", ())]
+    cases = []
     for rows in itertools.product(*(rows for _, rows in tables)):
-        arguments = {}
+        cases.append({})
         for (names, _), row in zip(tables, rows, strict=True):
-            arguments |= {names: row} if isinstance(names, str) else zip(names, row, strict=True)
-        test(**arguments)
+            cases[-1] |= {names: row} if isinstance(names, str) else zip(names, row, strict=True)
+    return cases
 
 
-def lines_run(path, test):
-    """Return the lines of a file that a test runs."""
-    lines = set()
+@dataclass(eq=False)
+class Case:
+    """One call of a test, and the lines that it runs in each file."""
 
-    def note(frame, event, argument):
-        lines.add(frame.f_lineno)
-        return note
+    suite: str
+    name: str
+    index: int
+    arguments: dict
+    duration_s: float = 0.0
+    lines: dict = field(default_factory=lambda: defaultdict(set))
 
-    sys.settrace(lambda frame, *_: note if frame.f_code.co_filename == path else None)
-    try:
-        run_test(*test)
-    finally:
+    def run(self):
+        getattr(sys.modules[self.suite], self.name)(**self.arguments)
+
+    def run_reloaded(self):
+        test = getattr(importlib.import_module(self.suite), self.name)
+        test(**arguments_of(test)[self.index])
+
+    def measure(self, filenames):
+        def note(frame, event, argument):
+            self.lines[frame.f_code.co_filename].add(frame.f_lineno)
+            return note
+
+        started_s = time.process_time()
+        self.run()
+        self.duration_s = time.process_time() - started_s
+        sys.settrace(lambda frame, *_: note if frame.f_code.co_filename in filenames else None)
+        self.run()
         sys.settrace(None)
-    return lines
 
 
-@cache
-def duration_s(test):
-    started_s = time.process_time()
-    run_test(*test)
-    return time.process_time() - started_s
+def time_limit_s(cases):
+    return TIME_LIMIT_S + 2 * sum(case.duration_s for case in cases)
 
 
-def failing_test(codes, tests):
-    """Return the first test that fails with these modules, or None."""
+def killer_in_fork(codes, cases):
+    """Import these modules afresh, and return the first case that fails, or None."""
     RUNNING.value = 0
     if child := os.fork():
         status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-        assert status in (0, 1, -signal.SIGVTALRM), f"something else ended the tests: {status}"
-        return tests[RUNNING.value] if status else None
-    signal.setitimer(signal.ITIMER_VIRTUAL, TIME_LIMIT_S + 2 * sum(map(duration_s, tests)))
+        assert status in (0, 1), f"something else ended the tests: {status}"
+        return cases[RUNNING.value] if status else None
+    signal.setitimer(signal.ITIMER_VIRTUAL, time_limit_s(cases))
     with suppress(BaseException):
         for name in codes:
             package, _, last = name.rpartition(".")
             del sys.modules[name]
             delattr(sys.modules[package], last)
         sys.meta_path.insert(0, Importer(codes))
-        for at, test in enumerate(tests):
+        for at, case in enumerate(cases):
             RUNNING.value = at
-            run_test(*test)
+            case.run_reloaded()
         os._exit(0)
     os._exit(1)
 
 
-def outcomes(path, files, imported):
-    """Return, for each of a file's mutants, whether it survives."""
-    module = next(name for name in files if files[name] == path.resolve())
-    codes = {name: compile(files[name].read_text(), files[name], "exec") for name in users(module, imported)}
-    left_out = SLOW_SUITES if path.parent.name == "core" else ()
-    suites = [name for name in codes if ".test_" in name and not any(slow in name for slow in left_out)]
-    tests = [(suite, name) for suite in suites for name in vars(sys.modules[suite]) if name[:5] == "test_"]
-    tests = [test for test in tests if not hasattr(getattr(sys.modules[test[0]], test[1]), "long_run")]
-    tests.sort(key=lambda test: (path.stem not in test[0], duration_s(test)))
-    covered = {test: lines_run(sys.modules[module].__file__, test) for test in tests}
-    if failed := failing_test(codes, tests):
-        sys.exit(f"With no mutant in {path}, this test fails: {'.'.join(failed)}")
+def killer_here(functions, code, cases):
+    """Put a mutant's code into the module's live functions, and return the first case that fails, or None."""
+    mutated = {(each.co_name, each.co_firstlineno): each for each in codes_within(code)}
+    originals = {function: function.__code__ for function in functions}
+    case = None
+    try:
+        for function, original in originals.items():
+            function.__code__ = mutated.get((original.co_name, original.co_firstlineno), original)
+        signal.setitimer(signal.ITIMER_VIRTUAL, time_limit_s(cases))
+        for case in cases:
+            case.run()
+    except KeyboardInterrupt:
+        raise
+    except BaseException:  # pytest's failures are no Exception
+        return case
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        for function, original in originals.items():
+            function.__code__ = original
+    return None
+
+
+def codes_within(code):
+    for each in code.co_consts:
+        if isinstance(each, types.CodeType):
+            yield each
+            yield from codes_within(each)
+
+
+def outcomes(module, codes, cases, skipped):
+    """Return, for each of a module's mutants, whether it survives. Those in `skipped` are taken to."""
+    filename = sys.modules[module].__file__
+    path = Path(filename)
+    functions = [
+        each
+        for each in FUNCTIONS
+        if each.__code__.co_filename == filename and "<" not in each.__qualname__  # not nested
+    ]
+    # Its own tests first, the quick ones first, and each test's first cases before its later ones.
+    cases.sort(key=lambda case: (path.stem not in case.suite, case.duration_s * (case.index + 1)))
     tree, survives = ast.parse(path.read_text()), {}
     for name, lines in mutants(path, tree):
-        chosen = [test for test in tests if lines is None or not covered[test].isdisjoint(lines)]
-        mutated = codes | {module: compile(ast.fix_missing_locations(tree), path, "exec")}
-        killer = failing_test(mutated, chosen) if chosen else None
+        killer = None
+        chosen = [case for case in cases if lines is None or not case.lines[filename].isdisjoint(lines)]
+        if chosen and name not in skipped:
+            code = compile(ast.fix_missing_locations(tree), filename, "exec")
+            killer = lines and killer_here(functions, code, chosen)
+            killer = killer or killer_in_fork(codes | {module: code}, chosen)
         survives[name] = not killer
         if killer:  # it is likely to kill the next mutant too
-            tests.insert(0, tests.pop(tests.index(killer)))
+            cases.insert(0, cases.pop(cases.index(killer)))
     return survives
 
 
-def main(paths):
+def give_up(*_):
+    raise TimeoutError
+
+
+def main(paths, recheck):
     for suite in HERE.glob("test_*.py"):
         importlib.import_module(f"{__package__}.{suite.stem}")
     files = {
@@ -238,13 +292,39 @@ def main(paths):
         if name.startswith(("railloop.runtime.", f"{__package__}.")) and not hasattr(module, "__path__")
     }
     imported = {name: set(imports(path)) for name, path in files.items()}
+    modules = {path: name for path in paths for name in files if files[name] == path.resolve()}
+    filenames = {sys.modules[name].__file__ for name in modules.values()}
+    FUNCTIONS.extend(each for each in gc.get_objects() if isinstance(each, types.FunctionType))
     gc.freeze()  # or each fork would copy the heap to collect it
+    signal.signal(signal.SIGVTALRM, give_up)
+
+    @cache
+    def cases_of(suite):
+        tests = {
+            name: test
+            for name, test in vars(sys.modules[suite]).items()
+            if name.startswith("test_") and not hasattr(test, "long_run")
+        }
+        cases = [Case(suite, name, *each) for name in tests for each in enumerate(arguments_of(tests[name]))]
+        for case in cases:
+            case.measure(filenames)
+        return cases
+
     failed = False
     for path in (path for path in paths if path.stem != "__init__"):
-        survives = outcomes(path, files, imported)
-        survivors = [name for name in survives if survives[name]]
+        module = modules[path]
+        codes = {
+            name: compile(files[name].read_text(), files[name], "exec") for name in users(module, imported)
+        }
+        left_out = OTHER_SUITES if path.parent.name == "core" else ()
+        suites = [name for name in codes if ".test_" in name and not any(each in name for each in left_out)]
+        cases = [case for suite in sorted(suites) for case in cases_of(suite)]
         lines = (HERE / "survivors" / f"{path.parent.name}.txt").read_text().splitlines()
         explained = [line for line in lines if line.startswith(f"{path.stem}.")]
+        if broken := killer_in_fork(codes, cases):
+            sys.exit(f"With no mutant in {path}, this test fails: {broken.suite}.{broken.name}")
+        survives = outcomes(module, codes, cases, () if recheck else explained)
+        survivors = [name for name in survives if survives[name]]
         problems = [f"unexplained: {name}" for name in survivors if name not in explained]
         problems += [f"no survivor: {name}" for name in explained if name not in survivors]
         killed, known = len(survives) - len(survivors), len(set(survivors) & set(explained))
@@ -255,4 +335,4 @@ def main(paths):
 
 
 if __name__ == "__main__":
-    main([Path(argument) for argument in sys.argv[1:]])
+    main([Path(each) for each in sys.argv[1:] if each != "--recheck"], recheck="--recheck" in sys.argv)

@@ -34,7 +34,7 @@ def learned(false_rad=0.0, speed=1.0, limits=LIMITS):
 
 
 @each_way
-@pytest.mark.parametrize("speed", [1.0, -1.0, 30.0])
+@pytest.mark.parametrize("speed", [1.0, -1.0, 30.0, -30.0])
 @pytest.mark.parametrize(("error_mm", "suspect"), [(0.9, False), (1.2, True)])
 def test_a_false_yaw_is_measured_and_suspect_from_1_mm(way, speed, error_mm, suspect):
     check = follow(learned(speed=speed), 200, way * error_mm * 4e-3, speed)
@@ -168,6 +168,7 @@ def test_a_wheelset_that_turns_is_no_error_on_either_side():
         ([0, 0, -0.2, 0], (0, 0, 2, 0), True),
         ([0, 0.2, 0, 0], (2, 2, 0, 0), True),
         ([0.09, 0.2, 0, 0], (2, 2, 0, 0), True),
+        ([0.008, 0.018, 0, 0], (2, 2, 0, 0), True),
         ([0.11, 0.2, 0, 0], (2, 2, 0, 0), False),
         ([-0.2, -0.11, 0, 0], (2, 2, 0, 0), False),
         ([0, 0.2, 0, 0], (0, 2, 2, 0), False),
@@ -223,8 +224,8 @@ def settled(speed=1.0):
         ({"slippery": True}, False, []),
         ({"torques_nm": [6.2, -6.2, 0, 0]}, True, []),
         ({"torques_nm": [6.4, -6.4, 0, 0]}, False, []),
-        ({"torques_nm": [0, 0, 5.2, -5.2], "speed": 2, "curve": Curvature(-0.37, 0)}, True, []),
-        ({"torques_nm": [0, 0, 5.5, -5.5], "speed": 2, "curve": Curvature(-0.37, 0)}, False, []),
+        ({"torques_nm": [0, 0, 5.2, -5.2], "speed": 4, "curve": Curvature(-0.0925, 0)}, True, []),
+        ({"torques_nm": [0, 0, 5.5, -5.5], "speed": 4, "curve": Curvature(-0.0925, 0)}, False, []),
         ({"torques_nm": [0, 0, 0.1, -0.1], "speed": 2, "curve": Curvature(-0.71, 0)}, False, []),
     ],
 )
@@ -321,3 +322,93 @@ def test_the_fallback_may_stay_beyond_the_limit_for_five_wheelbases():
     for step_m, fails in [(1.49, False), (0.02, True)]:
         watch.watch_offset((0, 0), (0, 2.1e-3), step_m)
         assert bool(watch.trip()) == fails
+
+
+def test_fresh_checks_doubt_nothing_and_each_pair_keeps_its_own_state():
+    checks = SensorChecks(VEHICLE, LIMITS)
+    assert not review(checks, 1, errors=(nan,) * 4).doubts
+    findings = review(checks, 60, (2e-3, -2e-3))
+    assert (findings.doubts, findings.just_lost) == ((), False)
+    stored = checks.snapshot()
+    zeros_rad = [stored[f"{axle}_profilers"]["zero_rad"] for axle in ("front", "rear")]
+    assert zeros_rad == list(checks.imperfections()[0]) == pytest.approx([2e-3, -2e-3], rel=0.1)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_the_quieter_pair_gives_the_noise(order):
+    checks, (front, rear) = (
+        SensorChecks(VEHICLE, LIMITS),
+        [{"noise_ratio": 2.0}, {"noise_ratio": 4.0}][::order],
+    )
+    checks.restore({"front_profilers": front, "rear_profilers": rear})
+    assert checks.imperfections()[1:] == pytest.approx((2, 8e-5))
+
+
+def test_a_wheelset_on_its_flange_teaches_no_false_yaw():
+    checks = SensorChecks(VEHICLE, LIMITS)
+    review(checks, 40, (0.05, 0))
+    learned_rad = checks.snapshot()["front_profilers"]["false_yaw_rad"]
+    review(checks, 40, (0.1, 0), offsets_m=(8e-3, 0))
+    assert checks.snapshot()["front_profilers"]["false_yaw_rad"] == learned_rad
+
+
+def test_wheelsets_that_turn_together_are_no_encoder_error():
+    checks = SensorChecks(VEHICLE, LIMITS)
+    for tick in range(20):
+        review(checks, 1, (1e-3 * tick,) * 2)
+    assert checks.snapshot()["encoders"]["left_m_per_s"] == 0
+
+
+@pytest.mark.parametrize("standing", [0, 2])
+def test_if_a_wheel_of_the_other_side_stands_no_encoder_is_believed(standing):
+    checks, errors = SensorChecks(VEHICLE, LIMITS), four(0.0, {standing: -0.01, 3: 0.3})
+    assert list(review(checks, 30, errors=errors, speed=0.01).lost_encoders) == [0, 1, 2, 3]
+    assert not review(checks, 1, errors=errors, speed=0.01).doubts
+
+
+@each_way
+def test_half_of_a_radius_error_is_learned_in_half_the_learning_distance(way):
+    check = spin(EncoderCheck(VEHICLE), 200, [way * 0.002, 0, 0, 0], way * 0.5)
+    assert check.zero_share == pytest.approx(0.002, rel=0.02)
+
+
+@pytest.mark.parametrize(("spins", "gap_s"), [([nan] * 4, TICK_S), ([1.0] * 4, 0.0)])
+def test_a_lost_sample_or_a_first_tick_changes_nothing(spins, gap_s):
+    check = spin(EncoderCheck(VEHICLE), 9, [0.01, 0, 0, 0])
+    before = check.snapshot()
+    check.update(spins, 0.0, gap_s, False, False)
+    assert check.snapshot() == before
+
+
+def test_the_encoders_noise_is_the_mean_step_of_the_smoothed_error():
+    check = EncoderCheck(VEHICLE)
+    for tick in range(1, 251):
+        spin(check, 1, [0.09 * (tick % 2), 0, 0, 0])
+        if tick in (50, 250):
+            assert check.noise_m_per_s == pytest.approx(0.01 * (1 - np.exp(-tick / 50)), rel=0.04)
+
+
+@pytest.mark.parametrize("wheel", range(4))
+@pytest.mark.parametrize(("errors", "false"), [([0.03] * 13, True), ([0.2] * 8 + [0.225] * 8, False)])
+def test_a_false_slip_must_be_steady_for_0_1_s_at_any_wheel(wheel, errors, false):
+    check = EncoderCheck(VEHICLE)
+    for error in errors:
+        spins = [(2 + each) / RADIUS_M for each in four(0, {wheel: error})]
+        found = check.slip_is_false(spins, four(0, {wheel: 2}), TICK_S)
+    assert found == false
+
+
+@each_way
+def test_an_error_at_rest_is_still_there_after_a_dropout(way):
+    check = learned()
+    for y_m in [way * 0.4e-3] * 30 + [nan] + [way * 0.4e-3] * 30:
+        check.update(y_m, 0.0 if y_m == y_m else nan, 0.0, TICK_S, STRAIGHT, False)
+    assert (check.surprise_m, check.suspect()) == (pytest.approx(way * 0.4e-3, rel=0.01), False)
+    assert check.noise_ratio < 1
+
+
+def test_a_learned_zero_does_not_count_towards_the_bound():
+    check = learned(3.6e-3)
+    for _ in range(30):
+        check.update(0.4e-3, 3.6e-3, 0.0, TICK_S, STRAIGHT, False)
+    assert (check.error_m, check.suspect()) == (pytest.approx(1.7e-3, rel=0.01), False)

@@ -5,6 +5,7 @@ from math import inf, isnan, nan
 import numpy as np
 import pytest
 
+from railloop.hal.errors import InputError
 from railloop.policies.policy import Policy, PolicyLate, Signals
 from railloop.runtime.core.controller import Controller, Step
 from railloop.runtime.core.early_step import EarlyStep
@@ -150,6 +151,14 @@ def test_a_logic_that_asks_is_told_of_each_policy_in_charge():
     desk.candidate = Scripted(4.0)
     desk.step(0.0, 0.0, [Order("policy", label="new")])
     assert desk.logic.policy is desk.candidate
+
+
+def test_a_fallback_that_fails_is_a_stop_with_no_request():
+    desk = in_state("degraded")
+    desk.fallback.answer = InputError("broken")
+    step = desk.tick()
+    assert (step.state, desk.supervisor.fault) == (STOPPING, "policy_error: the fallback failed: broken")
+    assert isnan(step.command[0])
 
 
 def test_nothing_is_asked_or_judged_in_standby():

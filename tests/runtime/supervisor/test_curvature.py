@@ -24,3 +24,8 @@ def test_a_closed_track_repeats():
 @pytest.mark.parametrize(("at_m", "value"), [(-5, 0.5), (0.5, 0.75), (2, 0.25), (3.5, 0.1), (9, 0.1)])
 def test_each_piece_has_its_own_slope_and_the_ends_go_on(at_m, value):
     assert CurvatureMap([(0, 0.5, 0.5), (1, 0.5, -0.25), (3, 0.1, 0)]).near(at_m, 0) == (value, 0)
+
+
+def test_a_wheelset_just_past_a_change_may_still_be_before_it():
+    assert CurvatureMap([(0, 0, 0), (5, 0.2, 0), (9, 0.2, 0)]).near(5.5, 1) == (0.1, 0.1)
+    assert CurvatureMap([(0, 0, 0), (5, 0.2, 0), (9, 0.2, 0)]).near(5.5, 0.1) == (0.2, 0)

@@ -33,7 +33,7 @@ class Stand:
             vehicle,
             limits,
             self.motion_request,
-            CurvatureMap([(0.0, 0.0, 0.0)]),
+            changes.pop("curvatures", CurvatureMap([(0.0, 0.0, 0.0)])),
             acceleration_m_per_s2=0.5,
             point_sensors=point_sensors,
             **modes,

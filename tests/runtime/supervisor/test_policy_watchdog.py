@@ -51,3 +51,16 @@ def test_oscillation_is_a_mean_over_200_ms(order, swing_nm, ticks):
         trips = [watchdog.oscillation([3 + tick % 2 * swing_nm, -2][::order]) for tick in range(100)]
         assert next((tick for tick, trip in enumerate(trips) if trip), None) == ticks
         watchdog.forget_policy()
+
+
+def test_a_wheelset_may_go_on_as_it_pointed_when_it_was_put_down_until_it_has_come_in():
+    watchdog = PolicyWatchdog(LIMITS)
+    for y_m, yaw_rad, moving, rule in [
+        (1e-3, 0.03, False, None),
+        (1.5e-3, 0.0, True, None),
+        (0.9e-3, 0.0, True, None),
+        (2.05e-3, 0.0, True, "lateral_limit"),
+    ]:
+        watchdog.update(inputs(0, y_m, yaw_rad), moving)
+        assert rule_of(watchdog.lateral_limit()) == rule
+        assert moving or watchdog.nearest_m[0] == pytest.approx(4e-3)

@@ -156,3 +156,22 @@ def test_a_probe_that_has_not_skidded_never_holds_the_steering():
     assert not probe.skid_ticks
     push(probe, 5)
     assert not probe.skid_ticks
+
+
+@pytest.mark.parametrize("ticks", [0, 1, 63 + 17])
+def test_an_interruption_leaves_nothing_of_the_probe(ticks):
+    probe = Probe(20.0, TICK_S, always=False)
+    probe.apply_order(Order("probe"))
+    push(probe, ticks)
+    if ticks > 1:
+        push(probe, 1, creep=0.02)
+    probe.advance(False, 2.0)
+    assert (probe.logged_tick, probe.periods_left, probe.skid_ticks, probe.size) == (-1, 0, 0, 0)
+
+
+def test_a_probe_that_always_runs_is_interrupted_at_any_place_and_begins_gently_again():
+    probe = Probe(20.0, TICK_S, always=True)
+    push(probe, 64)
+    assert (probe.logged_tick, probe.size) == (0, pytest.approx(0.15))
+    probe.advance(False, 2.0)
+    assert (probe.tick, probe.size) == (-1, 0)

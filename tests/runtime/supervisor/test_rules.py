@@ -80,3 +80,18 @@ def test_a_wheelset_may_not_pass_the_limit_or_go_further_out(side, axle, y_m, ne
 def test_oscillation_trips_just_beyond_its_limit():
     assert rules.policy_oscillates(0.9, LIMITS) is None
     assert rules.policy_oscillates(0.91, LIMITS).rule == "policy_oscillates"
+
+
+@pytest.mark.parametrize(
+    ("y_m", "nearest_m", "limit_m", "trips"),
+    [
+        ((5.4e-3, 0), 5e-3, 1e-3, False),
+        ((5.6e-3, 0), 5e-3, 1e-3, True),
+        ((11.1e-3, 0), 10e-3, 9e-3, True),
+        ((5e-3, 10e-3), 0, 9e-3, "rear"),
+    ],
+)
+def test_further_out_is_1_mm_or_half_the_limit(y_m, nearest_m, limit_m, trips):
+    trip = rules.off_centre("rule", y_m, (nearest_m,) * 2, limit_m)
+    assert bool(trip) == bool(trips)
+    assert not trip or ("rear" in trip.detail) == (trips == "rear")

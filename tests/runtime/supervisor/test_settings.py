@@ -97,3 +97,26 @@ def test_each_setting_has_bounds(key, allowed, refused):
     for value in refused:
         with pytest.raises(ValidationError):
             Safety(**{key: value})
+
+
+@pytest.mark.parametrize(
+    ("radius_m", "spare"),
+    [(12, None), (11.5, (1 - 2.14 * 15 / 11.5 / 6) / 2), (6, 1 - 5.35 / 6), (5.4, 0.05)],
+)
+def test_where_steering_leaves_too_little_for_braking_the_vehicle_slows_down_early(radius_m, spare):
+    own = limits(radius_m)
+    expected = 0.7 * spare * own.full_braking_m_per_s2 if spare else float("inf")
+    assert own.arrival_m_per_s2 == pytest.approx(expected, rel=2e-3)
+
+
+def test_the_limits_follow_a_small_clearance():
+    own = limits(flange_clearance_m=3e-3)
+    assert (own.lateral_limit_m, own.profiler_tolerance_m) == (1.5e-3, 0.75e-3)
+
+
+def test_a_rough_canted_track_and_the_centreline():
+    sections = [{"length_m": 10}, {"length_m": 10, "radius_m": 300, "cant_m": 0.15}]
+    given = Safety(), Vehicle(size="full"), Track(sections=sections, irregularity="aar5"), 0.01
+    own = Limits.of(*given)
+    assert (own.cant_m_per_s2, own.profiler_tolerance_m) == pytest.approx((0.981, 4.6e-3))
+    assert Limits.of(*given, centreline=True).chord_m2 == 0

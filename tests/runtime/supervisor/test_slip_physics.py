@@ -287,3 +287,17 @@ def record(speed, order=(0, 1, 2, 3), sensors=(0, 1, 2, 3), way=1, side=1):
 )
 def test_it_favours_no_side_axle_or_direction(view):
     assert record(3.0, **view) == pytest.approx(record(3.0))
+
+
+def test_a_wheel_that_grips_again_leaves_no_count():
+    rail = Rail(1.0, 3 * PUSH_PULL)
+    for slide in (0.1, 0.2, 0.0):
+        rail.show(1 + slide * PUSH_PULL)
+    assert not any(rail.guard.slip_samples)
+
+
+def test_wheels_that_grip_may_lead_the_torque_by_the_models_margin():
+    """Full torque gives 2.5 m/s², and the vehicle is lighter than believed."""
+    rail = Rail(1.0, [6] * 4)
+    rail.show([1.04] * 4)
+    assert rail.guard.ground_m_per_s == pytest.approx(1.04)

@@ -11,7 +11,10 @@ from railloop.runtime.loops.steering import validation
 from railloop.runtime.loops.steering.observer import Observer
 from railloop.runtime.loops.steering.policy_watchdog import PolicyWatchdog
 from railloop.runtime.loops.steering.probe import Probe
+from railloop.runtime.loops.steering.sensor_checks import SensorChecks
+from railloop.runtime.loops.steering.slip import SlipGuard
 from railloop.runtime.loops.steering.steering_torque import SteeringTorque
+from railloop.runtime.loops.steering.sweep import Sweep
 
 from .steering_stand import LIMITS, reading
 from .test_logic import Stand
@@ -38,10 +41,11 @@ def test_what_follows_from_the_rate(rate_hz, ticks, age_s, gap_s):
 @pytest.mark.parametrize("way", [(1, 0), (-1, 0), (0, 1), (0, -1)])
 def test_the_torque_rate_is_for_10_ms(rate_hz, asked_nm, rules, way):
     steering, overrides = SteeringTorque(at(rate_hz)), []
+    ways = list(zip((0.5, -0.75), way, strict=True))
     for _ in range(rate_hz):
-        steering.follow((0.5, 0.5), overrides)
-    given_nm = steering.follow([0.5 + min(asked_nm, 5) * sign for sign in way], overrides)
-    assert given_nm == pytest.approx([0.5 + min(asked_nm, 200 / rate_hz) * sign for sign in way])
+        steering.follow((0.5, -0.75), overrides)
+    given_nm = steering.follow([nm + min(asked_nm, 5) * sign for nm, sign in ways], overrides)
+    assert given_nm == pytest.approx([nm + min(asked_nm, 200 / rate_hz) * sign for nm, sign in ways])
     assert set(overrides) == rules
 
 
@@ -73,11 +77,12 @@ def test_the_probes_period_is_0_63_s_and_is_logged_in_steps_of_10_ms(rate_hz):
         assert probe.logged_tick == pytest.approx(100 * tick / rate_hz - 0.5, abs=1.5)
 
 
-def test_one_encoder_count_in_a_short_tick_is_no_motion():
-    stand = Stand(Order("speed", 0), speed=0.0, limits=at(500))
+@pytest.mark.parametrize("rate_hz", [250, 500])
+def test_one_encoder_count_in_a_short_tick_is_no_motion(rate_hz):
+    stand = Stand(Order("speed", 0), speed=0.0, limits=at(rate_hz))
     stand.tick(ticks=10)
     for tick in range(30):
-        stand.tick(State.STOPPING, angle_rad=tick // 10 % 2 * 2 * pi / 50000)
+        stand.tick(State.STOPPING, angle_rad=tick // 10 % 2 * 2 * pi / 50000 * 500 / rate_hz)
         if tick == 10:
             assert stand.inputs[12] > 0.005  # the policy gets that tick's own speed
     assert stand.logic.is_safe()
@@ -125,3 +130,37 @@ def test_a_scan_that_repeats_under_its_own_stamp_is_not_frozen_and_holds_its_rat
         inputs = observer.observe(offsets_m, [1.0] * 4, now_s, measured.scan_at_s)
         assert inputs[3] == inputs[9] == pytest.approx(0.02 * (tick >= 5))
     assert isnan(observer.observe([nan] * 4, [1.0] * 4, 1.0)[3])
+
+
+@pytest.mark.parametrize("rate_hz", [250, 500])
+def test_the_sensors_are_checked_once_in_each_window(rate_hz):
+    checks, ticks = SensorChecks(Vehicle(), at(rate_hz)), at(rate_hz).ticks_per_window
+    assert [checks.due(0.25) for _ in range(2 * ticks)] == ([None] * (ticks - 1) + [0.25 * ticks]) * 2
+
+
+@pytest.mark.parametrize(("rate_hz", "samples"), [(50, 3), (100, 4), (250, 5)])
+def test_wheels_that_leave_the_ground_speed_with_no_torque_are_believed_after_40_ms(rate_hz, samples):
+    guard, window_s, grounds = SlipGuard(Vehicle(), at(rate_hz)), at(rate_hz).window_s, []
+    for index in range(samples + 1):
+        guard.watch(reading(index * window_s), [(1.5 if index else 2) / 0.086] * 4, [0.0] * 4, False)
+        grounds.append(guard.ground_m_per_s)
+    assert (grounds[-2] > 1.9, grounds[-1], any(guard.slides_m_per_s)) == (True, pytest.approx(1.5), False)
+
+
+def test_at_250_hz_the_rules_see_the_speed_over_two_ticks():
+    stand = Stand(limits=at(250))
+    stand.tick(ticks=9)
+    stand.speed = 1.02
+    stand.tick()
+    assert stand.logic.snapshot()["motion"]["speed_m_per_s"] == pytest.approx(1.01)
+
+
+def test_under_a_law_the_sweep_adds_as_much_in_10_ms_at_any_rate():
+    peaks_nm = []
+    for rate_hz in (100, 500):
+        sweep = Sweep(Vehicle(), at(rate_hz), enabled=True)
+        assert not sweep.at_rest
+        sweep.restore({"ordered": True, "began_s": -9.0, "gain": 1.0})
+        inputs, times_s = [0.0] * 12 + [0.6], [tick / 500 for tick in range(300)]
+        peaks_nm.append(max(sweep.excite((0, 0), inputs, 0.0, State.RUNNING, now_s)[0] for now_s in times_s))
+    assert peaks_nm == pytest.approx([1.2, 0.24], rel=0.01)

@@ -95,3 +95,7 @@ def test_traction_gets_what_steering_leaves(steering_nm, common_nm, wheels_nm):
 def test_rounding_never_passes_the_limit(steering_nm, common_nm):
     assert (0.9 - 0.3) + 0.3 > 0.9
     assert max(map(abs, share(steering_nm, common_nm, 0.9))) == 0.9
+
+
+def test_steering_fades_out_from_the_limit_in_100_ms():
+    assert settled(6, -0.5).fade_out() == pytest.approx([5.4, 0])

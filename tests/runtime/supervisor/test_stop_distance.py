@@ -48,3 +48,44 @@ def test_a_possible_error_of_the_position_brings_the_stop_forward():
     assert motion_request.reason_to_stop(0.1) is None
     motion_request.add_encoder_error(-0.45)
     assert rule_of(motion_request.reason_to_stop(0.1)) == "end_of_track"
+
+
+@pytest.mark.parametrize(("speed", "planned_m"), [(3, 3.66), (-3, 3.66), (0.2, 0.07)])
+def test_the_plan_is_half_of_full_braking_or_the_ease_off_near_rest(speed, planned_m):
+    plan = StopDistance(LIMITS)
+    plan.min_braking_nm(speed, TICK_S, False)
+    assert plan.planned_m == pytest.approx(planned_m)
+
+
+def test_once_braking_comes_first_it_stays_so_and_takes_what_the_distance_needs():
+    plan = StopDistance(LIMITS)
+    plan.min_braking_nm(2.0, TICK_S, False)
+    assert plan.min_braking_nm(2.0, 0.35, False) == pytest.approx(6 * 0.8 / 0.9)
+    assert plan.min_braking_nm(1.0, 0.0, False) == pytest.approx(6 * 0.2 / 0.92)
+    assert plan.min_braking_nm(1.0, 9.0, False) == 6
+
+
+@pytest.mark.parametrize(
+    ("at_m", "error_m", "target"), [(14, -1, 1), (14, 1, 1), (19.5, 1, 0.15), (19.5, 0, 0.1**0.5)]
+)
+def test_a_possible_error_of_the_position_brings_the_slowing_forward(at_m, error_m, target):
+    motion_request = arriving(at_m, 0)
+    motion_request.add_encoder_error(error_m)
+    assert motion_request.target_m_per_s == pytest.approx(target)
+    motion_request.apply_order(Order("jog", -1))
+    assert motion_request.target_m_per_s == -0.2
+
+
+@pytest.mark.parametrize("error_m", [9, -9])
+def test_a_large_error_of_the_position_counts_far_from_the_end(error_m):
+    motion_request = MotionRequest(LIMITS, 20.0, 0.0)
+    motion_request.advance(10.0)
+    motion_request.add_encoder_error(error_m)
+    assert rule_of(motion_request.reason_to_stop(2.0)) == "end_of_track"
+
+
+def test_with_no_tight_curve_it_keeps_its_speed_to_the_end_and_stops_there():
+    motion_request = MotionRequest(LIMITS, 20.0, 30.0)
+    for order in (Order("speed", 2), Order("zero", 20)):
+        motion_request.apply_order(order)
+    assert (motion_request.target_m_per_s, rule_of(motion_request.reason_to_stop(2.0))) == (2, "end_of_track")

@@ -229,3 +229,34 @@ def test_only_the_wheel_that_slips_is_excused_a_jump():
     validator = validation.EncoderValidator(LIMITS, wheel_radius_m=0.1)
     validator.validate(reading(), [20.0, 20.0, 10.0, 10.0], 1.0, 0.0, 0.0, slipping=(2, 0, 0, 0))
     assert list(validator.faults) == [None, "implausible_sample", None, None]
+
+
+@each_device
+@pytest.mark.parametrize(
+    ("stamp_s", "offset_m", "fault"), [(-1.0, 2e-5, "stale_sample"), (0.01, 1e-5, "frozen_sample")]
+)
+def test_one_bad_profiler_is_found_among_three_good_ones(index, stamp_s, offset_m, fault):
+    validator = profilers(0.0)
+    scan(validator, 0.0, 1e-5)
+    scan(validator, 0.01, four(2e-5, {index: offset_m}), scan_at_s={index: stamp_s})
+    assert list(validator.faults) == four(None, {index: fault})
+
+
+@each_device
+def test_the_quick_test_misses_no_frozen_encoder(index):
+    assert encoders().accept(reading(), [0.3] * 4, 0.15, 0.0)
+    assert not encoders().accept(reading(), four(0.3, {index: 0.0}), 0.15, 0.0)
+
+
+def test_a_drives_dropout_is_timed_from_its_last_good_sample():
+    validator = drives()
+    for now_s in (0.0, 0.04):
+        validator.validate(reading(now_s, drive_at_s=0.0), now_s, in_use=True)
+    assert rule_of(validator.lasting_fault(0.06)) == "stale_sample"
+
+
+def test_a_scan_from_before_the_last_is_judged_as_if_no_time_had_passed():
+    validator = profilers()
+    scan(validator, 1.0, 0.0)
+    assert not rejected(scan(validator, 1.01, [0.9e-3] * 3 + [0.0], scan_at_s=0.985))
+    assert list(validator.rates_m_per_s) == [0] * 4
