@@ -1,6 +1,7 @@
 import time
 from collections import deque
 from contextlib import closing
+from itertools import count
 
 import pytest
 
@@ -50,9 +51,11 @@ def host(tmp_path, monkeypatch):
 
 def tick_until(monitors, done):
     deadline_s = time.monotonic() + 60
-    while not done():
+    for tick in count(100):
+        if done():
+            return
         assert time.monotonic() < deadline_s
-        monitors.tick([1.0, 0.0])
+        monitors.tick([tick / 100, 0.0])
         time.sleep(0.001)
 
 
@@ -78,9 +81,9 @@ def test_a_dead_process_is_reported_and_started_again_for_the_next_run(host):
 
 
 def test_a_hung_process_holds_no_tick_up(host, monkeypatch):
-    monkeypatch.setattr("railloop.runtime.core.sidecar._PATIENCE_S", 0.05)
+    monkeypatch.setattr("railloop.runtime.core.sidecar._TIMEOUT_S", 0.05)
     opened, notices = host(SidecarMonitors, "Sleeper")
     with opened as monitors:
-        for _ in range(700_000):
-            monitors.tick([1.0, 0.0])
+        for tick in range(700_000):
+            monitors.tick([tick / 100, 0.0])
     assert ["stalled" in each["detail"] for each in notices] == [True]
