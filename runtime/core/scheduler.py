@@ -15,6 +15,7 @@ _MAX_LEAD_SHARE = 0.25  # of the period
 _MIN_WARM_UP_S = 20e-6
 _REQUEST_SPIN_S = 150e-6  # a sleep ends up to this late, and requests must be evenly spaced
 _COLLECT_PERIOD_S = 50e-6
+_MAX_ATTEMPTS = 3  # then a tick runs however late, or a slow computer would never run one, nor stop
 _SMOOTHING = 0.05  # of an average over the last ticks
 _SAMPLE_LEAD_S = attrgetter("sample_lead_s")
 MAX_BUSY_SHARE = 0.5  # of the period; above it, optional work is dropped
@@ -69,7 +70,9 @@ class Scheduler:
 
         `prepare` is told each tick that is waited for, shortly before its deadline.
         """
+        attempts = 0
         while True:
+            attempts += 1
             deadline_s = self.deadline_s(tick)
             asked = self._request_samples(deadline_s) if self._sampling_links else ()
             self._sleep_until(deadline_s - self._lead_s)
@@ -81,7 +84,7 @@ class Scheduler:
             self._collect_samples(asked, deadline_s)
             late_s = self._spin_until(deadline_s) - deadline_s
             # A tick later than this would crowd the next one.
-            if late_s < self._period_s / 2:
+            if late_s < self._period_s / 2 or attempts == _MAX_ATTEMPTS:
                 self.busy_s = self._spun_at_s - self._idle_mark_s
                 self._idle_mark_s = self._spun_at_s
                 return tick

@@ -208,3 +208,10 @@ def test_the_sample_age_is_that_of_the_oldest_sample(simulate):
     ages_us = (run["clock_s"] - run.like("measured_", "_at_s").min(axis=1)) * 1e6
     assert run["sample_age_us"] == pytest.approx(ages_us)
     assert run.summary["timing"]["sample_age_us"]["max"] == pytest.approx(np.median(ages_us) + 20_000, abs=1)
+
+
+def test_a_tick_runs_even_if_preparing_it_always_takes_too_long():
+    clock = SimulatedClock()
+    scheduler = Scheduler(clock, 0.01)
+    tick = scheduler.wait(0, lambda _: clock.sleep_until(clock.now_s() + 0.02), lambda: None)
+    assert 0 < tick == scheduler.overruns < 10
