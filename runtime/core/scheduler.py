@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Sequence
-from operator import attrgetter
 from time import thread_time
 
 from railloop.hal.clock import Clock
@@ -17,7 +16,6 @@ _REQUEST_SPIN_S = 150e-6  # a sleep ends up to this late, and requests must be e
 _COLLECT_PERIOD_S = 50e-6
 _MAX_ATTEMPTS = 3  # then a tick runs however late, or a slow computer would never run one, nor stop
 _SMOOTHING = 0.05  # of an average over the last ticks
-_SAMPLE_LEAD_S = attrgetter("sample_lead_s")
 MAX_BUSY_SHARE = 0.5  # of the period; above it, optional work is dropped
 
 
@@ -46,12 +44,10 @@ class Scheduler:
             poll_period_s = getattr(link, "poll_period_s", POLL_PERIOD_S)
             self._poll_period_s = min(self._poll_period_s, poll_period_s)
             (self._frequent_links if poll_period_s < period_s else self._other_links).append(link)
-        # Those that wait for answers are polled last, which gives the answers the most time.
-        self._other_links.sort(key=lambda link: isinstance(link, SamplingLink))
         self._origin_s = _on_grid(clock.now_s() + period_s)
         self._lead_s = _MIN_LEAD_S
         self._max_lead_s = _within(_MAX_LEAD_SHARE * period_s, _MIN_LEAD_S, _MAX_LEAD_S)
-        self._warm_up_s = _MIN_LEAD_S / 2  # the time allowed for it, with the polls before it
+        self._warm_up_s = _MIN_LEAD_S / 2  # the time allowed for it
         self._usual_busy_s = 0.0
         self._idle_mark_s = thread_time()  # the thread's processor time, less the work since the last tick
         self.busy_s = 0.0  # processor time from the last tick's deadline to this one's, less the spins
@@ -76,11 +72,11 @@ class Scheduler:
             deadline_s = self.deadline_s(tick)
             asked = self._request_samples(deadline_s) if self._sampling_links else ()
             self._sleep_until(deadline_s - self._lead_s)
+            for link in self._other_links:
+                link.poll()
             prepare(tick)
             if self._clock.paced:
-                self._poll_and_warm_up(deadline_s, warm_up)
-            else:
-                self._poll_other_links()
+                self._warm_up(deadline_s, asked, warm_up)
             self._collect_samples(asked, deadline_s)
             late_s = self._spin_until(deadline_s) - deadline_s
             # A tick later than this would crowd the next one.
@@ -94,7 +90,8 @@ class Scheduler:
 
     def _request_samples(self, deadline_s: float) -> Sequence[SamplingLink]:
         """Let each link ask for its samples at its own time. Return those that did."""
-        links = sorted(filter(_SAMPLE_LEAD_S, self._sampling_links), key=_SAMPLE_LEAD_S, reverse=True)
+        links = [link for link in self._sampling_links if link.sample_lead_s]
+        links.sort(key=lambda link: -link.sample_lead_s)
         for link in links:
             request_s = deadline_s - link.sample_lead_s
             self._sleep_until(request_s - _REQUEST_SPIN_S)
@@ -109,18 +106,11 @@ class Scheduler:
                 self._spin_until(min(now_s + _COLLECT_PERIOD_S, until_s))
 
     def _sleep_until(self, wake_s: float) -> None:
-        if not self._frequent_links:
-            self._clock.sleep_until(wake_s)
-            return
-        polls = int((wake_s - self._clock.now_s()) / self._poll_period_s)
+        polls = int((wake_s - self._clock.now_s()) / self._poll_period_s) if self._frequent_links else 0
         for polls_left in range(max(polls, 0), -1, -1):
             self._clock.sleep_until(wake_s - polls_left * self._poll_period_s)
             for link in self._frequent_links:
                 link.poll()
-
-    def _poll_other_links(self) -> None:
-        for link in self._other_links:
-            link.poll()
 
     def _spin_until(self, time_s: float) -> float:
         before_s = thread_time()
@@ -129,23 +119,17 @@ class Scheduler:
         self._idle_mark_s += self._spun_at_s - before_s
         return now_s
 
-    def _poll_and_warm_up(self, deadline_s: float, warm_up: Callable[[], None]) -> None:
-        """Do both as late as they can be done by the deadline, if there is the time. Then adapt the lead.
-
-        An earlier poll would be wasted: more comes in before the warm-up reads.
-        """
+    def _warm_up(self, deadline_s: float, asked: Sequence[SamplingLink], warm_up: Callable[[], None]) -> None:
+        """Warm up as late as it can be done by the deadline, if there is the time. Then adapt the lead."""
         self._usual_busy_s += _SMOOTHING * (self.busy_s - self._usual_busy_s)
         start_s = deadline_s - self._warm_up_s
         spare_s = start_s - self._clock.now_s()
         overran = False
         if spare_s > 0 and not self.short_of_time:
+            self._collect_samples(asked, start_s)
             self._spin_until(start_s)
-            self._poll_other_links()
-            if self._clock.now_s() < deadline_s:
-                warm_up()
+            warm_up()
             overran = self._clock.now_s() > deadline_s
-        else:
-            self._poll_other_links()
         # These factors settle where one warm-up in 20 ends late, and one wake in 200 leaves no time for it.
         self._warm_up_s = _within(self._warm_up_s * (1.1 if overran else 0.995), _MIN_WARM_UP_S, self._lead_s)
         self._lead_s = _within(self._lead_s * (0.999 if spare_s > 0 else 1.2), _MIN_LEAD_S, self._max_lead_s)

@@ -53,21 +53,6 @@ def test_each_link_asks_once_at_its_own_lead_and_a_late_answer_delays_no_tick():
     assert plain.polls
 
 
-def test_links_are_polled_once_and_just_before_the_warm_up_and_those_that_asked_last():
-    clock, calls = SimulatedClock(), []
-    clock.paced = True
-    stream, asking = PlainLink(), AskingLink(clock, 0.002, 0.001)
-    for link in (stream, asking):
-        link.poll_period_s = 0.01
-        link.poll = lambda link=link: calls.append((link, clock.now_s()))
-    scheduler = Scheduler(clock, 0.01, [asking, stream])
-    calls.clear()
-    scheduler.wait(0, lambda tick: None, lambda: calls.append(("warm-up", clock.now_s())))
-    called, times_s = zip(*calls, strict=True)
-    assert called == (stream, asking, "warm-up")
-    assert len(set(times_s)) == 1 and 0.0097 < times_s[0] < 0.01
-
-
 def test_missed_ticks_cause_no_burst_of_requests():
     clock = SimulatedClock()
     link = AskingLink(clock, 0.002, 0.001)
