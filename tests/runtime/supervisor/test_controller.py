@@ -450,3 +450,35 @@ def test_between_decisions_a_shadows_answer_holds_until_the_run_ends():
     watch(shadow)
     policy.answer = 4.0
     assert [watch(shadow, state, decision_due=False) for state in (RUNNING, STOPPED)] == [3, None]
+
+
+@pytest.mark.parametrize(("rate_hz", "max_late"), [(1.25, 100), (500, 500)])
+def test_a_second_of_lateness_follows_a_fast_shadows_rate(rate_hz, max_late):
+    shadow = Shadow(Scripted(PolicyLate(), rate_hz))
+    for ticks, dropped in [(max_late, False), (1, True)]:
+        for _ in range(ticks):
+            watch(shadow)
+        assert bool(shadow.failure) == dropped
+
+
+@pytest.mark.parametrize(("rate_hz", "ticks"), [(100 / 2.4, [0, 2, 5, 7, 10]), (100 / 2.6, [0, 3, 5, 8, 10])])
+def test_each_decision_falls_on_the_nearest_tick(rate_hz, ticks):
+    desk = Desk(rate_hz=rate_hz)
+    steps = [desk.tick(*["start"] * (tick == 0), x=float(tick)) for tick in range(11)]
+    assert desk.policy.seen == [tick for tick, step in enumerate(steps) if step.decision_due] == ticks
+
+
+def test_the_fallback_decides_in_every_tick():
+    desk = Desk("start", rate_hz=1.0)
+    desk.logic.verdict = FAULT
+    assert [desk.tick().decision_due for _ in range(3)] == [False, True, True]
+
+
+def test_a_logics_later_checks_get_what_was_applied():
+    class Checking(Loop):
+        def check_afterwards(self, applied):
+            self.checked = applied
+
+    desk = Controller(Checking(), Scripted(2.0), Scripted(8.0))
+    desk.advance_policies(desk.step(0.0, 0.0, [Order("start")]))
+    assert desk.logic.checked == [1, 0]
