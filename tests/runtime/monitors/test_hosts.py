@@ -85,5 +85,5 @@ def test_a_hung_process_holds_no_tick_up(host, monkeypatch):
     opened, notices = host(SidecarMonitors, "Sleeper")
     with opened as monitors:
         for tick in range(700_000):
-            monitors.tick([tick / 100, 0.0])
+            monitors.tick([tick / 5000, 0.0])
     assert ["stalled" in each["detail"] for each in notices] == [True]
