@@ -72,12 +72,12 @@ def test_a_mode_that_is_too_weak_is_masked_replaced_and_charged():
 
 
 def test_the_file_scores_in_the_whole_loop_as_the_network_did_in_training(tmp_path):
-    from railloop.training.hydraulic.train import Judge, train, training_for
+    from railloop.training.hydraulic.train import Validation, train, training_for
 
     training = training_for("default", {"steps": 300, "batch": 32, "noise_share": 0.0, "validation_lifts": 5})
     out, options = tmp_path / "p.onnx", {"seed": 0, "command": "", "replace": False}
     score = train(load_config("hydraulic"), training, out, on_progress=lambda *_: None, **options)
-    lifts = [lift.model_dump() for lift in Judge(make(), training).lifts]
+    lifts = [lift.model_dump() for lift in Validation(make(), training).lifts]
     config = load_config(
         "hydraulic", {"policy": str(out), "simulation.lifts": lifts, "safety.stay_decisions": 0}
     )

@@ -54,6 +54,8 @@ def test_an_impossible_vehicle_is_bad_input(railloop, tmp_path):
         "vehicle.torque_limit_nm=0.001",
         "--set",
         "vehicle.kx_n_per_m=2e11",
+        "--set",
+        "track.sections=[{length_m: 10}]",
         status=2,
     )
     assert "no stable hinf law" in done.stderr and not list(tmp_path.iterdir())
