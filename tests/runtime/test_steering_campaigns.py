@@ -162,6 +162,11 @@ def judge_healthy(trace, arguments):
 
 def judge_one_sensor(trace, arguments):
     harms = true_harms(trace, arguments)
+    (fault,) = arguments["faults"]
+    hides_offset = fault["device"] in PROFILERS and fault["kind"] == "gain" and abs(fault["size"] - 1) > 0.5
+    if harms <= {"flange", "flange in a stop"} and "flange" in harms and hides_offset:
+        small = arguments["vehicle"]["flange_clearance_m"] < 4e-3
+        return "listed: a far-off gain with a small clearance" if small else "wrong: harm"
     if harms - {"flange in a stop"}:
         return "wrong: harm"
     return "a flange guided the stop" if harms else trace.summary["outcome"]
